@@ -1,0 +1,45 @@
+//! The vocabulary of `rgmon.pb`. `docs/formats.md` describes the file.
+
+/// The value of the [`note::FORMAT`] note.
+pub const VERSION: u64 = 1;
+
+/// Sample types as (type, unit), in the order of each sample's values.
+pub const CALLS: (&str, &str) = ("calls", "count");
+pub const CPU: (&str, &str) = ("cpu", "nanoseconds");
+
+/// The path of the mapping that holds the kernel's vDSO.
+pub const VDSO: &str = "[vdso]";
+
+/// Labels of a sampled stack.
+pub mod label {
+    /// A number. Absent on the pooled stacks of short threads.
+    pub const TID: &str = "tid";
+    pub const THREAD_NAME: &str = "thread";
+}
+
+/// Names of frames that stand for no code of the program.
+pub mod mark {
+    /// The innermost frame of time spent in the profiler itself.
+    pub const PROFILER: &str = "[rgmon]";
+    /// Stands for the middle of a stack too deep to keep.
+    pub const TRUNCATED: &str = "[truncated]";
+    /// Stands for frames left out because the stack store was full.
+    pub const SHORTENED: &str = "[shortened]";
+}
+
+/// Keys of the profile's `key=value` comments.
+pub mod note {
+    pub const FORMAT: &str = "rgmon_format";
+    pub const COMMAND: &str = "command";
+    pub const PID: &str = "pid";
+    pub const USER_NS: &str = "user_ns";
+    pub const SYSTEM_NS: &str = "system_ns";
+    pub const SAMPLES: &str = "samples";
+    pub const INSTRUMENTED: &str = "instrumented";
+    pub const COUNTING: &str = "counting";
+    pub const PAUSED: &str = "paused";
+    pub const RESETS: &str = "resets";
+    pub const REGION: &str = "region";
+    pub const LOST_CALLS: &str = "lost_calls";
+    pub const SHORTENED_SAMPLES: &str = "shortened_samples";
+}

@@ -1,0 +1,6 @@
+//! What the runtime and the command must agree on.
+
+#![no_std]
+
+pub mod format;
+pub mod request;

@@ -1,0 +1,74 @@
+//! How the command asks a running process for something.
+//!
+//! The command listens on the abstract stream socket [`Request::socket_name`], and queues SIGPROF
+//! with [`Request::to_word`] as its value. The runtime connects, checks that the listener belongs
+//! to the user who sent the signal, acts, sends a reply and closes. A reply is one native-endian
+//! `i32`: 0 or an `errno`. A successful dump's reply carries a memfd that holds an `rgmon.pb`.
+//!
+//! The kernel merges a SIGPROF with one that is pending, and a busy runtime drops requests, so the
+//! command repeats the signal until it is answered. The runtime answers each nonce once.
+
+const MAGIC: u64 = 0xa6d;
+const NONCE_BITS: u32 = 48;
+const NONCE_MASK: u64 = (1 << NONCE_BITS) - 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Dump = 1,
+    Pause = 2,
+    Resume = 3,
+    Reset = 4,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub action: Action,
+    nonce: u64,
+}
+
+impl Request {
+    /// Keeps the low 48 bits of `random` as the nonce.
+    pub fn new(action: Action, random: u64) -> Self {
+        Self { action, nonce: random & NONCE_MASK }
+    }
+
+    pub fn to_word(self) -> u64 {
+        (MAGIC << 4 | self.action as u64) << NONCE_BITS | self.nonce
+    }
+
+    /// `None` for a value that the program queued for its own purposes.
+    pub fn from_word(word: u64) -> Option<Self> {
+        [Action::Dump, Action::Pause, Action::Resume, Action::Reset]
+            .into_iter()
+            .map(|action| Self::new(action, word))
+            .find(|request| request.to_word() == word)
+    }
+
+    /// The socket's name, without the leading NUL of the abstract namespace.
+    pub fn socket_name(self) -> [u8; 18] {
+        let mut name = *b"rgmon-000000000000";
+        for (place, digit) in name.iter_mut().rev().take(12).enumerate() {
+            *digit = b"0123456789abcdef"[(self.nonce >> (4 * place)) as usize & 15];
+        }
+        name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_survives_the_signal_and_names_its_socket() {
+        let request = Request::new(Action::Reset, 0xffff_0123_4567_89ab);
+        assert_eq!(Request::from_word(request.to_word()), Some(request));
+        assert_eq!(&request.socket_name(), b"rgmon-0123456789ab");
+    }
+
+    #[test]
+    fn numbers_and_pointers_are_not_requests() {
+        for word in [0, 1, u64::MAX, 0x7ffc_1234_5678] {
+            assert_eq!(Request::from_word(word), None);
+        }
+    }
+}
