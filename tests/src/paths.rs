@@ -1,0 +1,61 @@
+//! Where the sources, the built runtime and the outside tools are.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crate::Run;
+
+/// The root of the checkout.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the package is inside the checkout")
+}
+
+/// Cargo's target folder, for what is worth keeping between runs.
+pub fn target_folder() -> PathBuf {
+    // An absolute path replaces the root; a relative one is taken from it.
+    repository().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// The folder with both libraries, which are built at the first use in each process.
+pub(crate) fn runtime_folder() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        let folder = target_folder().join("test-runtime");
+        Run::new(repository().join("scripts/build-runtime.sh"))
+            .arg(&folder)
+            .current_dir(repository())
+            .timeout(Duration::from_secs(900))
+            .run()
+            .assert_success();
+        folder
+    })
+}
+
+/// A freshly built `librgmon.so`.
+pub fn runtime_library() -> PathBuf {
+    runtime_folder().join("librgmon.so")
+}
+
+/// A freshly built `librgmon.a`.
+pub fn runtime_archive() -> PathBuf {
+    runtime_folder().join("librgmon.a")
+}
+
+/// Google's pprof: `$PPROF`, else the one of a Debian Go package, else `pprof` on the path.
+pub fn pprof() -> PathBuf {
+    let in_go_packages = Path::new("/usr/lib")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with("go"))
+        .map(|entry| entry.path().join("pkg/tool/linux_amd64/pprof"));
+    let path = env::var_os("PATH").unwrap_or_default();
+    let on_path = env::split_paths(&path).map(|folder| folder.join("pprof"));
+    env::var_os("PPROF")
+        .map(PathBuf::from)
+        .or_else(|| in_go_packages.chain(on_path).find(|candidate| candidate.is_file()))
+        .expect("Google's pprof is missing: install Debian's golang-go, or set PPROF")
+}
