@@ -1,0 +1,80 @@
+#!/bin/bash
+# Makes sure that the tools for some jobs are there: need-tools.sh build test
+# As root on Debian it installs the missing ones. Otherwise it names them and fails.
+set -euo pipefail
+
+# Jobs, Debian package, and a command that succeeds when the tool is there.
+tools='
+build,test,lint,bench  gcc                      command -v cc
+build,test,lint,bench  libc6-dev                has_library libc.a
+build,test,lint,bench  binutils                 command -v gprof
+test,lint,bench        g++                      command -v g++
+test,bench,source      dpkg-dev                 command -v dpkg-source
+test,bench             tcl                      command -v tclsh
+test                   clang                    command -v clang
+test                   libclang-rt-dev          has_clang_sanitizers
+test                   gfortran                 command -v gfortran
+test                   lld                      command -v ld.lld
+test                   mold                     command -v mold
+test                   gdb                      command -v gdb
+test                   strace                   command -v strace
+test                   golang-go                has_pprof
+test                   graphviz                 command -v dot
+test                   chromium                 command -v chromium
+test                   fonts-dejavu-core        compgen -G "/usr/share/fonts/*/[Dd]eja*"
+test                   cmake                    command -v cmake
+test                   pkg-config               command -v pkg-config
+test                   man-db                   command -v man
+test,bench             valgrind                 command -v callgrind_annotate
+test,lint              nodejs                   command -v node
+lint                   npm                      command -v npm
+lint                   shellcheck               command -v shellcheck
+peers                  valgrind                 command -v valgrind
+peers                  uftrace                  command -v uftrace
+peers                  linux-perf               command -v perf
+peers                  libgoogle-perftools-dev  has_library libprofiler.so
+'
+
+die() {
+    printf '%s\n' "$@" >&2
+    exit 1
+}
+
+has_library() { [ -f "$(cc -print-file-name="$1")" ]; }
+
+has_clang_sanitizers() {
+    local folder
+    folder=$(clang -print-runtime-dir) && compgen -G "$folder/libclang_rt.asan*"
+}
+
+has_pprof() {
+    [ -n "${PPROF:-}" ] || command -v pprof || compgen -G '/usr/lib/go*/pkg/tool/linux_amd64/pprof'
+}
+
+missing_packages() {
+    local jobs package probe job
+    while read -r jobs package probe; do
+        for job in "$@"; do
+            [[ ,$jobs, == *,$job,* ]] || continue
+            eval "$probe" >/dev/null 2>&1 </dev/null || echo "$package"
+        done
+    done <<<"$tools" | sort -u
+}
+
+[ $# -gt 0 ] || die "usage: need-tools.sh build|test|lint|bench|peers|source..."
+command -v cargo >/dev/null || die "cargo is missing: install Rust, for example from https://rustup.rs"
+mapfile -t packages < <(missing_packages "$@")
+[ ${#packages[@]} -gt 0 ] || exit 0
+
+if [ "$(id -u)" -ne 0 ] || ! command -v apt-get >/dev/null; then
+    die "Some tools are missing. On Debian, install them with:" \
+        "    sudo apt-get install --no-install-recommends ${packages[*]}"
+fi
+echo "Installing ${packages[*]}" >&2
+export DEBIAN_FRONTEND=noninteractive
+apt=(apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0)
+# One broken repository need not stop us: the install says so if it lacks something.
+"${apt[@]}" update || true
+"${apt[@]}" install -y --no-install-recommends "${packages[@]}" >/dev/null
+mapfile -t packages < <(missing_packages "$@")
+[ ${#packages[@]} -eq 0 ] || die "Installed, but still not working: ${packages[*]}"
