@@ -7,6 +7,7 @@
 //! let program = scratch.build("three_calls.c").link(Link::Static).flags(["-O2"]).compile();
 //! program.command().env("RGMON_HZ", "1000").run().assert_clean();
 //! assert_eq!(program.gprof(["gmon.out"]).calls("work"), 3);
+//! assert_eq!(scratch.profile("rgmon.pb").calls_from("main", "work"), 3);
 //! ```
 //!
 //! Every function here panics on failure, with the command and its output. With
@@ -16,10 +17,12 @@ mod compile;
 mod gprof;
 mod paths;
 mod process;
+mod profile;
 mod scratch;
 
 pub use compile::{Build, Link, Program};
 pub use gprof::FlatProfile;
 pub use paths::{pprof, repository, runtime_archive, runtime_library, target_folder};
 pub use process::{Outcome, Run, Running, wait_until};
+pub use profile::{Arc, Frame, Module, Profile, Stack, build_id, proto};
 pub use scratch::Scratch;

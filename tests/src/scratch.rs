@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::{Build, Run};
+use crate::{Build, Profile, Run};
 
 /// Holds `bin` for built programs, `work` for them to run in, and `tmp` as their `TMPDIR`.
 ///
@@ -56,6 +56,12 @@ impl Scratch {
     /// A command that runs in [`Self::dir`].
     pub fn command(&self, program: impl AsRef<OsStr>) -> Run {
         Run::new(program).current_dir(self.dir()).env("TMPDIR", self.tmp())
+    }
+
+    /// Reads a whole-process profile in [`Self::dir`].
+    #[track_caller]
+    pub fn profile(&self, name: impl AsRef<Path>) -> Profile {
+        Profile::read(self.path(name))
     }
 
     /// The sorted names in [`Self::dir`], hidden ones included.
