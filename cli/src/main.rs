@@ -1,1 +1,64 @@
-fn main() {}
+//! Parses the command line and turns the outcome into an exit status.
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use rgmon_cli::text;
+
+const EXAMPLES: &str = "\
+Examples:
+  rgmon run ./prog input.txt          profile a program and print where the time went
+  rgmon report --callers malloc       see who calls a function
+  rgmon export --format html          write a page with a flame graph
+  rgmon diff old.pb new.pb            see what a change did
+  rgmon top 1234                      watch a running process
+
+Build with -pg for exact call counts, and with -g for source lines.
+Exit status: 0 done, 1 failed or threshold passed, 2 wrong usage.";
+
+/// Profile native programs: exact call counts and sampled stacks
+#[derive(Parser)]
+#[command(name = "rgmon", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the manual page
+    #[command(hide = true)]
+    Man,
+
+    /// Print a shell's completion script
+    #[command(hide = true)]
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    fn execute(self) -> Result<ExitCode> {
+        match self {
+            Self::Man => clap_mangen::Man::new(Arguments::command()).render(&mut io::stdout())?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "rgmon", &mut script);
+                io::stdout().write_all(&script)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn main() -> ExitCode {
+    Arguments::parse().command.execute().unwrap_or_else(|error| {
+        // Only a bare error is our own output's: any other has been given a context.
+        let outermost = error.chain().next().and_then(|cause| cause.downcast_ref::<io::Error>());
+        if outermost.is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        text::tell(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}

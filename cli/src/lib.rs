@@ -1,0 +1,13 @@
+//! The `rgmon` command.
+//!
+//! Data flows one way: files → [`raw`] → [`symbols`] → [`model`] → views. A view knows the model
+//! only.
+
+pub mod files;
+pub mod input;
+pub mod interner;
+pub mod model;
+pub mod raw;
+pub mod report;
+pub mod symbols;
+pub mod text;

@@ -1,0 +1,141 @@
+//! Narrows a profile down to what the user asked about.
+
+use clap::Args;
+use regex::Regex;
+
+use super::{Frame, Function, Profile};
+
+const HIDDEN: &str = "[hidden]";
+const SYSTEM_MODULES: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
+const SYSTEM_SOURCES: [&str; 3] = ["/usr/include/", "/usr/lib/", "/rustc/"];
+
+/// How to turn a raw profile into a model. The default keeps everything.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Filters and names")]
+pub struct Options {
+    /// Keep only time spent in or below functions that match
+    #[arg(long, value_name = "RE")]
+    pub focus: Vec<Regex>,
+    /// Leave out functions that match; their time goes to the nearest caller left
+    #[arg(long, value_name = "RE")]
+    pub hide: Vec<Regex>,
+    /// Likewise for all functions of the modules that match
+    #[arg(long, value_name = "RE")]
+    pub hide_module: Vec<Regex>,
+    /// Likewise for system libraries, system headers and the profiler
+    #[arg(long)]
+    pub my_code: bool,
+    /// Keep only this thread's time, by id or by name
+    #[arg(long, value_name = "TID")]
+    pub thread: Vec<String>,
+    /// Show parameters and template arguments in C++ and Rust names
+    #[arg(long)]
+    pub full_names: bool,
+    /// Keep compiler clones (f.part.0, f.isra.0, f.cold) apart from their function
+    #[arg(long)]
+    pub no_fold: bool,
+}
+
+impl Function {
+    pub fn matches(&self, pattern: &Regex) -> bool {
+        pattern.is_match(&self.name) || pattern.is_match(&self.full_name)
+    }
+}
+
+impl Profile {
+    pub(super) fn filter(&mut self, options: &Options) {
+        if !options.thread.is_empty() {
+            self.keep_threads(&options.thread);
+        }
+        if !options.focus.is_empty() {
+            self.focus(&options.focus);
+        }
+        if !options.hide.is_empty() || !options.hide_module.is_empty() || options.my_code {
+            self.hide(options);
+        }
+    }
+
+    fn keep_threads(&mut self, wanted: &[String]) {
+        let kept: Vec<bool> = (self.threads.iter())
+            .map(|thread| {
+                wanted.contains(&thread.name)
+                    || thread.tid.is_some_and(|tid| wanted.contains(&tid.to_string()))
+            })
+            .collect();
+        self.stacks.retain(|stack| kept[stack.thread]);
+        self.keep_calls_of(vec![false; self.functions.len()]);
+    }
+
+    fn focus(&mut self, patterns: &[Regex]) {
+        let mut below: Vec<bool> = (self.functions.iter())
+            .map(|function| patterns.iter().any(|pattern| function.matches(pattern)))
+            .collect();
+        self.stacks.retain(|stack| stack.frames.iter().any(|frame| below[frame.function]));
+        // Functions too quick to be sampled are found through the counted calls.
+        let mut callees = vec![Vec::new(); below.len()];
+        for site in &self.call_sites {
+            if let Some(caller) = site.caller {
+                callees[site.through.unwrap_or(caller.function)].push(site.callee);
+            }
+        }
+        let mut pending: Vec<usize> = (0..below.len()).filter(|&id| below[id]).collect();
+        while let Some(caller) = pending.pop() {
+            let fresh = |&&callee: &&usize| !std::mem::replace(&mut below[callee], true);
+            pending.extend(callees[caller].iter().filter(fresh));
+        }
+        self.keep_calls_of(below);
+    }
+
+    /// Keeps the calls of `kept` functions and of those in the remaining stacks.
+    fn keep_calls_of(&mut self, mut kept: Vec<bool>) {
+        for frame in self.stacks.iter().flat_map(|stack| &stack.frames) {
+            kept[frame.function] = true;
+        }
+        self.call_sites.retain(|site| kept[site.callee]);
+        for site in &mut self.call_sites {
+            site.caller = site.caller.filter(|caller| kept[caller.function]);
+        }
+        self.calls_match_time = false;
+    }
+
+    fn hide(&mut self, options: &Options) {
+        let is_hidden = |function: &Function| {
+            let module = &self.modules[function.module].name;
+            options.hide.iter().any(|pattern| function.matches(pattern))
+                || options.hide_module.iter().any(|pattern| pattern.is_match(module))
+                || options.my_code && self.is_system_code(function)
+        };
+        let hidden: Vec<bool> = self.functions.iter().map(is_hidden).collect();
+        let nothing_left = self.add_mark(HIDDEN);
+        for stack in &mut self.stacks {
+            stack.frames.retain(|frame| !hidden[frame.function]);
+            if stack.frames.is_empty() {
+                stack.frames.push(nothing_left);
+            }
+        }
+        self.call_sites.retain(|site| !hidden[site.callee]);
+        for site in &mut self.call_sites {
+            site.caller = site.caller.filter(|caller| !hidden[caller.function]);
+        }
+    }
+
+    fn is_system_code(&self, function: &Function) -> bool {
+        let module = &self.modules[function.module];
+        let file = function.source.map_or("", |source| &self.files[source.file]);
+        function.module != 0 && SYSTEM_MODULES.iter().any(|root| module.path.starts_with(root))
+            || module.name.starts_with("librgmon.so")
+            || SYSTEM_SOURCES.iter().any(|root| file.starts_with(root))
+            || function.name.starts_with('[') && function.module != 0 && !module.path.has_root()
+            || function.name.ends_with("@plt")
+            || function.name == "_start"
+            || ["std::", "__gnu_cxx::"].iter().any(|prefix| function.name.starts_with(prefix))
+    }
+
+    /// A frame that stands for no code. It is dropped again if no stack uses it.
+    pub(super) fn add_mark(&mut self, name: &str) -> Frame {
+        let module = self.modules.len() - 1;
+        let (name, full_name) = (name.into(), name.into());
+        self.functions.push(Function { name, full_name, module, ..Function::default() });
+        Frame { function: self.functions.len() - 1, source: None, inlined: false }
+    }
+}

@@ -1,0 +1,163 @@
+//! The profile that views see: functions, calls and stacks, with no addresses left.
+
+mod build;
+mod estimate;
+mod filter;
+mod functions;
+mod tally;
+
+use std::path::PathBuf;
+
+pub use crate::raw::{RunInfo, Text};
+pub use filter::Options;
+
+/// Indices into the tables of a [`Profile`].
+pub type FunctionId = usize;
+pub type ModuleId = usize;
+pub type ThreadId = usize;
+pub type FileId = usize;
+
+/// Names and paths are as the files gave them. Pass them through [`crate::text::printable`], or
+/// the escaping of the format being written.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub info: RunInfo,
+    /// The time of all stacks, which is also the sum of all functions' self time.
+    pub sampled_nanos: u64,
+    /// The time before `--focus` and `--thread` dropped any.
+    pub unfiltered_nanos: u64,
+    /// False under `--focus` and `--thread`: calls are still those of the whole process, so time
+    /// per call means nothing.
+    pub calls_match_time: bool,
+    /// Sorted by self time, then calls, then total time, each from the largest.
+    pub functions: Vec<Function>,
+    /// Sorted by caller, then callee.
+    pub edges: Vec<Edge>,
+    /// For a `gmon.out`, the callers in them are estimated from the counts.
+    pub stacks: Vec<Stack>,
+    pub call_sites: Vec<CallSite>,
+    pub threads: Vec<Thread>,
+    /// The executable is first. Marks and generated code belong to a module with an empty path.
+    pub modules: Vec<Module>,
+    /// Paths of source files.
+    pub files: Vec<Text>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    /// The name to show. Functions of one module have different names.
+    pub name: String,
+    /// With parameters and template arguments.
+    pub full_name: String,
+    pub module: ModuleId,
+    /// The first line that the profile knows in it.
+    pub source: Option<SourceLine>,
+    pub self_nanos: u64,
+    /// With callees. Recursion is counted once.
+    pub total_nanos: u64,
+    /// All calls, recursive ones included. `None` where the code has no hook.
+    pub calls: Option<u64>,
+    /// The calls that came from the function itself.
+    pub recursive_calls: u64,
+    /// It was inlined somewhere, and calls of those copies are not counted.
+    pub inlined: bool,
+    /// It ends in a jump to another function, whose time is missing from its total.
+    pub tail_calls: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Edge {
+    pub caller: FunctionId,
+    pub callee: FunctionId,
+    /// `None` if the edge was only seen in stacks.
+    pub calls: Option<u64>,
+    /// Time in the callee and below it when called from this caller, counted once a stack.
+    pub nanos: u64,
+    /// The function that the caller really called, and that jumped on to the callee.
+    pub through: Option<FunctionId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SourceLine {
+    pub file: FileId,
+    pub line: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: FunctionId,
+    pub source: Option<SourceLine>,
+    /// The compiler inlined this frame into the next.
+    pub inlined: bool,
+}
+
+/// Several stacks may have the same frames.
+#[derive(Clone, Debug)]
+pub struct Stack {
+    /// Innermost first; never empty.
+    pub frames: Vec<Frame>,
+    pub thread: ThreadId,
+    pub nanos: u64,
+    /// Which of the runs of `--repeat`; less than `info.runs()`.
+    pub run: usize,
+}
+
+/// Counted calls from one place. Several may share a line.
+#[derive(Clone, Debug)]
+pub struct CallSite {
+    /// `None` if the caller is hidden.
+    pub caller: Option<Frame>,
+    pub callee: FunctionId,
+    pub calls: u64,
+    pub through: Option<FunctionId>,
+    pub run: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Thread {
+    /// `None` for the pool of short threads, and in a `gmon.out`.
+    pub tid: Option<u64>,
+    pub name: String,
+    pub nanos: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    /// The path's last part.
+    pub name: String,
+    pub path: PathBuf,
+    pub build_id: String,
+    pub self_nanos: u64,
+    pub total_nanos: u64,
+    pub calls: Option<u64>,
+}
+
+pub fn seconds(nanos: u64) -> f64 {
+    nanos as f64 / 1e9
+}
+
+impl Profile {
+    /// `nanos` as a fraction of the sampled time.
+    pub fn share(&self, nanos: u64) -> f64 {
+        nanos as f64 / self.sampled_nanos.max(1) as f64
+    }
+
+    /// All counted calls, or `None` if nothing was counted.
+    pub fn calls(&self) -> Option<u64> {
+        self.functions.iter().filter_map(|function| function.calls).reduce(u64::saturating_add)
+    }
+
+    /// The edges that leave `caller`.
+    pub fn edges_from(&self, caller: FunctionId) -> &[Edge] {
+        let start = self.edges.partition_point(|edge| edge.caller < caller);
+        let end = self.edges.partition_point(|edge| edge.caller <= caller);
+        &self.edges[start..end]
+    }
+
+    /// For each function, the edges that reach it.
+    pub fn edges_by_callee(&self) -> Vec<Vec<&Edge>> {
+        let mut incoming = vec![Vec::new(); self.functions.len()];
+        self.edges.iter().for_each(|edge| incoming[edge.callee].push(edge));
+        incoming
+    }
+}

@@ -1,0 +1,106 @@
+//! Adds up stacks and call sites into the figures of functions, edges, modules and threads.
+
+use std::cmp::Reverse;
+use std::mem;
+
+use foldhash::HashMap;
+
+use super::{Edge, FunctionId, Profile};
+
+/// Sums of several files can exceed what any one may claim.
+fn add(sum: &mut u64, amount: u64) {
+    *sum = sum.saturating_add(amount);
+}
+
+impl Profile {
+    pub(super) fn tally(&mut self) {
+        self.tally_functions();
+        self.sort_functions();
+        self.tally_edges();
+    }
+
+    fn tally_functions(&mut self) {
+        // Remembering the last stack that each was seen in counts recursion once.
+        let mut function_seen = vec![usize::MAX; self.functions.len()];
+        let mut module_seen = vec![usize::MAX; self.modules.len()];
+        for (index, stack) in self.stacks.iter().enumerate() {
+            let innermost = &mut self.functions[stack.frames[0].function];
+            add(&mut innermost.self_nanos, stack.nanos);
+            add(&mut self.modules[innermost.module].self_nanos, stack.nanos);
+            add(&mut self.threads[stack.thread].nanos, stack.nanos);
+            add(&mut self.sampled_nanos, stack.nanos);
+            for frame in &stack.frames {
+                let function = &mut self.functions[frame.function];
+                if mem::replace(&mut function_seen[frame.function], index) != index {
+                    add(&mut function.total_nanos, stack.nanos);
+                }
+                if mem::replace(&mut module_seen[function.module], index) != index {
+                    add(&mut self.modules[function.module].total_nanos, stack.nanos);
+                }
+            }
+        }
+        for site in &self.call_sites {
+            let callee = &mut self.functions[site.callee];
+            add(callee.calls.get_or_insert(0), site.calls);
+            add(self.modules[callee.module].calls.get_or_insert(0), site.calls);
+            if site.caller.is_some_and(|caller| caller.function == site.callee) {
+                add(&mut callee.recursive_calls, site.calls);
+            }
+        }
+    }
+
+    /// Also drops the functions that nothing refers to any more.
+    fn sort_functions(&mut self) {
+        let mut used: Vec<bool> =
+            self.functions.iter().map(|function| function.calls.is_some()).collect();
+        let callers = self.call_sites.iter().filter_map(|site| site.caller.as_ref());
+        for frame in self.stacks.iter().flat_map(|stack| &stack.frames).chain(callers) {
+            used[frame.function] = true;
+        }
+        let mut order: Vec<FunctionId> = (0..used.len()).filter(|&id| used[id]).collect();
+        order.sort_by_cached_key(|&id| {
+            let function = &self.functions[id];
+            let weight = (function.self_nanos, function.calls, function.total_nanos);
+            (Reverse(weight), &function.name, function.module)
+        });
+        let mut new_id = vec![usize::MAX; used.len()];
+        for (new, &old) in order.iter().enumerate() {
+            new_id[old] = new;
+        }
+        self.functions = order.iter().map(|&id| mem::take(&mut self.functions[id])).collect();
+        for frame in self.stacks.iter_mut().flat_map(|stack| &mut stack.frames) {
+            frame.function = new_id[frame.function];
+        }
+        for site in &mut self.call_sites {
+            site.callee = new_id[site.callee];
+            site.through = site.through.filter(|&id| used[id]).map(|id| new_id[id]);
+            if let Some(caller) = &mut site.caller {
+                caller.function = new_id[caller.function];
+            }
+        }
+    }
+
+    fn tally_edges(&mut self) {
+        let mut edges = HashMap::<(FunctionId, FunctionId), (Edge, usize)>::default();
+        edges.reserve(self.call_sites.len());
+        let blank = |caller, callee| (Edge { caller, callee, ..Edge::default() }, usize::MAX);
+        for site in &self.call_sites {
+            let Some(caller) = site.caller.map(|frame| frame.function) else { continue };
+            let (edge, _) =
+                edges.entry((caller, site.callee)).or_insert(blank(caller, site.callee));
+            add(edge.calls.get_or_insert(0), site.calls);
+            edge.through = edge.through.or(site.through);
+        }
+        for (index, stack) in self.stacks.iter().enumerate() {
+            for pair in stack.frames.windows(2) {
+                let (callee, caller) = (pair[0].function, pair[1].function);
+                let (edge, seen) = edges.entry((caller, callee)).or_insert(blank(caller, callee));
+                if mem::replace(seen, index) != index {
+                    add(&mut edge.nanos, stack.nanos);
+                }
+            }
+        }
+        self.edges = edges.into_values().map(|(edge, _)| edge).collect();
+        self.edges.sort_unstable_by_key(|edge| (edge.caller, edge.callee));
+    }
+}

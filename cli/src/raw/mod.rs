@@ -1,0 +1,130 @@
+//! A profile as the files hold it: addresses, with names where they have been added.
+
+mod combine;
+mod decode;
+mod encode;
+mod info;
+pub mod proto;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+
+pub use combine::Sum;
+pub use info::{MOST_RUNS, RunInfo};
+
+/// Shared text. Most names occur many times.
+pub type Text = Rc<str>;
+
+/// Labels that only the command writes.
+mod label {
+    /// Which repetition a sample belongs to, from 1.
+    pub const RUN: &str = "run";
+    /// On an arc: the function that was called at this site, and that jumped on to the callee.
+    pub const THROUGH: &str = "through";
+}
+
+/// All indices are valid, and every stack has a frame.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RawProfile {
+    pub info: RunInfo,
+    /// The executable is first.
+    pub mappings: Vec<Mapping>,
+    pub locations: Vec<Location>,
+    pub arcs: Vec<Arc>,
+    pub stacks: Vec<Stack>,
+}
+
+/// A module's code in memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mapping {
+    pub path: PathBuf,
+    /// In hex; empty if the module has none.
+    pub build_id: String,
+    pub start: u64,
+    pub limit: u64,
+    /// The file offset of `start`.
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Location {
+    /// `None` for generated code and for marks such as `[rgmon]`.
+    pub mapping: Option<usize>,
+    pub address: u64,
+    /// Inlined functions from the innermost, then the symbol. Empty while there is no name.
+    pub frames: Vec<SourceFrame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceFrame {
+    /// As the linker knows it: mangled, with any clone suffix.
+    pub symbol: Text,
+    pub file: Option<Text>,
+    /// 0 if unknown.
+    pub line: u32,
+}
+
+/// Calls from one site to one function. Both ends index the locations.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Arc {
+    pub caller: usize,
+    pub callee: usize,
+    pub calls: u64,
+    /// The symbol that the site calls, where that reached the callee by a tail call.
+    pub through: Option<Text>,
+    /// Which of `rgmon run --repeat`'s runs, from 0.
+    pub run: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stack {
+    /// Indices of locations, innermost first.
+    pub frames: Vec<usize>,
+    pub thread: ThreadLabel,
+    pub nanos: u64,
+    pub run: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ThreadLabel {
+    /// `None` for the pooled stacks of short threads, and in a `gmon.out`.
+    pub tid: Option<u64>,
+    pub name: Text,
+}
+
+impl RawProfile {
+    /// Reads an `rgmon.pb`. An error names the file.
+    pub fn read(path: &Path) -> Result<Self> {
+        let context = || path.display().to_string();
+        Self::decode(&fs::read(path).with_context(context)?).with_context(context)
+    }
+
+    /// Writes an `rgmon.pb` atomically. Call `Symbolizer::name` first to store names in it.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        crate::files::write_atomically(path, &self.encode())
+    }
+}
+
+impl Mapping {
+    pub fn file_offset(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.start).wrapping_add(self.offset)
+    }
+
+    pub fn address(&self, file_offset: u64) -> u64 {
+        file_offset.wrapping_sub(self.offset).wrapping_add(self.start)
+    }
+
+    /// The path's last part.
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or(self.path.as_os_str()).to_string_lossy().into_owned()
+    }
+}
+
+impl SourceFrame {
+    pub fn without_source(symbol: impl Into<Text>) -> Self {
+        Self { symbol: symbol.into(), file: None, line: 0 }
+    }
+}

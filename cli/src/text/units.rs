@@ -1,0 +1,54 @@
+//! Numbers as people read them.
+
+/// `1,234,567`
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let mut grouped = String::with_capacity(digits.len() * 4 / 3);
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            grouped.push(',');
+        }
+        grouped.push(digit);
+    }
+    grouped
+}
+
+/// `1 call` or `2 calls`
+pub fn counted(number: u64, singular: &str, plural: &str) -> String {
+    format!("{} {}", count(number), if number == 1 { singular } else { plural })
+}
+
+/// Three significant digits in the unit that fits: `1.52 s`, `340 ms`, `2.10 ns`.
+pub fn duration(nanos: f64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    let (scale, unit) =
+        units.into_iter().find(|unit| nanos >= unit.0 * 0.9995).unwrap_or((1.0, "ns"));
+    let value = nanos / scale;
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    if nanos == 0.0 { "0 s".into() } else { format!("{value:.decimals$} {unit}") }
+}
+
+/// `1.520`, for columns of seconds.
+pub fn seconds(nanos: u64) -> String {
+    let millis = nanos.saturating_add(500_000) / 1_000_000;
+    format!("{}.{:03}", millis / 1000, millis % 1000)
+}
+
+/// `45.0%` for 0.45.
+pub fn percent(fraction: f64) -> String {
+    let tenths = (fraction * 1000.0).round() as u64;
+    format!("{}.{}%", tenths / 10, tenths % 10)
+}
+
+/// `2025-03-09 14:05:59` in the local time zone, for nanoseconds since the Unix epoch.
+pub fn local_time(nanos: u64) -> String {
+    let seconds = (nanos / 1_000_000_000) as libc::time_t;
+    // SAFETY: all-zero bytes are a valid `tm`, and both pointers are valid for the call.
+    let time = unsafe {
+        let mut time: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&seconds, &mut time);
+        time
+    };
+    let (year, month, day) = (time.tm_year + 1900, time.tm_mon + 1, time.tm_mday);
+    format!("{year}-{month:02}-{day:02} {:02}:{:02}:{:02}", time.tm_hour, time.tm_min, time.tm_sec)
+}
