@@ -8,7 +8,7 @@ BUILT := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 # The tests that need root are marked as ignored.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--include-ignored)
 
-.PHONY: all test lint clean
+.PHONY: all test lint bench clean
 
 all:
 	@scripts/need-tools.sh build
@@ -29,3 +29,9 @@ lint:
 
 clean:
 	$(CARGO) clean
+
+# The benchmark names any peer that is missing, and goes on without it.
+bench:
+	@scripts/need-tools.sh bench
+	@scripts/need-tools.sh peers || true
+	@cargo run --locked --quiet -p rgmon-bench -- $(ARGS)

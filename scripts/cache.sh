@@ -3,14 +3,11 @@
 # RGMON_CACHE names the folder, so that several checkouts can share one.
 
 scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+# shellcheck source=scripts/die.sh
+. "$scripts/die.sh"
 cache=${RGMON_CACHE:-$(dirname "$scripts")/target/cache}
 mkdir -p "$cache"
 cache=$(cd "$cache" && pwd)
-
-die() {
-    echo "${0##*/}: $*" >&2
-    exit 1
-}
 
 # make_once FOLDER COMMAND...: unless FOLDER exists, runs COMMAND in a scratch folder, which then
 # becomes FOLDER. Concurrent callers wait for the first, and a failure leaves nothing half made.

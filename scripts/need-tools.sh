@@ -22,12 +22,14 @@ test                   golang-go                has_pprof
 test                   graphviz                 command -v dot
 test                   chromium                 command -v chromium
 test                   fonts-dejavu-core        compgen -G "/usr/share/fonts/*/[Dd]eja*"
-test                   cmake                    command -v cmake
-test                   pkg-config               command -v pkg-config
-test                   man-db                   command -v man
+distcheck              jq                       command -v jq
+distcheck              cmake                    command -v cmake
+distcheck              pkg-config               command -v pkg-config
+distcheck              man-db                   command -v man
 test,bench             valgrind                 command -v callgrind_annotate
+test                   libxml2-utils            command -v xmllint
 test,lint              nodejs                   command -v node
-lint                   npm                      command -v npm
+test,lint              npm                      command -v npm
 lint                   shellcheck               command -v shellcheck
 peers                  valgrind                 command -v valgrind
 peers                  uftrace                  command -v uftrace
@@ -35,10 +37,8 @@ peers                  linux-perf               command -v perf
 peers                  libgoogle-perftools-dev  has_library libprofiler.so
 '
 
-die() {
-    printf '%s\n' "$@" >&2
-    exit 1
-}
+# shellcheck source=scripts/die.sh
+. "$(dirname "${BASH_SOURCE[0]}")/die.sh"
 
 has_library() { [ -f "$(cc -print-file-name="$1")" ]; }
 
@@ -61,14 +61,14 @@ missing_packages() {
     done <<<"$tools" | sort -u
 }
 
-[ $# -gt 0 ] || die "usage: need-tools.sh build|test|lint|bench|peers|source..."
+[ $# -gt 0 ] || die "usage: need-tools.sh build|test|lint|bench|peers|source|distcheck..."
 command -v cargo >/dev/null || die "cargo is missing: install Rust, for example from https://rustup.rs"
 mapfile -t packages < <(missing_packages "$@")
 [ ${#packages[@]} -gt 0 ] || exit 0
 
 if [ "$(id -u)" -ne 0 ] || ! command -v apt-get >/dev/null; then
-    die "Some tools are missing. On Debian, install them with:" \
-        "    sudo apt-get install --no-install-recommends ${packages[*]}"
+    die "some tools are missing. On Debian, install them with:
+    sudo apt-get install --no-install-recommends ${packages[*]}"
 fi
 echo "Installing ${packages[*]}" >&2
 export DEBIAN_FRONTEND=noninteractive
@@ -77,4 +77,4 @@ apt=(apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 -o Dpkg::Use-P
 "${apt[@]}" update || true
 "${apt[@]}" install -y --no-install-recommends "${packages[@]}" >/dev/null
 mapfile -t packages < <(missing_packages "$@")
-[ ${#packages[@]} -eq 0 ] || die "Installed, but still not working: ${packages[*]}"
+[ ${#packages[@]} -eq 0 ] || die "installed, but still not working: ${packages[*]}"

@@ -1,0 +1,176 @@
+//! Runs one command in a folder of its own, and says what it cost.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Instant;
+use std::{env, io, mem};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+/// A command that can be run many times.
+#[derive(Clone)]
+pub struct Job {
+    words: Vec<OsString>,
+    variables: Vec<(&'static str, OsString)>,
+    input: Option<PathBuf>,
+    product: Option<&'static str>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Cost {
+    /// User and system time, of the process and its children.
+    pub cpu_seconds: f64,
+    pub wall_seconds: f64,
+    /// Resident memory of the largest process.
+    pub peak_bytes: f64,
+    pub file_bytes: f64,
+}
+
+pub struct Outcome {
+    pub cost: Cost,
+    pub output: Vec<u8>,
+    /// Holds the files that the job wrote.
+    pub folder: TempDir,
+}
+
+impl Job {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        let words = vec![program.as_ref().into()];
+        Self { words, variables: Vec::new(), input: None, product: None }
+    }
+
+    pub fn arg(mut self, word: impl AsRef<OsStr>) -> Self {
+        self.words.push(word.as_ref().into());
+        self
+    }
+
+    pub fn args(self, words: &[&str]) -> Self {
+        words.iter().fold(self, Self::arg)
+    }
+
+    pub fn env(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.push((name, value.as_ref().into()));
+        self
+    }
+
+    pub fn input(self, file: PathBuf) -> Self {
+        Self { input: Some(file), ..self }
+    }
+
+    /// Names a file that must appear: a profiler that was not loaded would look very fast.
+    pub fn writes(self, file: &'static str) -> Self {
+        Self { product: Some(file), ..self }
+    }
+
+    /// Puts a command, given as words between spaces, in front.
+    pub fn under(mut self, wrapper: &str) -> Self {
+        self.words.splice(..0, wrapper.split(' ').map(OsString::from));
+        self
+    }
+
+    pub fn command(&self, folder: &Path) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).current_dir(folder).env_clear();
+        command.envs(env::var_os("PATH").map(|path| ("PATH", path))).envs(self.variables.clone());
+        command
+    }
+
+    pub fn run(&self) -> Result<Outcome> {
+        let name = Path::new(&self.words[0]).file_name().unwrap_or_default().display();
+        let (folder, streams) = (TempDir::new()?, TempDir::new()?);
+        let (output, errors) = (streams.path().join("out"), streams.path().join("err"));
+        let mut command = self.command(folder.path());
+        command.stdout(File::create(&output)?).stderr(File::create(&errors)?);
+        command.stdin(match &self.input {
+            Some(file) => Stdio::from(File::open(file)?),
+            None => Stdio::null(),
+        });
+        // A child's peak memory starts at what it inherits. So give back our spare heap, and add a
+        // hook, which makes `spawn` use fork: a vfork child would inherit our own peak.
+        // SAFETY: trimming frees nothing that is in use, and the hook does nothing.
+        unsafe {
+            libc::malloc_trim(0);
+            command.pre_exec(|| Ok(()));
+        }
+
+        let start = Instant::now();
+        let pid = match command.spawn() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => bail!("{name} is missing"),
+            child => child.with_context(|| format!("cannot start {name}"))?.id(),
+        };
+        let (status, usage) = reap(pid)?;
+        let wall_seconds = start.elapsed().as_secs_f64();
+
+        let errors = String::from_utf8_lossy(&fs::read(errors)?).into_owned();
+        let last_words =
+            errors.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no message");
+        if !status.success() {
+            bail!("{name} failed, {status}: {last_words}");
+        }
+        if let Some(file) = self.product.filter(|file| !folder.path().join(file).exists()) {
+            bail!("{name} wrote no {file}: {last_words}");
+        }
+        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+        let cost = Cost {
+            cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+            wall_seconds,
+            peak_bytes: usage.ru_maxrss as f64 * 1024.0,
+            file_bytes: bytes_under(folder.path())? as f64,
+        };
+        Ok(Outcome { cost, output: fs::read(output)?, folder })
+    }
+}
+
+fn reap(pid: u32) -> io::Result<(ExitStatus, libc::rusage)> {
+    let mut status = 0;
+    // SAFETY: `rusage` is plain integers, and both pointers are valid for the call.
+    unsafe {
+        let mut usage = mem::zeroed();
+        if libc::wait4(pid as libc::pid_t, &mut status, 0, &mut usage) < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok((ExitStatus::from_raw(status), usage))
+    }
+}
+
+fn bytes_under(path: &Path) -> io::Result<u64> {
+    let metadata = path.symlink_metadata()?;
+    if !metadata.is_dir() {
+        return Ok(metadata.len());
+    }
+    path.read_dir()?.map(|entry| bytes_under(&entry?.path())).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Job {
+        Job::new("sh").args(&["-c", script])
+    }
+
+    fn failure(job: Job) -> String {
+        job.run().err().expect("a failure").to_string()
+    }
+
+    #[test]
+    fn counts_files_in_subfolders_but_not_the_output() {
+        let outcome = shell("mkdir d; echo 123 >d/a; echo 4 >b; echo hello").run().unwrap();
+        assert_eq!(outcome.cost.file_bytes, 6.0);
+        assert_eq!(outcome.output, b"hello\n");
+    }
+
+    #[test]
+    fn names_what_is_missing_crashes_or_writes_no_profile() {
+        assert_eq!(failure(shell("true").under("no-such-peer record")), "no-such-peer is missing");
+        assert_eq!(
+            failure(shell("echo dying >&2; kill -KILL $$")),
+            "sh failed, signal: 9 (SIGKILL): dying"
+        );
+        assert_eq!(failure(shell("true").writes("gmon.out")), "sh wrote no gmon.out: no message");
+    }
+}

@@ -1,0 +1,115 @@
+//! Repeated measurements, and what is reported of them.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Result, ensure};
+
+use crate::job::{Cost, Job};
+
+/// Measurements of one thing, in rising order. Never empty.
+pub struct Series(Vec<f64>);
+
+impl Series {
+    pub fn new(values: impl IntoIterator<Item = f64>) -> Self {
+        let mut values: Vec<f64> = values.into_iter().collect();
+        assert!(!values.is_empty(), "a series needs a measurement");
+        values.sort_by(f64::total_cmp);
+        Self(values)
+    }
+
+    pub fn of(costs: &[Cost], metric: Metric) -> Self {
+        Self::new(costs.iter().map(metric))
+    }
+
+    /// Noise only ever adds, so this is the best estimate of a fixed amount of work.
+    pub fn least(&self) -> f64 {
+        self.0[0]
+    }
+
+    pub fn median(&self) -> f64 {
+        self.0[(self.0.len() - 1) / 2].midpoint(self.0[self.0.len() / 2])
+    }
+
+    pub fn most(&self) -> f64 {
+        self.0[self.0.len() - 1]
+    }
+
+    /// The least value in the given unit, with the spread.
+    pub fn in_units_of(&self, unit: f64, decimals: usize) -> String {
+        let spread = (self.median() / self.least() - 1.0) * 100.0;
+        format!("{:.decimals$} (+{spread:.0}%)", self.least() / unit)
+    }
+}
+
+pub type Metric = fn(&Cost) -> f64;
+pub const CPU: Metric = |cost| cost.cpu_seconds;
+pub const WALL: Metric = |cost| cost.wall_seconds;
+pub const MEMORY: Metric = |cost| cost.peak_bytes;
+pub const FILES: Metric = |cost| cost.file_bytes;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outputs {
+    /// The jobs do the same work, so one whose output differs from the first has gone wrong.
+    Alike,
+    Differ,
+}
+
+/// Runs the jobs in turns, so that a slow spell of the machine falls on all of them.
+/// A job that fails drops out with its error.
+pub fn interleave(
+    title: &str,
+    jobs: Vec<Result<Job>>,
+    runs: usize,
+    outputs: Outputs,
+) -> Vec<Result<Vec<Cost>>> {
+    let mut entrants: Vec<_> = jobs.into_iter().map(|job| Ok((job?, Vec::new()))).collect();
+    let mut first_output = None;
+    let mut run = |job: &Job| {
+        let outcome = job.run()?;
+        if outputs == Outputs::Alike {
+            let expected = first_output.get_or_insert_with(|| outcome.output.clone());
+            ensure!(*expected == outcome.output, "the program's output changed");
+        }
+        Ok(outcome.cost)
+    };
+    for round in 0..runs {
+        show_progress(&format!("{title}: round {} of {runs}", round + 1));
+        for turn in 0..entrants.len() {
+            // Each round starts one further on, so that no job is always the first.
+            let index = (round + turn) % entrants.len();
+            if let Ok((job, costs)) = &mut entrants[index] {
+                match run(job) {
+                    Ok(cost) => costs.push(cost),
+                    Err(error) => entrants[index] = Err(error),
+                }
+            }
+        }
+    }
+    show_progress("");
+    entrants.into_iter().map(|entrant| entrant.map(|(_, costs)| costs)).collect()
+}
+
+fn show_progress(line: &str) {
+    if io::stderr().is_terminal() {
+        eprint!("\r\x1b[K{line}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_figure_is_the_least_with_the_median_as_its_spread() {
+        assert_eq!(Series::new([9.0, 3.0, 3.3]).in_units_of(2.0, 2), "1.50 (+10%)");
+        assert_eq!(Series::new([4.0, 1.0, 2.0, 9.0]).median(), 3.0);
+    }
+
+    #[test]
+    fn a_job_with_other_output_drops_out_and_the_rest_go_on() {
+        let jobs = ["a", "b", "a"].map(|word| Ok(Job::new("echo").arg(word)));
+        let results = interleave("echo", jobs.into(), 3, Outputs::Alike);
+        let runs: Vec<_> = results.iter().map(|costs| costs.as_ref().ok().map(Vec::len)).collect();
+        assert_eq!(runs, [Some(3), None, Some(3)]);
+    }
+}

@@ -1,0 +1,6 @@
+# shellcheck shell=bash
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
