@@ -6,6 +6,7 @@
 pub mod files;
 pub mod input;
 pub mod interner;
+pub mod live;
 pub mod model;
 pub mod raw;
 pub mod report;

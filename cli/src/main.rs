@@ -28,6 +28,9 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Live(rgmon_cli::live::Command),
+
     /// Print the manual page
     #[command(hide = true)]
     Man,
@@ -40,6 +43,7 @@ enum Command {
 impl Command {
     fn execute(self) -> Result<ExitCode> {
         match self {
+            Self::Live(command) => return command.execute(),
             Self::Man => clap_mangen::Man::new(Arguments::command()).render(&mut io::stdout())?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,0 +1,182 @@
+//! Asks one process for one thing. [`rgmon_common::request`] describes the exchange.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::{Duration, Instant};
+
+use rgmon_common::request::{Action, Request};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::inspect::{self, Evidence};
+use super::listener;
+use super::process::Process;
+use super::refusal::Refusal;
+
+/// A younger process may not have started its runtime yet, or be about to `exec`.
+const SETTLING_TIME: Duration = Duration::from_millis(100);
+const FIRST_REPEAT: Duration = Duration::from_millis(10);
+const SLOWEST_REPEAT: Duration = Duration::from_millis(160);
+/// Far above what the runtime's bounded tables can fill.
+const LARGEST_PROFILE: u64 = 1 << 30;
+
+/// Returns the bytes of the process's `rgmon.pb`.
+pub fn fetch(process: &Process, timeout: Duration) -> Result<Vec<u8>, Refusal> {
+    read_profile(ask(process, Action::Dump, timeout)?)
+}
+
+/// Returns once the process has acted, with the file that it sent, if any.
+pub fn ask(process: &Process, action: Action, timeout: Duration) -> Result<Option<File>, Refusal> {
+    process.check_may_signal()?;
+    std::thread::sleep(SETTLING_TIME.saturating_sub(process.age()));
+    let runtime_seen = inspect::find_runtime(process)? == Evidence::Module;
+
+    let mut nonce = [0; 8];
+    getrandom(&mut nonce, GetRandomFlags::empty())
+        .map_err(|error| Refusal::System(error.into()))?;
+    let request = Request::new(action, u64::from_ne_bytes(nonce));
+    let listener = listener::listen(process, &request.socket_name())?;
+    let stream = signal_until_connected(process, request, &listener, timeout, runtime_seen)?;
+    read_reply(&stream, timeout).map_err(|refusal| match inspect::obstacle(process) {
+        Some(cause @ (Refusal::Ended | Refusal::Stopped)) => cause,
+        _ => refusal,
+    })
+}
+
+fn signal_until_connected(
+    process: &Process,
+    request: Request,
+    listener: &UnixListener,
+    timeout: Duration,
+    runtime_seen: bool,
+) -> Result<UnixStream, Refusal> {
+    let deadline = Instant::now() + timeout;
+    let mut repeat = FIRST_REPEAT;
+    loop {
+        let obstacle = inspect::obstacle(process);
+        match obstacle {
+            Some(cause @ (Refusal::Ended | Refusal::Stopped)) => return Err(cause),
+            Some(_) => {}
+            None => {
+                // Look just before each signal: the process may have become another program.
+                inspect::check_handlers(process)?;
+                process.queue_signal(libc::SIGPROF, request.to_word())?;
+            }
+        }
+        if let Some(stream) = accept_from(process.pid, listener, Instant::now() + repeat) {
+            return Ok(stream);
+        }
+        if Instant::now() >= deadline {
+            return Err(obstacle.unwrap_or(Refusal::Silent { runtime_seen }));
+        }
+        repeat = SLOWEST_REPEAT.min(repeat * 2);
+    }
+}
+
+/// Anyone can connect to an abstract socket, so all other peers are turned away.
+fn accept_from(pid: i32, listener: &UnixListener, deadline: Instant) -> Option<UnixStream> {
+    loop {
+        let left = Timespec::try_from(deadline.checked_duration_since(Instant::now())?).ok()?;
+        // Whatever ended the wait, `accept` tells whether a peer came.
+        let _ = poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&left));
+        if let Ok((stream, _)) = listener.accept()
+            && listener::peer_pid(&stream) == Some(pid)
+        {
+            return Some(stream);
+        }
+    }
+}
+
+fn read_reply(stream: &UnixStream, timeout: Duration) -> Result<Option<File>, Refusal> {
+    stream.set_read_timeout(Some(timeout)).map_err(Refusal::System)?;
+    let mut status = [0; size_of::<i32>()];
+    let (length, file) =
+        listener::receive(stream, &mut status).map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => Refusal::Unfinished,
+            _ => Refusal::System(error),
+        })?;
+    if length < status.len() {
+        return Err(Refusal::BadReply("it was cut short".into()));
+    }
+    match i32::from_ne_bytes(status) {
+        0 => Ok(file.map(File::from)),
+        errno => Err(Refusal::Failed(io::Error::from_raw_os_error(errno))),
+    }
+}
+
+fn read_profile(file: Option<File>) -> Result<Vec<u8>, Refusal> {
+    let no_file = || Refusal::BadReply("it holds no profile".into());
+    let file = file.ok_or_else(no_file)?;
+    // Only files in memory know of seals. Reading anything else could block for ever.
+    rustix::fs::fcntl_get_seals(&file).map_err(|_| no_file())?;
+    let size = file.metadata().map_err(Refusal::System)?.len();
+    if size > LARGEST_PROFILE {
+        return Err(Refusal::BadReply(format!("its profile claims {size} bytes")));
+    }
+    let mut bytes = vec![0; size as usize];
+    file.read_exact_at(&mut bytes, 0).map_err(|error| Refusal::BadReply(error.to_string()))?;
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::fd::OwnedFd;
+
+    use rustix::fs::{MemfdFlags, memfd_create};
+
+    use super::*;
+
+    const SHORT: Duration = Duration::from_millis(20);
+
+    fn refusal_of(reply: &[u8], close: bool) -> String {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        theirs.write_all(reply).unwrap();
+        let _kept_open = (!close).then_some(theirs);
+        read_reply(&ours, SHORT).and_then(read_profile).unwrap_err().to_string()
+    }
+
+    fn memory_file() -> File {
+        memfd_create("profile", MemfdFlags::CLOEXEC).unwrap().into()
+    }
+
+    #[test]
+    fn a_faulty_reply_names_its_fault() {
+        assert!(refusal_of(&libc::ENOMEM.to_ne_bytes(), true).contains("Cannot allocate memory"));
+        assert!(refusal_of(&[0; 2], true).contains("cut short"));
+        assert!(refusal_of(&[0; 4], true).contains("holds no profile"));
+        assert!(refusal_of(&[], false).contains("did not finish"));
+    }
+
+    #[test]
+    fn a_profile_is_read_from_its_start() {
+        let mut file = memory_file();
+        file.write_all(b"profile").unwrap();
+        assert_eq!(read_profile(Some(file)).unwrap(), b"profile");
+    }
+
+    #[test]
+    fn a_huge_file_or_a_pipe_is_not_read() {
+        let huge = memory_file();
+        huge.set_len(1 << 50).unwrap();
+        assert!(read_profile(Some(huge)).unwrap_err().to_string().contains("claims"));
+        let (pipe, _writer) = io::pipe().unwrap();
+        let refusal = read_profile(Some(OwnedFd::from(pipe).into())).unwrap_err();
+        assert!(refusal.to_string().contains("holds no profile"));
+    }
+
+    #[test]
+    fn only_the_process_that_was_asked_may_answer() {
+        let myself = Process::open(std::process::id() as i32).unwrap();
+        let listener =
+            listener::listen(&myself, format!("rgmon-test-{}", myself.pid).as_bytes()).unwrap();
+        let accepts_us_as = |pid| {
+            let _stream = UnixStream::connect_addr(&listener.local_addr().unwrap()).unwrap();
+            accept_from(pid, &listener, Instant::now() + 10 * SHORT).is_some()
+        };
+        assert!(!accepts_us_as(myself.pid + 1));
+        assert!(accepts_us_as(myself.pid));
+    }
+}
