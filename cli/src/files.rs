@@ -1,11 +1,13 @@
-//! Writing files so that a reader never sees half of one.
+//! Reading files with care, and writing them so that a reader never sees half of one.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
+use memmap2::Mmap;
 
 /// The folder that holds `path`, which is `.` for a bare name.
 pub fn folder_of(path: &Path) -> &Path {
@@ -18,7 +20,7 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
         || path.starts_with("/dev/fd")
         || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file());
     let written = if is_special { fs::write(path, bytes) } else { replace(path, bytes) };
-    written.with_context(|| format!("cannot write {}", path.display()))
+    written.map_err(|error| anyhow!("cannot write {}: {}", path.display(), cause(&error)))
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -32,4 +34,37 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         file.as_file().set_permissions(Permissions::from_mode(old.mode() & 0o777))?;
     }
     file.persist(path).map(drop).map_err(|error| error.error)
+}
+
+/// Maps a file that a profile names. Anything but a plain file is refused, since reading a pipe or
+/// a device could block for ever.
+pub fn map(path: &Path) -> io::Result<Mmap> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    // SAFETY: the mapping is only read. Linkers replace their output instead of rewriting it, so
+    // the bytes do not change under us.
+    unsafe { Mmap::map(&fs::File::open(path)?) }
+}
+
+/// When the file was last changed, in nanoseconds since the Unix epoch.
+pub fn modified_nanos(path: &Path) -> Option<u64> {
+    let modified = fs::metadata(path).and_then(|metadata| metadata.modified()).ok()?;
+    modified.duration_since(UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
+}
+
+/// An I/O error's cause, without the number that Rust appends.
+pub fn cause(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or_default().into()
+}
+
+/// Reads a file that the user named. It may be a pipe, but not an endless device.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let is_device = |kind: fs::FileType| kind.is_char_device() || kind.is_block_device();
+    let read = match fs::metadata(path) {
+        Ok(metadata) if is_device(metadata.file_type()) => Err(io::Error::other("it is a device")),
+        _ => fs::read(path),
+    };
+    read.map_err(|error| anyhow!("{}: {}", path.display(), cause(&error)))
 }

@@ -10,5 +10,6 @@ pub mod live;
 pub mod model;
 pub mod raw;
 pub mod report;
+pub mod sources;
 pub mod symbols;
 pub mod text;

@@ -1,9 +1,11 @@
 //! Narrows a profile down to what the user asked about.
 
+use anyhow::{Result, ensure};
 use clap::Args;
 use regex::Regex;
 
-use super::{Frame, Function, Profile};
+use super::{Frame, Function, Profile, Thread};
+use crate::symbols::names;
 
 const HIDDEN: &str = "[hidden]";
 const SYSTEM_MODULES: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
@@ -36,6 +38,26 @@ pub struct Options {
     pub no_fold: bool,
 }
 
+impl Options {
+    /// Fails if a filter that selects has found nothing, which is mostly a typing error.
+    pub fn check_matches(&self, profile: &Profile) -> Result<()> {
+        for wanted in &self.thread {
+            let found = profile.threads.iter().any(|thread| thread.is(wanted));
+            ensure!(found, "no thread is `{wanted}`; `rgmon report --threads` lists them");
+        }
+        if let Some(pattern) = self.focus.first() {
+            ensure!(!profile.functions.is_empty(), "no function matches `{pattern}`");
+        }
+        Ok(())
+    }
+}
+
+impl Thread {
+    fn is(&self, id_or_name: &str) -> bool {
+        self.name == id_or_name || self.tid.is_some_and(|tid| id_or_name.parse() == Ok(tid))
+    }
+}
+
 impl Function {
     pub fn matches(&self, pattern: &Regex) -> bool {
         pattern.is_match(&self.name) || pattern.is_match(&self.full_name)
@@ -57,10 +79,7 @@ impl Profile {
 
     fn keep_threads(&mut self, wanted: &[String]) {
         let kept: Vec<bool> = (self.threads.iter())
-            .map(|thread| {
-                wanted.contains(&thread.name)
-                    || thread.tid.is_some_and(|tid| wanted.contains(&tid.to_string()))
-            })
+            .map(|thread| wanted.iter().any(|wanted| thread.is(wanted)))
             .collect();
         self.stacks.retain(|stack| kept[stack.thread]);
         self.keep_calls_of(vec![false; self.functions.len()]);
@@ -126,7 +145,7 @@ impl Profile {
             || module.name.starts_with("librgmon.so")
             || SYSTEM_SOURCES.iter().any(|root| file.starts_with(root))
             || function.name.starts_with('[') && function.module != 0 && !module.path.has_root()
-            || function.name.ends_with("@plt")
+            || names::is_stub(&function.name)
             || function.name == "_start"
             || ["std::", "__gnu_cxx::"].iter().any(|prefix| function.name.starts_with(prefix))
     }

@@ -85,6 +85,7 @@ impl Sum {
         total.counting |= info.counting;
         total.paused &= info.paused;
         total.estimated |= info.estimated;
+        total.named &= info.named;
         if total.region != info.region {
             total.region = None;
         }

@@ -7,6 +7,7 @@ use rgmon_common::format::{VERSION, note};
 const PROCESSES: &str = "processes";
 const RUN_CPU_NS: &str = "run_cpu_ns";
 const ESTIMATED: &str = "estimated";
+const NAMED: &str = "named";
 
 /// Bounds the tables that are sized by the number of runs.
 pub const MOST_RUNS: u32 = 1000;
@@ -38,6 +39,8 @@ pub struct RunInfo {
     /// From a `gmon.out`, which has no stacks: callers' shares and totals are estimates, and the
     /// wall, user and system times are unknown.
     pub estimated: bool,
+    /// Whether the command has added the names that it could find.
+    pub named: bool,
 }
 
 impl RunInfo {
@@ -77,6 +80,7 @@ impl RunInfo {
             processes: number(PROCESSES).unwrap_or(1),
             run_cpu_nanos: run_times.filter_map(|nanos| nanos.parse().ok()).collect(),
             estimated: number(ESTIMATED) == Some(1),
+            named: number(NAMED) == Some(1),
             ..Self::default()
         })
     }
@@ -99,6 +103,7 @@ impl RunInfo {
             (note::LOST_CALLS, self.lost_calls),
             (note::SHORTENED_SAMPLES, self.shortened_samples),
             (ESTIMATED, self.estimated.into()),
+            (NAMED, self.named.into()),
         ];
         let numbers = always.into_iter().chain(unless_zero.into_iter().filter(|note| note.1 != 0));
         let mut notes = vec![format!("{}={}", note::COMMAND, self.command)];

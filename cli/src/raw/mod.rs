@@ -3,10 +3,10 @@
 mod combine;
 mod decode;
 mod encode;
+pub mod gmon;
 mod info;
 pub mod proto;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -98,8 +98,7 @@ pub struct ThreadLabel {
 impl RawProfile {
     /// Reads an `rgmon.pb`. An error names the file.
     pub fn read(path: &Path) -> Result<Self> {
-        let context = || path.display().to_string();
-        Self::decode(&fs::read(path).with_context(context)?).with_context(context)
+        Self::decode(&crate::files::read(path)?).with_context(|| path.display().to_string())
     }
 
     /// Writes an `rgmon.pb` atomically. Call `Symbolizer::name` first to store names in it.

@@ -5,8 +5,12 @@
 
 use cpp_demangle::DemangleOptions;
 
+use crate::raw::Text;
+
 /// Stands for all of a module's nameless code.
 pub const UNNAMED: &str = "";
+/// The parts of a PLT that serve no one function.
+pub const PLT: &str = "[plt]";
 
 /// What compilers append, after a dot, to the pieces and variants that they make of a function.
 const CLONE_KINDS: [&str; 11] = [
@@ -25,6 +29,15 @@ const CLONE_KINDS: [&str; 11] = [
 
 pub fn is_address(symbol: &str) -> bool {
     symbol.starts_with("0x")
+}
+
+pub fn is_stub(symbol: &str) -> bool {
+    symbol.ends_with("@plt") || symbol == PLT
+}
+
+/// The symbol of a static function that shares its name with others.
+pub fn in_unit(symbol: &str, unit: &str) -> Text {
+    format!("{symbol} ({unit})").into()
 }
 
 /// Whether this is the body that gcc split off a function, leaving its quick exits behind.

@@ -1,0 +1,42 @@
+//! The few instructions that the command recognises.
+
+const CALL: u8 = 0xe8;
+const CALL_THROUGH_SLOT: [u8; 2] = [0xff, 0x15];
+const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];
+
+/// The longest instruction that is looked for.
+pub const LONGEST_CALL: u64 = 6;
+
+/// Where the last four bytes of `code`, which ends at `end`, point to.
+fn relative_target(code: &[u8], end: u64) -> Option<u64> {
+    Some(end.wrapping_add_signed(i32::from_le_bytes(*code.last_chunk()?).into()))
+}
+
+/// The target of the direct call with which `code` ends at the address `end`.
+pub fn direct_call_target(code: &[u8], end: u64) -> Option<u64> {
+    code.last_chunk::<5>()
+        .filter(|call| call[0] == CALL)
+        .and_then(|call| relative_target(call, end))
+}
+
+/// Whether `code` ends in one of the calls that compilers use for the hook.
+pub fn ends_in_call(code: &[u8]) -> bool {
+    direct_call_target(code, 0).is_some()
+        || code.last_chunk::<6>().is_some_and(|call| call.starts_with(&CALL_THROUGH_SLOT))
+        || matches!(code.last_chunk(), Some([0xff, 0xd0..=0xd7]))
+}
+
+/// Everything in `code` that reads as a jump through a pointer: its address, and the pointer's.
+pub fn jumps_through_slots(code: &[u8], address: u64) -> impl Iterator<Item = (u64, u64)> {
+    code.windows(6).enumerate().filter_map(move |(offset, jump)| {
+        let start = address.wrapping_add(offset as u64);
+        let is_jump = jump.starts_with(&JUMP_THROUGH_SLOT);
+        Some((start, relative_target(jump, start.wrapping_add(6)).filter(|_| is_jump)?))
+    })
+}
+
+/// Whether anything in `code` reads as a direct call of `target`.
+pub fn calls(code: &[u8], address: u64, target: u64) -> bool {
+    let ends = (5..).map(|end| address.wrapping_add(end));
+    code.windows(5).zip(ends).any(|(call, end)| direct_call_target(call, end) == Some(target))
+}
