@@ -3,13 +3,18 @@
 //! Data flows one way: files → [`raw`] → [`symbols`] → [`model`] → views. A view knows the model
 //! only.
 
+pub mod check;
+pub mod diff;
 pub mod files;
+pub mod flags;
 pub mod input;
 pub mod interner;
 pub mod live;
 pub mod model;
 pub mod raw;
 pub mod report;
+pub mod run;
+pub mod runtime;
 pub mod sources;
 pub mod symbols;
 pub mod text;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use rgmon_cli::text;
+use rgmon_cli::{check, diff, flags, report, run, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,8 +28,23 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Profile a program and all that it starts, and print where the time went
+    Run(run::Arguments),
+
+    /// Show a profile: functions, callers, source lines, threads or modules
+    Report(Box<report::Arguments>),
+
+    /// Compare two profiles, and fail if the new one is slower
+    Diff(Box<diff::Arguments>),
+
     #[command(flatten)]
     Live(rgmon_cli::live::Command),
+
+    /// Tell how a program was built, which runtime it will get, and what to do next
+    Check(check::Arguments),
+
+    /// Print the compiler and linker flags for this installation
+    Flags(flags::Arguments),
 
     /// Print the manual page
     #[command(hide = true)]
@@ -43,6 +58,11 @@ enum Command {
 impl Command {
     fn execute(self) -> Result<ExitCode> {
         match self {
+            Self::Run(arguments) => return arguments.execute(),
+            Self::Report(arguments) => arguments.execute()?,
+            Self::Diff(arguments) => arguments.execute()?,
+            Self::Check(arguments) => arguments.execute()?,
+            Self::Flags(arguments) => arguments.execute()?,
             Self::Live(command) => return command.execute(),
             Self::Man => clap_mangen::Man::new(Arguments::command()).render(&mut io::stdout())?,
             Self::Completions { shell } => {

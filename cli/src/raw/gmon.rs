@@ -1,4 +1,6 @@
-//! Reads `gmon.out`, ours or glibc's.
+//! Reads `gmon.out`, ours or glibc's, and writes sums of it.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use object::{LittleEndian, U16Bytes, U32Bytes, U64Bytes};
@@ -9,23 +11,43 @@ use crate::symbols::elf::Elf;
 use crate::symbols::x86_64;
 
 pub const MAGIC: &[u8] = b"gmon";
+const VERSION: u32 = 1;
 const HEADER_SPARE_BYTES: usize = 12;
-const DIMENSION_BYTES: usize = 16;
+const DIMENSION: &[u8; 16] = b"seconds\0\0\0\0\0\0\0\0s";
 const HISTOGRAM: u8 = 0;
 const ARC: u8 = 1;
 const BASIC_BLOCKS: u8 = 2;
 const CUT_SHORT: &str = "the file is cut short";
 
-/// The records of a `gmon.out`, at link-time addresses.
-#[derive(Debug, Default)]
+/// The records of one `gmon.out` or the sum of several, at link-time addresses.
+#[derive(Debug, Default, PartialEq)]
 pub struct Gmon {
-    /// An address, and the number of samples around it.
-    samples: Vec<(u64, u16)>,
+    /// The samples in each bin that has any.
+    histograms: BTreeMap<Shape, BTreeMap<u32, u64>>,
     samples_per_second: u32,
-    /// Where glibc's histogram ends, which is at the end of the program's text.
-    text_end: Option<u64>,
-    /// Caller, callee and calls.
-    arcs: Vec<(u64, u64, u32)>,
+    /// Caller, callee and calls. A pair of ends may repeat.
+    arcs: Vec<(u64, u64, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Shape {
+    low: u64,
+    high: u64,
+    bins: u32,
+}
+
+impl Shape {
+    /// glibc's one histogram ends with the program's text; ours have fixed ranges and finer bins.
+    fn text_end(self) -> Option<u64> {
+        (self.high - self.low != 2 * u64::from(self.bins)).then_some(self.high)
+    }
+
+    /// profil(3) finds a bin with a 16-bit fraction, so bins are not quite of equal width.
+    fn middle_of(self, bin: u32) -> u64 {
+        let scale = 2.0 * self.bins as f32 / (self.high - self.low) as f32 * 65536.0;
+        let start_of = |bin: u64| 2 * (bin << 16).div_ceil((scale as u64).clamp(1, 65536));
+        self.low.saturating_add(start_of(bin.into()).midpoint(start_of(u64::from(bin) + 1)))
+    }
 }
 
 struct Fields<'a>(object::Bytes<'a>);
@@ -49,14 +71,14 @@ impl Gmon {
         let mut fields = Fields(object::Bytes(bytes));
         ensure!(fields.next::<u8>(MAGIC.len())? == MAGIC, "it is not a gmon.out");
         let version = fields.u32()?;
-        ensure!(version == 1, "it is a gmon.out of version {version}, and only 1 is known");
+        ensure!(version == VERSION, "it is a gmon.out of version {version}, and only 1 is known");
         fields.next::<u8>(HEADER_SPARE_BYTES)?;
         ensure!(!fields.0.is_empty(), CUT_SHORT);
         let mut gmon = Self::default();
         while let Ok(&[tag]) = fields.next::<u8>(1) {
             match tag {
                 HISTOGRAM => gmon.read_histogram(&mut fields)?,
-                ARC => gmon.arcs.push((fields.u64()?, fields.u64()?, fields.u32()?)),
+                ARC => gmon.arcs.push((fields.u64()?, fields.u64()?, fields.u32()?.into())),
                 BASIC_BLOCKS => {
                     let blocks = fields.u32()? as usize;
                     fields.next::<u8>(16 * blocks)?;
@@ -70,26 +92,75 @@ impl Gmon {
 
     fn read_histogram(&mut self, fields: &mut Fields) -> Result<()> {
         let (low, high, count, rate) = (fields.u64()?, fields.u64()?, fields.u32()?, fields.u32()?);
-        fields.next::<u8>(DIMENSION_BYTES)?;
+        fields.next::<u8>(DIMENSION.len())?;
         let bins = fields.next::<U16Bytes<LittleEndian>>(count as usize)?;
         ensure!(low <= high, "it is damaged: a histogram ends before it starts");
         ensure!(rate > 0, "it is damaged: a histogram has no sampling rate");
         let rates_agree = [0, rate].contains(&self.samples_per_second);
         ensure!(rates_agree, "its histograms have different sampling rates");
         self.samples_per_second = rate;
-        if high - low != 2 * u64::from(count) {
-            self.text_end = Some(high);
-        }
-        // profil(3) finds a bin with a 16-bit fraction, so bins are not quite of equal width.
-        let scale = (2.0 * count as f32 / (high - low) as f32 * 65536.0).clamp(1.0, 65536.0) as u64;
-        let start_of = |bin: u64| 2 * (bin << 16).div_ceil(scale.max(1));
-        for (bin, samples) in (0..).zip(bins.iter().map(|samples| samples.get(LittleEndian))) {
+        let histogram = self.histograms.entry(Shape { low, high, bins: count }).or_default();
+        for (bin, samples) in (0..count).zip(bins.iter().map(|it| it.get(LittleEndian))) {
             if samples > 0 {
-                let middle = start_of(bin).midpoint(start_of(bin + 1));
-                self.samples.push((low.saturating_add(middle), samples));
+                *histogram.entry(bin).or_default() += u64::from(samples);
             }
         }
         Ok(())
+    }
+
+    /// Adds another profile of the same program.
+    pub fn add(&mut self, other: Self) {
+        self.samples_per_second = self.samples_per_second.max(other.samples_per_second);
+        for (shape, bins) in other.histograms {
+            let histogram = self.histograms.entry(shape).or_default();
+            for (bin, samples) in bins {
+                *histogram.entry(bin).or_default() += samples;
+            }
+        }
+        self.arcs.extend(other.arcs);
+        self.arcs.sort();
+        self.arcs.dedup_by(|next, kept| {
+            let is_same = (next.0, next.1) == (kept.0, kept.1);
+            kept.2 += if is_same { next.2 } else { 0 };
+            is_same
+        });
+    }
+
+    /// Records are repeated where a figure outgrows its field.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = [MAGIC, &VERSION.to_le_bytes(), &[0; HEADER_SPARE_BYTES]].concat();
+        let field = u64::from(u16::MAX);
+        for (shape, bins) in &self.histograms {
+            let records = bins.values().max().map_or(1, |most| most.div_ceil(field));
+            for written in (0..records).map(|record| record * field) {
+                bytes.push(HISTOGRAM);
+                bytes.extend([shape.low, shape.high].map(u64::to_le_bytes).concat());
+                bytes.extend([shape.bins, self.samples_per_second].map(u32::to_le_bytes).concat());
+                bytes.extend(DIMENSION);
+                let left = |bin| bins.get(&bin).map_or(0, |all| all.saturating_sub(written));
+                bytes.extend(
+                    (0..shape.bins).flat_map(|bin| (left(bin).min(field) as u16).to_le_bytes()),
+                );
+            }
+        }
+        // gprof rejects a file without any arc.
+        let arcs = if self.arcs.is_empty() { &[(0, 0, 0)][..] } else { &self.arcs };
+        let field = u64::from(u32::MAX);
+        for &(caller, callee, calls) in arcs {
+            for written in (0..calls.max(1)).step_by(field as usize) {
+                bytes.push(ARC);
+                bytes.extend([caller, callee].map(u64::to_le_bytes).concat());
+                bytes.extend(((calls - written).min(field) as u32).to_le_bytes());
+            }
+        }
+        bytes
+    }
+
+    /// Addresses, and the number of samples around each.
+    fn samples(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.histograms.iter().flat_map(|(shape, bins)| {
+            bins.iter().map(|(&bin, &samples)| (shape.middle_of(bin), samples))
+        })
     }
 
     /// The format has no build id, so this goes by whether the addresses make sense.
@@ -104,8 +175,10 @@ impl Gmon {
             let text_end = program.address_of("etext").unwrap_or(code.limit);
             [text_end, code.limit].iter().any(|&known| end.abs_diff(known) < 4)
         };
-        self.text_end.is_none_or(ends_with_text)
-            && self.samples.iter().all(|&(at, _)| (code.start..code.limit + 4).contains(&at))
+        self.histograms.keys().filter_map(|shape| shape.text_end()).all(ends_with_text)
+            && self
+                .samples()
+                .all(|(at, _)| (code.start..code.limit.saturating_add(4)).contains(&at))
             && (self.arcs.iter())
                 .all(|&(_, callee, _)| follows_call(callee) || follows_call(callee.wrapping_add(1)))
     }
@@ -117,14 +190,15 @@ impl Gmon {
             .map(|&(caller, callee, calls)| Arc {
                 caller: addresses.add(caller),
                 callee: addresses.add(callee.saturating_sub(1)),
-                calls: calls.into(),
+                calls,
                 ..Arc::default()
             })
             .collect();
-        let stacks = (self.samples.iter())
-            .map(|&(address, samples)| Stack {
+        let stacks = self
+            .samples()
+            .map(|(address, samples)| Stack {
                 frames: vec![addresses.add(address)],
-                nanos: u64::from(samples) * period_nanos,
+                nanos: samples.saturating_mul(period_nanos),
                 ..Stack::default()
             })
             .collect();
@@ -134,7 +208,7 @@ impl Gmon {
         let info = RunInfo {
             command: program.path.display().to_string(),
             period_nanos,
-            samples: self.samples.iter().map(|&(_, samples)| u64::from(samples)).sum(),
+            samples: self.samples().map(|(_, samples)| samples).sum(),
             instrumented: true,
             counting: true,
             processes: 1,

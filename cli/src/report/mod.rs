@@ -1,18 +1,253 @@
-//! `rgmon report`: views of a profile as text.
+//! `rgmon report`: views of a profile as text or JSON.
 
+mod cells;
+mod flat;
+mod graph;
+mod groups;
 mod heading;
+pub mod json;
+mod lines;
+mod speedup;
+mod tree;
 
-use std::io::{self, Write};
+use std::cmp::Reverse;
+use std::io;
+use std::path::PathBuf;
 
-use crate::model::Profile;
-use crate::text::{printable, units};
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use regex::Regex;
 
+use crate::input::{self, Input};
+use crate::model::{FunctionId, Profile};
+use crate::sources::Sources;
+use crate::text::{Page, Table, Tone};
+use cells::Cells;
+use flat::{Detail, Sort};
 pub use heading::{caveats, heading};
+use speedup::{Assumption, Forecast};
+use tree::{Direction, Grower, Node};
+
+const SUMMARY_ROWS: usize = 10;
+/// How much a terminal is shown unless `--limit` says otherwise: rows of a list, and entries that
+/// take several rows each.
+const SCREEN_ROWS: usize = 30;
+const SCREEN_ENTRIES: usize = 10;
+
+const EXAMPLES: &str = "\
+Examples:
+  rgmon report                            the flat profile of rgmon.pb
+  rgmon report --callers malloc           who calls malloc, and who calls them
+  rgmon report --lines=parse              the source of parse, with time by line
+  rgmon report --my-code                  charge library time to the code that asked for it
+  rgmon report --speedup parse=3          the gain if parse ran three times as fast
+  rgmon report rgmon.*.pb                 the sum of a family of processes
+  rgmon report gmon.out --exe ./prog      a profile written for gprof
+
+A view's RE is a function's exact name, or else a regular expression.";
+
+#[derive(Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// Each function with its callers and callees
+    #[arg(long, help_heading = "Views")]
+    graph: bool,
+    /// A tree of the function's callers
+    #[arg(long, value_name = "RE", help_heading = "Views")]
+    callers: Option<String>,
+    /// A tree of the function's callees
+    #[arg(long, value_name = "RE", help_heading = "Views")]
+    callees: Option<String>,
+    /// Annotated source of the busiest functions, or of those named
+    #[arg(long, value_name = "RE", require_equals = true, help_heading = "Views")]
+    lines: Option<Option<String>>,
+    /// Time by thread, with each one's top functions
+    #[arg(long, help_heading = "Views")]
+    threads: bool,
+    /// Time and calls by executable and library
+    #[arg(long, help_heading = "Views")]
+    modules: bool,
+    /// The program's gain if F and all that it calls ran N times as fast
+    #[arg(long, value_name = "F=N", help_heading = "Views")]
+    speedup: Vec<Assumption>,
+    /// Everything, for programs
+    #[arg(long, help_heading = "Views")]
+    json: bool,
+
+    /// Show at most N rows or entries; 0 shows all [default: a screenful on a terminal, else all]
+    #[arg(long, short = 'n', value_name = "N", help_heading = "Layout")]
+    limit: Option<usize>,
+    /// The order of functions [default: self, or total for --graph]
+    #[arg(long, value_name = "BY", ignore_case = true, help_heading = "Layout")]
+    sort: Option<Sort>,
+    /// Levels in a tree of callers or callees
+    #[arg(long, value_name = "N", default_value_t = 4, help_heading = "Layout")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
+    depth: u16,
+    /// Look for source files here first
+    #[arg(long, value_name = "DIR", help_heading = "Layout")]
+    source_dir: Vec<PathBuf>,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+/// The views that can fail, worked out before anything is printed.
+struct Views {
+    callers: Option<Vec<Node>>,
+    callees: Option<Vec<Node>>,
+    lines: Option<Vec<(FunctionId, lines::Lines)>>,
+    forecast: Option<Forecast>,
+}
+
+impl Arguments {
+    pub fn execute(&self) -> Result<()> {
+        let profile = self.input.load()?;
+        let views = self.views(&profile)?;
+        let mut page = Page::stdout();
+        if self.json {
+            let mut functions = self.sort.unwrap_or(Sort::SelfTime).order(&profile);
+            functions.truncate(self.limit(&page, usize::MAX));
+            page.json(&json::Report::new(&profile, &functions, &views))?;
+        } else {
+            self.print(&profile, &views, &mut page)?;
+            page.finish()?;
+        }
+        if self.input.files.is_empty() && !profile.info.estimated {
+            input::hint_at_family(&profile);
+        }
+        // Freeing a large profile piece by piece takes a tenth of the whole command's time.
+        std::mem::forget(profile);
+        Ok(())
+    }
+
+    fn views(&self, profile: &Profile) -> Result<Views> {
+        let trees = |pattern: &Option<String>, direction| -> Result<_> {
+            let Some(pattern) = pattern else { return Ok(None) };
+            let mut roots = select(profile, pattern)?;
+            roots.sort_by_key(|&id| Reverse(profile.functions[id].total_nanos));
+            Ok(Some(Grower::new(profile, direction).trees(&roots, self.depth.into())))
+        };
+        let has_forecast = !self.speedup.is_empty();
+        Ok(Views {
+            callers: trees(&self.callers, Direction::Callers)?,
+            callees: trees(&self.callees, Direction::Callees)?,
+            lines: self.lines.as_ref().map(|pattern| self.lines(profile, pattern)).transpose()?,
+            forecast: has_forecast.then(|| Forecast::new(profile, &self.speedup)).transpose()?,
+        })
+    }
+
+    fn lines(
+        &self,
+        profile: &Profile,
+        pattern: &Option<String>,
+    ) -> Result<Vec<(FunctionId, lines::Lines)>> {
+        let functions = match pattern {
+            Some(pattern) => select(profile, pattern)?,
+            None => self.sort.unwrap_or(Sort::SelfTime).order(profile),
+        };
+        let has_source = functions.iter().any(|&id| profile.functions[id].source.is_some());
+        ensure!(has_source, "there are no source lines; build with -g and profile again");
+        Ok(lines::tally(profile, &functions))
+    }
+
+    fn limit(&self, page: &Page, on_screen: usize) -> usize {
+        match self.limit {
+            None if page.is_terminal => on_screen,
+            None | Some(0) => usize::MAX,
+            Some(limit) => limit,
+        }
+    }
+
+    fn print(&self, profile: &Profile, views: &Views, page: &mut Page) -> io::Result<()> {
+        let cells = Cells::new(profile);
+        let (rows, entries) = (self.limit(page, SCREEN_ROWS), self.limit(page, SCREEN_ENTRIES));
+        let mut tables = Vec::new();
+        let mut legend = Vec::new();
+        if self.graph {
+            tables.push(graph::table(&cells, self.sort.unwrap_or(Sort::Total), entries));
+            legend.push(graph::LEGEND);
+        }
+        for (trees, direction) in
+            [(&views.callers, Direction::Callers), (&views.callees, Direction::Callees)]
+        {
+            if let Some(trees) = trees {
+                tables.push(tree::table(&cells, trees, direction, entries));
+                legend.extend(profile.calls().map(|_| tree::LEGEND));
+            }
+        }
+        if let Some(functions) = &views.lines {
+            let mut sources = Sources::new(&self.source_dir, profile.info.start_nanos);
+            tables.push(lines::table(&cells, functions, &mut sources, entries));
+            legend.push(lines::LEGEND);
+        }
+        tables.extend(self.threads.then(|| groups::thread_table(&cells, entries)));
+        tables.extend(self.modules.then(|| groups::module_table(&cells, rows)));
+        if tables.is_empty() && views.forecast.is_none() {
+            let sort = self.sort.unwrap_or(Sort::SelfTime);
+            tables.push(flat::table(&cells, sort, rows, Detail::Full));
+        }
+
+        print_heading_and_tables(page, profile, &tables)?;
+        if let Some(forecast) = &views.forecast {
+            page.blank()?;
+            forecast.print(&cells, page)?;
+        }
+        legend.dedup();
+        legend.extend(cells.legend());
+        print_notes(page, profile, &legend)
+    }
+}
+
+/// The functions with exactly this name, or else those that match it as a regular expression.
+fn select(profile: &Profile, pattern: &str) -> Result<Vec<FunctionId>> {
+    let functions = || profile.functions.iter().enumerate();
+    let exact = functions().filter(|(_, it)| it.name == pattern || it.full_name == pattern);
+    let mut found: Vec<FunctionId> = exact.map(|(id, _)| id).collect();
+    if found.is_empty() {
+        let expression = Regex::new(pattern).ok().with_context(|| {
+            format!("`{pattern}` is neither a function's name nor a regular expression")
+        })?;
+        found.extend(functions().filter(|(_, it)| it.matches(&expression)).map(|(id, _)| id));
+    }
+    ensure!(!found.is_empty(), "no function matches `{pattern}`");
+    Ok(found)
+}
+
+fn print_heading_and_tables(
+    page: &mut Page,
+    profile: &Profile,
+    tables: &[Table],
+) -> io::Result<()> {
+    let [subject, figures] = heading(profile);
+    page.line(&subject, Tone::Strong)?;
+    page.line(&figures, Tone::Plain)?;
+    for table in tables.iter().filter(|table| !table.is_empty()) {
+        page.blank()?;
+        page.table(table)?;
+    }
+    Ok(())
+}
+
+fn print_notes(page: &mut Page, profile: &Profile, legend: &[&str]) -> io::Result<()> {
+    let caveats = caveats(profile);
+    if !legend.is_empty() || !caveats.is_empty() {
+        page.blank()?;
+    }
+    legend.iter().try_for_each(|text| page.paragraph(text, Tone::Faint))?;
+    caveats.iter().try_for_each(|text| page.paragraph(text, Tone::Plain))
+}
 
 /// Prints the heading, the busiest functions and any caveats on standard error.
 pub fn print_summary(profile: &Profile) {
-    for function in profile.functions.iter().take(10) {
-        let share = units::percent(profile.share(function.self_nanos));
-        let _ = writeln!(io::stderr(), "{share:>6}  {}", printable(&function.name));
-    }
+    let is_busy = |id: &usize| {
+        profile.functions[*id].self_nanos > 0 || profile.functions[*id].calls.is_some()
+    };
+    let rows = (0..profile.functions.len()).take(SUMMARY_ROWS).take_while(is_busy).count();
+    let table = flat::table(&Cells::new(profile), Sort::SelfTime, rows, Detail::Summary);
+    let mut page = Page::stderr();
+    // There is nowhere left to report a failure to.
+    let _ = print_heading_and_tables(&mut page, profile, &[table])
+        .and_then(|()| print_notes(&mut page, profile, &[]))
+        .and_then(|()| page.finish());
 }

@@ -77,8 +77,12 @@ impl Elf {
     }
 
     pub fn imports(&self, names: &[&str]) -> bool {
-        (self.parsed().dynamic_symbols())
-            .any(|symbol| symbol.is_undefined() && symbol.name().is_ok_and(|n| names.contains(&n)))
+        let parsed = self.parsed();
+        let is_linked = parsed.kind() != object::ObjectKind::Relocatable;
+        let mut symbols = if is_linked { parsed.dynamic_symbols() } else { parsed.symbols() };
+        symbols.any(|symbol| {
+            symbol.is_undefined() && symbol.name().is_ok_and(|name| names.contains(&name))
+        })
     }
 
     /// The address of a symbol that the file defines.

@@ -231,6 +231,11 @@ impl OpenModule {
     }
 }
 
+/// The separate debug file of a program on this machine.
+pub fn find_debug_file(module: &Elf) -> Option<Elf> {
+    Search::new(&[], None).for_module(module, &std::path::absolute(&module.path).ok()?)
+}
+
 /// A mere address gives way to a name, should an unstripped file turn up.
 fn lacks_name(location: &Location) -> bool {
     location.frames.last().is_none_or(|frame| names::is_address(&frame.symbol))

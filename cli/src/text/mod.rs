@@ -1,5 +1,6 @@
 //! Text for people: units, tables, messages and progress.
 
+mod page;
 pub mod units;
 
 use std::borrow::Cow;
@@ -8,6 +9,8 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
+
+pub use page::{Column, Page, Row, Table, Tone};
 
 /// `text` with everything that could steer a terminal written out as an escape.
 pub fn printable(text: &str) -> Cow<'_, str> {

@@ -1,0 +1,181 @@
+//! Pairs the functions of two profiles, and works out what changed.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::noise::Change;
+use crate::model::{Function, Profile, seconds};
+
+/// A machine's speed drifts between batches of runs by more than the runs of one batch show.
+const DRIFT: f64 = 0.02;
+/// What is taken for the noise of a single run, and the least for any one function.
+const ASSUMED_NOISE: f64 = 0.05;
+/// Starting a process varies by about this much.
+const START_UP_SECONDS: f64 = 0.002;
+/// Many functions are tested at once, so each must clear a high bar.
+const STANDARD_ERRORS: f64 = 3.0;
+
+/// All figures are for one typical run.
+pub struct Comparison {
+    pub seconds: Change,
+    /// `None` unless both profiles have counts.
+    pub calls: Option<Change>,
+    pub functions: Vec<FunctionChange>,
+}
+
+pub struct FunctionChange {
+    pub name: String,
+    pub in_old: bool,
+    pub in_new: bool,
+    pub self_seconds: Change,
+    pub total_seconds: Change,
+    pub calls: Option<Change>,
+}
+
+/// The figures of all functions with one name, by run.
+#[derive(Clone)]
+struct Runs<'a> {
+    name: &'a str,
+    self_seconds: Vec<f64>,
+    total_seconds: Vec<f64>,
+    calls: Vec<f64>,
+    is_counted: bool,
+}
+
+impl<'a> Runs<'a> {
+    fn zero(name: &'a str, profile: &Profile) -> Self {
+        let zeros = || vec![0.0; profile.info.runs()];
+        Self {
+            name,
+            self_seconds: zeros(),
+            total_seconds: zeros(),
+            calls: zeros(),
+            is_counted: false,
+        }
+    }
+}
+
+/// What a function is matched by. It leaves out the module, which may have been renamed.
+fn identity<'a>(profile: &Profile, function: &'a Function) -> &'a str {
+    let executable = &profile.modules[0].name;
+    let name = &function.full_name;
+    let is_nameless =
+        name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) == Some(executable);
+    let address = name.strip_prefix(executable).filter(|rest| rest.starts_with("+0x"));
+    if is_nameless { "" } else { address.unwrap_or(name) }
+}
+
+fn by_identity(profile: &Profile) -> BTreeMap<&str, Runs<'_>> {
+    let mut indices = HashMap::default();
+    let mut all = Vec::<Runs>::new();
+    let slots: Vec<usize> = (profile.functions.iter())
+        .map(|function| {
+            *indices.entry(identity(profile, function)).or_insert_with(|| {
+                all.push(Runs::zero(&function.name, profile));
+                all.len() - 1
+            })
+        })
+        .collect();
+    let mut last_stack = vec![None; all.len()];
+    for (index, stack) in profile.stacks.iter().enumerate() {
+        all[slots[stack.frames[0].function]].self_seconds[stack.run] += seconds(stack.nanos);
+        for slot in stack.frames.iter().map(|frame| slots[frame.function]) {
+            if last_stack[slot].replace(index) != Some(index) {
+                all[slot].total_seconds[stack.run] += seconds(stack.nanos);
+            }
+        }
+    }
+    for site in &profile.call_sites {
+        let runs = &mut all[slots[site.callee]];
+        runs.calls[site.run] += site.calls as f64;
+        runs.is_counted = true;
+    }
+    indices.into_iter().map(|(identity, index)| (identity, all[index].clone())).collect()
+}
+
+/// Pairs by full name, and what is left by short name, as when a parameter was added.
+fn pairs<'a>(old: &'a Profile, new: &'a Profile) -> Vec<[Option<Runs<'a>>; 2]> {
+    let mut unmatched = by_identity(new);
+    let mut pairs: Vec<_> = (by_identity(old).into_iter())
+        .map(|(identity, runs)| [Some(runs), unmatched.remove(identity)])
+        .collect();
+    let mut by_name: HashMap<&str, &str> =
+        unmatched.iter().map(|(&identity, runs)| (runs.name, identity)).collect();
+    for [old, new] in pairs.iter_mut().filter(|[_, new]| new.is_none()) {
+        *new = old.as_ref().and_then(|old| unmatched.remove(by_name.remove(old.name)?));
+    }
+    pairs.extend(unmatched.into_values().map(|runs| [None, Some(runs)]));
+    pairs
+}
+
+/// The CPU time of each run: the kernel's figure, where that is the figure asked about.
+fn seconds_by_run(profile: &Profile, use_kernel: bool) -> Vec<f64> {
+    let info = &profile.info;
+    if !use_kernel {
+        let mut runs = vec![0.0; info.runs()];
+        profile.stacks.iter().for_each(|stack| runs[stack.run] += seconds(stack.nanos));
+        runs
+    } else if info.run_cpu_nanos.is_empty() {
+        vec![seconds(info.cpu_nanos())]
+    } else {
+        info.run_cpu_nanos.iter().copied().map(seconds).collect()
+    }
+}
+
+fn calls_by_run(profile: &Profile) -> Option<Vec<f64>> {
+    let mut runs = vec![0.0; profile.info.runs()];
+    profile.call_sites.iter().for_each(|site| runs[site.run] += site.calls as f64);
+    profile.calls().map(|_| runs)
+}
+
+/// The CPU seconds that one sample stands for.
+fn sample_seconds(profile: &Profile) -> f64 {
+    let average = profile.unfiltered_nanos / profile.info.samples.max(1);
+    seconds(average.max(profile.info.period_nanos))
+}
+
+impl Comparison {
+    pub fn new(old: &Profile, new: &Profile) -> Self {
+        // Samples fall on a function by chance, so their number varies by its square root.
+        let sampled = |before: &[f64], after: &[f64]| {
+            let change = Change::between(before, after);
+            let variance = change.old * sample_seconds(old) / old.info.runs() as f64
+                + change.new * sample_seconds(new) / new.info.runs() as f64;
+            change
+                .with_noise_of_at_least(STANDARD_ERRORS * variance.sqrt())
+                .with_noise_of_at_least(ASSUMED_NOISE * change.old)
+        };
+        let is_whole = old.calls_match_time;
+        let use_kernel = is_whole && !old.info.estimated && !new.info.estimated;
+        let [before, after] = [old, new].map(|profile| seconds_by_run(profile, use_kernel));
+        let overall =
+            if is_whole { Change::between(&before, &after) } else { sampled(&before, &after) };
+        let fraction = if before.len() > 1 && after.len() > 1 { DRIFT } else { ASSUMED_NOISE };
+        let resolution = match use_kernel {
+            true => START_UP_SECONDS,
+            false => sample_seconds(old) + sample_seconds(new),
+        };
+        let calls = calls_by_run(old).zip(calls_by_run(new));
+        let function = |[before, after]: [Option<Runs>; 2]| {
+            let (in_old, in_new) = (before.is_some(), after.is_some());
+            let name = after.as_ref().or(before.as_ref()).map_or("", |runs| runs.name);
+            let before = before.unwrap_or_else(|| Runs::zero(name, old));
+            let after = after.unwrap_or_else(|| Runs::zero(name, new));
+            let is_counted = calls.is_some() && (before.is_counted || after.is_counted);
+            FunctionChange {
+                name: name.into(),
+                in_old,
+                in_new,
+                self_seconds: sampled(&before.self_seconds, &after.self_seconds),
+                total_seconds: sampled(&before.total_seconds, &after.total_seconds),
+                calls: is_counted.then(|| Change::between(&before.calls, &after.calls)),
+            }
+        };
+        Self {
+            seconds: overall.with_noise_of_at_least(resolution.max(fraction * overall.old)),
+            functions: pairs(old, new).into_iter().map(function).collect(),
+            calls: calls.map(|(before, after)| Change::between(&before, &after)),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! How figures and functions look in every view's tables.
+
+use std::cell::Cell;
+
+use crate::model::{Function, FunctionId, Profile};
+use crate::text::{Row, Table, Tone, units};
+
+const INLINED: &str =
+    "[inlined] Calls of inlined copies are not counted. Their time is the function's own.";
+const TAIL_CALL: &str = "[tail call] It ends in a jump, so its last callee's time is missing from \
+    its total and goes to its caller. -fno-optimize-sibling-calls prevents that.";
+
+/// Remembers which marks it has used, for the legend.
+pub struct Cells<'a> {
+    pub profile: &'a Profile,
+    marked_inlined: Cell<bool>,
+    marked_tail_call: Cell<bool>,
+}
+
+pub fn calls(calls: Option<u64>) -> String {
+    calls.map(units::count).unwrap_or_default()
+}
+
+/// The last row of a list that was cut.
+pub fn more(table: &mut Table, left_out: usize, singular: &str, plural: &str) {
+    if left_out > 0 {
+        let count = units::counted(left_out as u64, singular, plural);
+        table.separate();
+        table.label(format!("… {count}; --limit 0 shows all")).tone(Tone::Faint);
+    }
+}
+
+impl<'a> Cells<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        Self { profile, marked_inlined: Cell::new(false), marked_tail_call: Cell::new(false) }
+    }
+
+    pub fn function(&self, id: FunctionId) -> &'a Function {
+        &self.profile.functions[id]
+    }
+
+    pub fn share(&self, nanos: u64) -> String {
+        self.if_sampled(|| units::percent(self.profile.share(nanos)))
+    }
+
+    pub fn seconds(&self, nanos: u64) -> String {
+        self.if_sampled(|| units::seconds(nanos))
+    }
+
+    /// A profile without samples has no columns of time.
+    pub fn if_sampled(&self, cell: impl FnOnce() -> String) -> String {
+        if self.profile.sampled_nanos == 0 { String::new() } else { cell() }
+    }
+
+    /// Marks a figure that depends on who called whom, if that was not measured.
+    pub fn inclusive(&self, mut cell: String) -> String {
+        if self.profile.info.estimated && !cell.is_empty() {
+            cell.insert(0, '~');
+        }
+        cell
+    }
+
+    /// The share and the seconds of time with callees.
+    pub fn total(&self, nanos: u64) -> [String; 2] {
+        [self.share(nanos), self.seconds(nanos)].map(|cell| self.inclusive(cell))
+    }
+
+    /// Adds the function's module, unless that is the executable, and its marks.
+    pub fn describe<'r>(&self, row: &'r mut Row, function: &Function) -> &'r mut Row {
+        let module = &self.profile.modules[function.module];
+        let shows_module =
+            function.module != 0 && module.path.has_root() && !function.name.starts_with('[');
+        self.marked_inlined.update(|marked| marked || function.inlined);
+        self.marked_tail_call.update(|marked| marked || function.tail_calls);
+        let remarks = [
+            shows_module.then_some(&*module.name),
+            function.inlined.then_some("[inlined]"),
+            function.tail_calls.then_some("[tail call]"),
+        ];
+        row.remark(remarks.into_iter().flatten().collect::<Vec<_>>().join(" "))
+    }
+
+    /// What the marks that were used mean.
+    pub fn legend(&self) -> impl Iterator<Item = &'static str> {
+        let is_counted = self.profile.calls().is_some();
+        let inlined = (self.marked_inlined.get() && is_counted).then_some(INLINED);
+        inlined.into_iter().chain(self.marked_tail_call.get().then_some(TAIL_CALL))
+    }
+}
