@@ -20,6 +20,7 @@ test                   gdb                      command -v gdb
 test                   strace                   command -v strace
 test                   golang-go                has_pprof
 test                   graphviz                 command -v dot
+test                   libxml2-utils            command -v xmllint
 test                   chromium                 command -v chromium
 test                   fonts-dejavu-core        compgen -G "/usr/share/fonts/*/[Dd]eja*"
 distcheck              jq                       command -v jq

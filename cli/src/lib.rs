@@ -5,6 +5,7 @@
 
 pub mod check;
 pub mod diff;
+pub mod export;
 pub mod files;
 pub mod flags;
 pub mod input;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use rgmon_cli::{check, diff, flags, report, run, text};
+use rgmon_cli::{check, diff, export, flags, report, run, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,6 +37,9 @@ enum Command {
     /// Compare two profiles, and fail if the new one is slower
     Diff(Box<diff::Arguments>),
 
+    /// Write a profile as a web page, a flame graph, or input for another tool
+    Export(Box<export::Arguments>),
+
     #[command(flatten)]
     Live(rgmon_cli::live::Command),
 
@@ -63,6 +66,7 @@ impl Command {
             Self::Diff(arguments) => arguments.execute()?,
             Self::Check(arguments) => arguments.execute()?,
             Self::Flags(arguments) => arguments.execute()?,
+            Self::Export(arguments) => arguments.execute()?,
             Self::Live(command) => return command.execute(),
             Self::Man => clap_mangen::Man::new(Arguments::command()).render(&mut io::stdout())?,
             Self::Completions { shell } => {

@@ -19,16 +19,23 @@ fn subject(info: &RunInfo) -> String {
     if command.len() < info.command.len() {
         command.push('…');
     }
-    let runs = info.runs() as u64;
-    let facts = [
-        info.region.as_ref().map(|name| format!("region {name}")),
-        info.pid.map(|pid| format!("pid {pid}")),
-        (runs > 1).then(|| format!("sum of {runs} runs")),
-        (info.processes > runs).then(|| format!("{} processes", units::count(info.processes))),
-        (info.start_nanos > 0).then(|| units::local_time(info.start_nanos)),
-    ];
-    let facts: Vec<String> = facts.into_iter().flatten().collect();
+    let facts = info.facts();
     if facts.is_empty() { command } else { format!("{command}  ({})", facts.join(", ")) }
+}
+
+impl RunInfo {
+    /// What tells this run from others of the same command.
+    pub fn facts(&self) -> Vec<String> {
+        let runs = self.runs() as u64;
+        let facts = [
+            self.region.as_ref().map(|name| format!("region {name}")),
+            self.pid.map(|pid| format!("pid {pid}")),
+            (runs > 1).then(|| format!("sum of {runs} runs")),
+            (self.processes > runs).then(|| format!("{} processes", units::count(self.processes))),
+            (self.start_nanos > 0).then(|| units::local_time(self.start_nanos)),
+        ];
+        facts.into_iter().flatten().collect()
+    }
 }
 
 fn figures(profile: &Profile) -> String {

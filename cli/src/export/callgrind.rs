@@ -1,0 +1,162 @@
+//! Valgrind's callgrind format, with nanoseconds of CPU time as its one event.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::mem;
+
+use super::labels::{function_names, one_line};
+use crate::model::{FileId, FunctionId, Profile, SourceLine};
+
+type Position = Option<SourceLine>;
+
+/// The costs in one function's body.
+#[derive(Clone, Default)]
+struct Body {
+    own: BTreeMap<Position, u128>,
+    calls: BTreeMap<FunctionId, BTreeMap<Position, Call>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Call {
+    count: u128,
+    nanos: u128,
+}
+
+pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+    write_header(profile, out)?;
+    let mut writer = Writer::new(profile, out);
+    for (function, body) in bodies(profile).iter().enumerate() {
+        writer.function(function, body)?;
+    }
+    writeln!(out, "\ntotals: {}", profile.sampled_nanos)
+}
+
+fn write_header(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "# callgrind format\nversion: 1\ncreator: rgmon {}", env!("CARGO_PKG_VERSION"))?;
+    if let Some(pid) = profile.info.pid {
+        writeln!(out, "pid: {pid}")?;
+    }
+    writeln!(out, "cmd: {}", one_line(&profile.info.command))?;
+    writeln!(out, "desc: Calls: exact where the callee was built with -pg, else shown as 1")?;
+    if profile.info.estimated {
+        writeln!(out, "desc: Inclusive costs: estimated from the call counts")?;
+    }
+    writeln!(out, "positions: line\nevent: ns : CPU time in nanoseconds\nevents: ns")?;
+    writeln!(out, "summary: {}", profile.sampled_nanos)
+}
+
+fn bodies(profile: &Profile) -> Vec<Body> {
+    let mut bodies = vec![Body::default(); profile.functions.len()];
+    for site in &profile.call_sites {
+        let Some(caller) = site.caller else { continue };
+        let lines = bodies[caller.function].calls.entry(site.callee).or_default();
+        lines.entry(caller.source).or_default().count += u128::from(site.calls);
+    }
+    let mut last_stack = vec![usize::MAX; profile.functions.len()];
+    for (index, stack) in profile.stacks.iter().enumerate() {
+        let (innermost, outermost) = (stack.frames[0], stack.frames[stack.frames.len() - 1]);
+        let nanos = u128::from(stack.nanos);
+        *bodies[innermost.function].own.entry(innermost.source).or_default() += nanos;
+        last_stack[outermost.function] = index;
+        for pair in stack.frames.windows(2).rev() {
+            let (callee, caller) = (pair[0].function, pair[1]);
+            let lines = bodies[caller.function].calls.entry(callee).or_default();
+            let call = lines.entry(caller.source).or_default();
+            // Readers add up the calls into a function, so only its outermost one has the time.
+            if mem::replace(&mut last_stack[callee], index) != index {
+                call.nanos += nanos;
+            }
+        }
+    }
+    bodies.iter_mut().flat_map(|body| body.calls.values_mut()).for_each(avoid_zero_counts);
+    bodies
+}
+
+/// Readers take the cost after `calls=0` for the caller's own. So the time of lines with no count
+/// joins the busiest line, which keeps counts exact, and an uncounted callee gets one call.
+fn avoid_zero_counts(lines: &mut BTreeMap<Position, Call>) {
+    let busiest =
+        lines.iter().max_by_key(|(_, call)| call.count).filter(|(_, call)| call.count > 0);
+    let Some((&busiest, _)) = busiest else {
+        return lines.values_mut().for_each(|call| call.count = 1);
+    };
+    let uncounted = lines.extract_if(.., |_, call| call.count == 0);
+    let nanos: u128 = uncounted.map(|(_, call)| call.nanos).sum();
+    lines.entry(busiest).or_default().nanos += nanos;
+}
+
+/// The format's compressed names: `(7) name` at first, and `(7)` from then on.
+struct Names(Vec<Option<String>>);
+
+impl Names {
+    fn new(names: impl IntoIterator<Item = String>) -> Self {
+        Self(names.into_iter().map(Some).collect())
+    }
+
+    fn write(&mut self, out: &mut impl Write, key: &str, index: usize) -> io::Result<()> {
+        match self.0[index].take() {
+            Some(name) => writeln!(out, "{key}=({}) {name}", index + 1),
+            None => writeln!(out, "{key}=({})", index + 1),
+        }
+    }
+}
+
+struct Writer<'a, W> {
+    profile: &'a Profile,
+    out: &'a mut W,
+    modules: Names,
+    /// The profile's files, then one for code with no source.
+    files: Names,
+    functions: Names,
+    current_file: FileId,
+}
+
+impl<'a, W: Write> Writer<'a, W> {
+    fn new(profile: &'a Profile, out: &'a mut W) -> Self {
+        let modules = profile.modules.iter().map(|module| one_line(&module.path.to_string_lossy()));
+        let files = profile.files.iter().map(|file| &**file).chain([""]).map(one_line);
+        let (modules, files) = (Names::new(modules), Names::new(files));
+        let functions = Names::new(function_names(profile));
+        Self { profile, out, modules, files, functions, current_file: 0 }
+    }
+
+    fn function(&mut self, id: FunctionId, body: &Body) -> io::Result<()> {
+        writeln!(self.out)?;
+        self.identify(["ob", "fl", "fn"], id)?;
+        let home = self.file_of(id);
+        self.current_file = home;
+        for (&position, nanos) in &body.own {
+            let line = self.go_to(position, home)?;
+            writeln!(self.out, "{line} {nanos}")?;
+        }
+        for (&callee, lines) in &body.calls {
+            let entry = self.profile.functions[callee].source.map_or(0, |source| source.line);
+            for (&position, Call { count, nanos }) in lines {
+                let line = self.go_to(position, home)?;
+                self.identify(["cob", "cfi", "cfn"], callee)?;
+                writeln!(self.out, "calls={count} {entry}\n{line} {nanos}")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn identify(&mut self, [module, file, name]: [&str; 3], id: FunctionId) -> io::Result<()> {
+        let home = self.file_of(id);
+        self.modules.write(self.out, module, self.profile.functions[id].module)?;
+        self.files.write(self.out, file, home)?;
+        self.functions.write(self.out, name, id)
+    }
+
+    fn file_of(&self, id: FunctionId) -> FileId {
+        self.profile.functions[id].source.map_or(self.profile.files.len(), |source| source.file)
+    }
+
+    /// Changes to the file of `position`, and returns its line.
+    fn go_to(&mut self, position: Position, home: FileId) -> io::Result<u32> {
+        let SourceLine { file, line } = position.unwrap_or(SourceLine { file: home, line: 0 });
+        if mem::replace(&mut self.current_file, file) != file {
+            self.files.write(self.out, if file == home { "fe" } else { "fi" }, file)?;
+        }
+        Ok(line)
+    }
+}

@@ -1,0 +1,74 @@
+//! A profile for pprof that shows what a report shows: the same names, folding and filters.
+
+use std::mem;
+
+use crate::interner::Interner;
+use crate::model::{Frame, Profile};
+use crate::raw::{Arc, Location, Mapping, RawProfile, SourceFrame, Stack, ThreadLabel};
+
+/// The caller of calls whose real caller was filtered out.
+const HIDDEN: &str = "[hidden]";
+
+pub fn encode(profile: &Profile) -> Vec<u8> {
+    let mut message = without_addresses(profile).to_proto();
+    // pprof shortens a name that equals its system name, which would merge overloads.
+    for function in &mut message.function {
+        function.name = mem::take(&mut function.system_name);
+    }
+    message.to_gzip()
+}
+
+fn without_addresses(profile: &Profile) -> RawProfile {
+    let mut places = Interner::<Vec<Frame>>::default();
+    let mut stacks = Vec::with_capacity(profile.stacks.len());
+    for stack in &profile.stacks {
+        let thread = &profile.threads[stack.thread];
+        let physical_frames = stack.frames.split_inclusive(|frame| !frame.inlined);
+        stacks.push(Stack {
+            frames: physical_frames.map(|frames| places.add(frames.to_vec())).collect(),
+            thread: ThreadLabel { tid: thread.tid, name: thread.name.as_str().into() },
+            nanos: stack.nanos,
+            run: stack.run as u32,
+        });
+    }
+    let arcs = profile.call_sites.iter().map(|site| {
+        let source = profile.functions[site.callee].source;
+        Arc {
+            caller: places.add(site.caller.into_iter().collect()),
+            callee: places.add(vec![Frame { function: site.callee, source, inlined: false }]),
+            calls: site.calls,
+            through: site.through.map(|id| profile.functions[id].name.as_str().into()),
+            run: site.run as u32,
+        }
+    });
+    let arcs = arcs.collect();
+    // Only the last module, that of the marks, has no path, so the others keep their numbers.
+    let modules = &profile.modules[..profile.modules.len() - 1];
+    let mappings = modules.iter().map(|module| Mapping {
+        path: module.path.clone(),
+        build_id: module.build_id.clone(),
+        ..Mapping::default()
+    });
+    let locations = places.into_values().into_iter().map(|frames| {
+        let module = frames.last().map(|frame| profile.functions[frame.function].module);
+        Location {
+            mapping: module.filter(|&module| module < modules.len()),
+            address: 0,
+            frames: source_frames(profile, &frames),
+        }
+    });
+    let (mappings, locations) = (mappings.collect(), locations.collect());
+    RawProfile { info: profile.info.clone(), mappings, locations, arcs, stacks }
+}
+
+fn source_frames(profile: &Profile, frames: &[Frame]) -> Vec<SourceFrame> {
+    if frames.is_empty() {
+        return vec![SourceFrame::without_source(HIDDEN)];
+    }
+    let named = frames.iter().map(|frame| SourceFrame {
+        symbol: profile.functions[frame.function].name.as_str().into(),
+        file: frame.source.map(|source| profile.files[source.file].clone()),
+        line: frame.source.map_or(0, |source| source.line),
+    });
+    named.collect()
+}

@@ -1,0 +1,109 @@
+// The table, the search and the details, on the profile `shop` of fixtures.rs.
+
+import assert from "node:assert/strict";
+import { eventually, press, shows, testPage, texts } from "./browser.js";
+
+const NAMES = "#table-body .name";
+const SELECTED = "#details h2";
+
+testPage("shop", "the page opens on the hottest function", async (page) => {
+  assert.equal(await page.title(), "./shop --big · rgmon");
+  await shows(page, "#facts div", "Wall 1.00 s", "CPU 1.00 s", "Samples 1,000", "Calls 1.2M");
+  await shows(page, NAMES, "hash", "memcpy", "parse", "walk", "main", "render", "worker", "setup");
+  assert.deepEqual((await texts(page, "#table-body .row")).slice(0, 3), [
+    "hash 60.0% 600 ms 60.0% 600 ms 1,200,034 500 ns shop",
+    "memcpy 13.0% 130 ms 13.0% 130 ms – – libtext.so",
+    "parse 12.0% 120 ms 52.0% 520 ms 3 173 ms shop",
+  ]);
+  await shows(page, SELECTED, "hash");
+});
+
+testPage("shop", "columns sort both ways, with unknown counts last", async (page) => {
+  const sortBy = (name) => page.locator("#table-head").getByRole("button", { name }).click();
+  await sortBy("Calls");
+  await shows(page, NAMES, "hash", "walk", "setup", "render", "parse", "main", "memcpy", "worker");
+  await sortBy("Calls");
+  await shows(page, NAMES, "parse", "render", "setup", "walk", "hash", "main", "memcpy", "worker");
+  await shows(page, "[aria-sort=ascending]", "Calls");
+  await sortBy("Function");
+  await shows(page, NAMES, "hash", "main", "memcpy", "parse", "render", "setup", "walk", "worker");
+  await press(page, "s s");
+  await shows(page, NAMES, "main", "hash", "parse", "render", "memcpy", "walk", "worker", "setup");
+});
+
+testPage("shop", "search takes text, patterns and modules", async (page) => {
+  const cases = [["HAS", "hash"], ["^w.*r$", "worker"], ["libtext", "memcpy"], ["pars|rend", "parse", "render"], ["hash("]];
+  for (const [query, ...found] of cases) {
+    await press(page, "Escape /");
+    await page.keyboard.type(query);
+    await shows(page, NAMES, ...found);
+    await shows(page, "#table-count", `${found.length} of 8 functions`);
+  }
+  await shows(page, "#table-empty", "No function matches the search.");
+  await press(page, "Escape");
+  await shows(page, "#table-count", "8 functions");
+});
+
+testPage("shop", "a row shows its callers, callees and source", async (page) => {
+  await shows(page, "[aria-label=Callers] .call", "parse 1,200,000 66.7% 400 ms", "render 34 33.3% 200 ms");
+  await shows(page, ".hottest", "60.0% 60.0% 3 return *key < 0 ? 0 : mix(key); /* </script><b>hot</b> */");
+  await page.locator(NAMES, { hasText: "render" }).click();
+  await shows(page, "[aria-label=Callers] .call", "main 5 100% 330 ms");
+  await shows(page, "[aria-label=Callees] .call", "hash 34 60.6% 200 ms", "memcpy – 39.4% 130 ms");
+  await shows(page, ".line[style]", "20.0% 14 hash(title);", "13.0% 15 memcpy(page, title, length);");
+});
+
+testPage("shop", "calls are links, and Back and Reload work", async (page) => {
+  await page.locator(".call", { hasText: "render" }).click();
+  await page.locator(".call", { hasText: "memcpy" }).click();
+  await shows(page, "[aria-selected=true] .name", "memcpy");
+  await page.goBack();
+  await shows(page, SELECTED, "render");
+  await page.reload();
+  await shows(page, SELECTED, "render");
+});
+
+testPage("shop", "keys alone reach rows and callers", async (page) => {
+  for (const [keys, name] of [
+    ["2 ArrowDown ArrowDown", "parse"],
+    ["End", "setup"],
+    ["Home ArrowUp", "hash"],
+    ["3 ArrowDown Enter", "render"],
+    ["Enter", "main"],
+    ["/ w Enter ArrowDown", "worker"],
+  ]) {
+    await press(page, keys);
+    await shows(page, SELECTED, name);
+  }
+});
+
+testPage("shop", "help opens and closes by key", async (page) => {
+  await press(page, "?");
+  await shows(page, "dialog h2", "Reading this page", "Keys");
+  await press(page, "Escape");
+  await shows(page, "dialog h2");
+});
+
+testPage(
+  "shop",
+  "the theme follows the system and can be switched",
+  async (page) => {
+    const isDark = () =>
+      page.evaluate(() => {
+        const red = (colour) => Number(colour.match(/\d+/)[0]);
+        const lightLabels = window.drawn[0].colour > "#8";
+        return [red(getComputedStyle(document.body).backgroundColor) < 128, lightLabels];
+      });
+    await eventually(isDark, [true, true]);
+    await press(page, "d");
+    await eventually(isDark, [false, false]);
+  },
+  { colorScheme: "dark" },
+);
+
+testPage(
+  "shop",
+  "a phone needs no sideways scrolling",
+  async (page) => assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390),
+  { viewport: { width: 390, height: 800 } },
+);

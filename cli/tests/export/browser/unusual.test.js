@@ -1,0 +1,53 @@
+// Awkward names, and profiles that lack something. page.rs describes them.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { draws, eventually, pointAt, press, shows, testPage, texts } from "./browser.js";
+
+const NAMES = "#table-body .name";
+
+testPage("awkward", "names stay text everywhere", async (page) => {
+  const names = JSON.parse(readFileSync("names.json", "utf8"));
+  assert.deepEqual((await texts(page, NAMES)).sort(), [...names].sort());
+  for (const name of names) {
+    await page.getByRole("searchbox").fill(name);
+    await page.locator(NAMES).getByText(name, { exact: true }).dblclick();
+    await shows(page, "#details h2", name);
+    await shows(page, "[aria-label=Callers] .name", name);
+    await page.mouse.move(...(await pointAt(page, name)));
+    await shows(page, "#tooltip strong", name);
+  }
+  assert.ok((await page.title()).startsWith(names[0]));
+  assert.equal(await page.locator("script, img").count(), 2);
+});
+
+testPage("unsampled", "with no samples there are still calls", async (page) => {
+  await shows(page, "#flame-empty", "There are no samples to draw.");
+  await shows(page, "#notes li", "Too few samples: none was taken, so there are no times.");
+  assert.equal((await texts(page, "#table-body .row"))[0], "hash 0% 0 0% 0 1,200,034 – shop");
+});
+
+testPage("empty", "an empty profile says so, and takes every key", async (page) => {
+  await press(page, "1 ArrowDown ArrowRight Enter Backspace 2 ArrowDown Enter 3 f i s / x Enter Escape");
+  await shows(page, "#table-empty", "The profile is empty.");
+  await shows(page, "#details", "No function is selected.");
+});
+
+testPage("filtered", "a filter is noted, and leaves no time per call", async (page) => {
+  assert.match((await texts(page, "#notes li"))[0], /filter kept 330 ms/);
+  assert.equal((await texts(page, "#table-body .row"))[0], "hash 60.6% 200 ms 60.6% 200 ms 1,200,034 – shop");
+  await shows(page, ".hottest", "60.6% 60.6% 3");
+});
+
+testPage("distorted", "inlining, tail calls and edited source are marked", async (page) => {
+  await shows(page, "#table-body .label", "tiny inlined", "target", "main", "relay tail call");
+  await press(page, "2 ArrowDown");
+  await shows(page, "[aria-label=Callers] .label", "main via relay");
+  assert.match((await texts(page, ".heading"))[0], /shop\.c, edited since the run/);
+});
+
+testPage("deep", "a deep graph opens where its stacks part", async (page) => {
+  await draws(page, "all", "⋯ 97 frames", "trunk97", "trunk98", "trunk99", "left right");
+  await page.mouse.click(...(await pointAt(page, "⋯ 97 frames")));
+  await eventually(() => page.evaluate(() => window.drawn[1].text), "trunk0");
+});

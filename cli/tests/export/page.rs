@@ -1,0 +1,97 @@
+//! Runs the tests in `browser/`, which use the page in headless Chromium.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use rgmon_cli::raw::SourceFrame;
+use rgmon_tests::{Run, Scratch, target_folder};
+
+use crate::export;
+use crate::fixtures::{self, Fixture, PROGRAM};
+
+const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
+
+fn install_playwright() {
+    fs::create_dir_all(target_folder()).unwrap();
+    let lock = File::create(target_folder().join("npm.lock")).unwrap();
+    lock.lock().unwrap();
+    // npm writes this file last.
+    if !Path::new(PACKAGE).join("node_modules/.package-lock.json").exists() {
+        let arguments = ["ci", "--ignore-scripts", "--no-audit", "--no-fund"];
+        Run::new("npm").args(arguments).current_dir(PACKAGE).run().assert_success();
+    }
+}
+
+/// Runs a test file in the folder that holds its pages.
+pub fn browse(scratch: &Scratch, test_file: &str) {
+    install_playwright();
+    let path = Path::new(PACKAGE).join("tests/export/browser").join(test_file);
+    scratch.command("node").arg("--test-reporter=spec").arg(path).run().assert_success();
+}
+
+fn browse_shop(test_file: &str) {
+    let scratch = fixtures::shop().saved();
+    export(&scratch, "--format html -o shop.html");
+    browse(&scratch, test_file);
+}
+
+fn add_page(scratch: &Scratch, name: &str, fixture: &Fixture, options: &str) {
+    fixture.raw.write(&scratch.path("rgmon.pb")).unwrap();
+    export(scratch, &format!("-o {name}.html {options}"));
+}
+
+#[test]
+fn table_and_details() {
+    browse_shop("table.test.js");
+}
+
+#[test]
+fn flame_graph() {
+    browse_shop("flame.test.js");
+}
+
+#[test]
+fn unusual_profiles() {
+    let scratch = fixtures::shop().saved();
+    let names = serde_json::to_string(&fixtures::awkward_names_as_shown()).unwrap();
+    fs::write(scratch.path("names.json"), names).unwrap();
+    add_page(&scratch, "awkward", &fixtures::awkward(), "");
+    add_page(&scratch, "unsampled", &fixtures::unsampled(), "");
+    add_page(&scratch, "empty", &Fixture::new("true"), "");
+    add_page(&scratch, "filtered", &fixtures::shop(), "--focus render --no-source");
+    add_page(&scratch, "distorted", &distorted(), "");
+    add_page(&scratch, "deep", &deep(), "");
+    browse(&scratch, "unusual.test.js");
+}
+
+#[test]
+fn a_hundred_thousand_functions() {
+    let scratch = Scratch::new();
+    add_page(&scratch, "wide", &fixtures::wide(100_000), "");
+    browse(&scratch, "large.test.js");
+}
+
+/// `main` calls `relay`, which jumps to `target`, into which `tiny` was inlined.
+fn distorted() -> Fixture {
+    let mut fixture = Fixture::new("distorted");
+    let [main, relay, target] = ["main", "relay", "target"].map(|it| fixture.at(PROGRAM, it, 20));
+    fixture.raw.locations[target].frames.insert(0, SourceFrame::without_source("tiny"));
+    fixture.call(main, relay, 4);
+    fixture.call(main, target, 4);
+    fixture.raw.arcs[1].through = Some("relay".into());
+    fixture.sample(7, &[main, target], 100);
+    // shop.c was written after this.
+    fixture.raw.info.start_nanos = 1;
+    fixture
+}
+
+/// A hundred frames that all stacks share, and then `left` and `right`.
+fn deep() -> Fixture {
+    let mut fixture = Fixture::new("deep");
+    let trunk: Vec<_> = (0..100).map(|at| fixture.at(PROGRAM, &format!("trunk{at}"), 0)).collect();
+    for (name, milliseconds) in [("left", 600), ("right", 400)] {
+        let leaf = fixture.at(PROGRAM, name, 0);
+        fixture.sample(7, &[&trunk[..], &[leaf]].concat(), milliseconds);
+    }
+    fixture
+}
