@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::mem;
 
+use super::heaviest_first;
 use super::labels::{function_names, one_line, shortened};
 use crate::model::{Edge, FunctionId, Profile};
 use crate::report::heading;
@@ -19,9 +20,7 @@ const STYLE: &str = r##"  graph [fontname="Helvetica", labelloc=t, nodesep=0.25,
 
 /// Draws the `limit` functions with the most total time, and the heaviest calls among them.
 pub fn write(profile: &Profile, limit: usize, out: &mut impl Write) -> io::Result<()> {
-    let mut functions: Vec<FunctionId> = (0..profile.functions.len()).collect();
-    let weight = |id: FunctionId| (profile.functions[id].total_nanos, profile.functions[id].calls);
-    functions.sort_by_key(|&id| Reverse(weight(id)));
+    let mut functions = heaviest_first(profile);
     functions.truncate(limit);
     let edges = heaviest_edges(profile, &functions);
 

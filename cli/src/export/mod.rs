@@ -7,6 +7,7 @@ mod html;
 mod labels;
 mod pprof;
 
+use std::cmp::Reverse;
 use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::MetadataExt;
@@ -19,7 +20,7 @@ use clap::{Args, ValueEnum};
 
 use crate::files::write_atomically;
 use crate::input::{DEFAULT_FILE, GPROF_FILE, Input, hint_at_family};
-use crate::model::Profile;
+use crate::model::{FunctionId, Profile};
 use crate::sources::Sources;
 use crate::text::{Progress, printable, tell};
 
@@ -40,7 +41,7 @@ pub struct Arguments {
     /// Where to write [default: standard output, or a file if that is a terminal]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// html: look for source files here too
+    /// html: look for source files here first
     #[arg(long, value_name = "DIR")]
     source_dir: Vec<PathBuf>,
     /// html: leave the source text out of the page
@@ -170,4 +171,12 @@ impl Arguments {
             profiles.iter().chain(&binaries.exe).any(|input| identity(input) == Some(output))
         })
     }
+}
+
+/// All functions, by total time and then by calls.
+fn heaviest_first(profile: &Profile) -> Vec<FunctionId> {
+    let functions = &profile.functions;
+    let mut order: Vec<FunctionId> = (0..functions.len()).collect();
+    order.sort_by_key(|&id| Reverse((functions[id].total_nanos, functions[id].calls)));
+    order
 }

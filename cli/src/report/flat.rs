@@ -50,7 +50,7 @@ impl Sort {
 
 /// Self time per call, and total time per call from outside. Inlined copies take time without
 /// being counted, so such a function has neither.
-fn per_call(function: &Function) -> Option<[f64; 2]> {
+pub fn per_call(function: &Function) -> Option<[f64; 2]> {
     let calls = function.calls.filter(|_| !function.inlined)?;
     let outside_calls = calls.saturating_sub(function.recursive_calls).max(1);
     Some([

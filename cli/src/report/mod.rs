@@ -6,7 +6,7 @@ mod graph;
 mod groups;
 mod heading;
 pub mod json;
-mod lines;
+pub mod lines;
 mod speedup;
 mod tree;
 
@@ -23,6 +23,7 @@ use crate::model::{FunctionId, Profile};
 use crate::sources::Sources;
 use crate::text::{Page, Table, Tone};
 use cells::Cells;
+pub use flat::per_call;
 use flat::{Detail, Sort};
 pub use heading::{caveats, heading};
 use speedup::{Assumption, Forecast};

@@ -61,6 +61,7 @@ fn unusual_profiles() {
     add_page(&scratch, "filtered", &fixtures::shop(), "--focus render --no-source");
     add_page(&scratch, "distorted", &distorted(), "");
     add_page(&scratch, "deep", &deep(), "");
+    add_page(&scratch, "scoped", &scoped(), "");
     browse(&scratch, "unusual.test.js");
 }
 
@@ -92,6 +93,16 @@ fn deep() -> Fixture {
     for (name, milliseconds) in [("left", 600), ("right", 400)] {
         let leaf = fixture.at(PROGRAM, name, 0);
         fixture.sample(7, &[&trunk[..], &[leaf]].concat(), milliseconds);
+    }
+    fixture
+}
+
+/// A function whose whole name is wider than its frame.
+fn scoped() -> Fixture {
+    let mut fixture = Fixture::new("scoped");
+    for (name, milliseconds) in [("main", 850), ("company::product::Parser::next", 150)] {
+        let function = fixture.at(PROGRAM, name, 0);
+        fixture.sample(7, &[function], milliseconds);
     }
     fixture
 }

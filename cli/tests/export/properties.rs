@@ -88,7 +88,7 @@ proptest! {
         let rows = |table: &str| data[table].as_array().unwrap().iter();
         let time: u64 = rows("stacks").map(|stack| stack[1].as_u64().unwrap()).sum();
         prop_assert_eq!(time, fixture.raw.info.user_nanos);
-        let places = rows("lines").map(|line| (line[0].as_u64(), line[2].as_u64()));
-        prop_assert!(places.is_sorted_by(|first, second| first < second));
+        let lines: Vec<_> = rows("lines").map(|line| (line[0].as_u64(), line[2].as_u64())).collect();
+        prop_assert!(lines.is_sorted_by(|first, second| first.0 != second.0 || first.1 < second.1));
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::listings::{self, LineRow};
 use crate::model::{FileId, Function, FunctionId, Module, ModuleId, Profile, Thread, ThreadId};
-use crate::report::caveats;
+use crate::report::{caveats, per_call};
 use crate::sources::Sources;
 use crate::text::printable;
 
@@ -17,14 +17,12 @@ type EdgeRow = (FunctionId, FunctionId, Option<u64>, u64, Option<FunctionId>);
 type StackRow = (ThreadId, u64, usize, Vec<FunctionId>);
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Packed<'a> {
     command: Shown<'a>,
     origin: String,
     facts: Vec<(&'static str, u64, bool)>,
     notes: Vec<String>,
     estimated: bool,
-    calls_match_time: bool,
     total: u64,
     modules: Vec<(Shown<'a>, &'static str)>,
     files: Vec<(Shown<'a>, bool)>,
@@ -43,6 +41,7 @@ struct FunctionRow<'a>(
     u64,
     u64,
     Option<u64>,
+    Option<f32>,
     u8,
     Option<FileId>,
     u32,
@@ -63,14 +62,13 @@ impl<'a> Packed<'a> {
             facts: facts(profile),
             notes: caveats(profile),
             estimated: profile.info.estimated,
-            calls_match_time: profile.calls_match_time,
             total: profile.sampled_nanos,
             modules: modules
                 .map(|(id, module)| (printable(&module.name), origin(id, module)))
                 .collect(),
             files: profile.files.iter().map(|path| printable(path)).zip(edited).collect(),
             threads: profile.threads.iter().map(|it| (thread_name(it), it.nanos)).collect(),
-            functions: profile.functions.iter().map(function_row).collect(),
+            functions: profile.functions.iter().map(|it| function_row(profile, it)).collect(),
             edges: edges.map(|it| (it.caller, it.callee, it.calls, it.nanos, it.through)).collect(),
             stacks: stacks(profile),
             lines,
@@ -103,7 +101,8 @@ fn thread_name(thread: &Thread) -> String {
     thread.tid.map_or_else(|| name.to_string(), |tid| format!("{name} ({tid})"))
 }
 
-fn function_row(function: &Function) -> FunctionRow<'_> {
+fn function_row<'a>(profile: &Profile, function: &'a Function) -> FunctionRow<'a> {
+    let per_call = per_call(function).map(|[_, total]| total as f32);
     FunctionRow(
         printable(&function.name),
         (function.full_name != function.name).then(|| printable(&function.full_name)),
@@ -111,6 +110,7 @@ fn function_row(function: &Function) -> FunctionRow<'_> {
         function.self_nanos,
         function.total_nanos,
         function.calls,
+        per_call.filter(|&nanos| nanos > 0.0 && profile.calls_match_time),
         // The bits of `MARKS` in `page/profile.js`.
         u8::from(function.inlined) | u8::from(function.tail_calls) << 1,
         function.source.map(|source| source.file),

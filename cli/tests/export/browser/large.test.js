@@ -5,7 +5,7 @@ import { draws, eventually, press, shows, testPage, texts } from "./browser.js";
 
 testPage("wide", "everything can be reached, while the page stays small", async (page) => {
   await shows(page, "#table-count", "100,001 functions");
-  await draws(page, "all", "main");
+  await draws(page, "all", "main", "100,000 narrow frames");
 
   await press(page, "2 End");
   await shows(page, "[aria-selected=true] .name", "main");

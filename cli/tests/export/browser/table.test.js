@@ -18,6 +18,10 @@ testPage("shop", "the page opens on the hottest function", async (page) => {
   await shows(page, SELECTED, "hash");
 });
 
+testPage("shop", "time per call leaves out recursive calls, as in a report", async (page) => {
+  assert.equal((await texts(page, "#table-body .row"))[3], "walk 10.0% 100 ms 10.0% 100 ms 100 100 ms shop");
+});
+
 testPage("shop", "columns sort both ways, with unknown counts last", async (page) => {
   const sortBy = (name) => page.locator("#table-head").getByRole("button", { name }).click();
   await sortBy("Calls");
@@ -50,7 +54,7 @@ testPage("shop", "a row shows its callers, callees and source", async (page) => 
   await page.locator(NAMES, { hasText: "render" }).click();
   await shows(page, "[aria-label=Callers] .call", "main 5 100% 330 ms");
   await shows(page, "[aria-label=Callees] .call", "hash 34 60.6% 200 ms", "memcpy – 39.4% 130 ms");
-  await shows(page, ".line[style]", "20.0% 14 hash(title);", "13.0% 15 memcpy(page, title, length);");
+  await shows(page, ".line[style]", "20.0% 34 14 hash(title);", "13.0% 15 memcpy(page, title, length);");
 });
 
 testPage("shop", "calls are links, and Back and Reload work", async (page) => {

@@ -51,3 +51,7 @@ testPage("deep", "a deep graph opens where its stacks part", async (page) => {
   await page.mouse.click(...(await pointAt(page, "⋯ 97 frames")));
   await eventually(() => page.evaluate(() => window.drawn[1].text), "trunk0");
 });
+
+testPage("scoped", "a name that does not fit loses its outer scopes first", async (page) => {
+  await draws(page, "all", "main Parser::next");
+});

@@ -6,11 +6,20 @@ import { duration, grouped, percent } from "./numbers.js";
 /** @import { Func } from "./profile.js" */
 
 /**
+ * @param {string} name
+ * @returns {boolean} Whether its end tells most, so that it should lose its start for want of room.
+ */
+export function isScoped(name) {
+  return /::\w+$/.test(name);
+}
+
+/**
  * @param {Func} func
  * @returns {HTMLElement}
  */
 export function nameCell(func) {
-  const name = element("span", { class: "name clip", title: func.fullName ?? func.name }, func.name);
+  const style = isScoped(func.name) ? "name clip scoped" : "name clip";
+  const name = element("span", { class: style, title: func.fullName ?? func.name }, element("bdi", {}, func.name));
   const marks = func.marks.map((mark) => element("span", { class: "mark", title: mark.meaning }, mark.label));
   return element("span", { class: "label" }, element("span", { class: `swatch ${func.origin}` }), name, ...marks);
 }

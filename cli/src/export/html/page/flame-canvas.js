@@ -1,6 +1,8 @@
 // Draws the part of the flame graph that is in view, and finds the frame at a point.
 
-import { byId } from "./dom.js";
+import { isScoped } from "./cells.js";
+import { byId, clamp } from "./dom.js";
+import { counted } from "./numbers.js";
 
 /** @import { StackNode } from "./stack-tree.js" */
 
@@ -18,6 +20,7 @@ import { byId } from "./dom.js";
 
 export const FRAME_HEIGHT = 20;
 const NARROWEST_FRAME = 0.75;
+const NARROWEST_CROWD = 2;
 const NARROWEST_LABEL = 26;
 const LABEL_MARGIN = 5;
 
@@ -30,6 +33,11 @@ export class FlameCanvas {
   #pen = /** @type {CanvasRenderingContext2D} */ (this.#canvas.getContext("2d"));
   /** @type {{ node: StackNode, left: number, right: number }[][]} */
   #rows = [];
+  /**
+   * Runs of frames that are each too narrow. A gap there would look like their caller's own time.
+   * @type {{ depth: number, left: number, right: number, frames: number }[]}
+   */
+  #crowds = [];
   /** @type {Map<string, string>} */
   #styles = new Map();
   #characterWidth = 0;
@@ -43,16 +51,23 @@ export class FlameCanvas {
     const width = this.#scroller.clientWidth;
     const scale = width / span.time;
     this.#rows = [];
+    this.#crowds = [];
+    /** @param {number} time */
+    const place = (time) => clamp((time - span.start) * scale, 0, width);
     const waiting = root.time > 0 ? [root] : [];
     for (let node = waiting.pop(); node; node = waiting.pop()) {
-      const left = Math.max(0, (node.start - span.start) * scale);
-      const right = Math.min(width, (node.start + node.time - span.start) * scale);
+      const [left, right] = [place(node.start), place(node.start + node.time)];
       if (right - left < NARROWEST_FRAME) continue;
       (this.#rows[node.depth] ??= []).push({ node, left, right });
-      for (const child of node.children) {
-        if (child.time * scale < NARROWEST_FRAME) break;
-        waiting.push(child);
-      }
+      const { children } = node;
+      let wide = 0;
+      while (children[wide]?.time * scale >= NARROWEST_FRAME) waiting.push(children[wide++]);
+      if (wide === children.length) continue;
+      const last = children[children.length - 1];
+      const crowd = { left: place(children[wide].start), right: place(last.start + last.time) };
+      if (crowd.right - crowd.left < NARROWEST_CROWD) continue;
+      this.#crowds.push({ ...crowd, depth: last.depth, frames: children.length - wide });
+      this.#rows[last.depth] ??= [];
     }
     byId("flame-extent").style.height = `max(100%, ${this.#rows.length * FRAME_HEIGHT}px)`;
   }
@@ -102,6 +117,14 @@ export class FlameCanvas {
       else if (look.outlined) this.#outline(x, top, width, 1);
       if (width >= NARROWEST_LABEL) this.#label(look, x, top, width);
     }
+    for (const { depth, left, right, frames } of this.#crowds) {
+      const [top, width] = [depth * FRAME_HEIGHT - Math.round(scrollTop), right - left - 1];
+      const name = counted(frames, "narrow frame");
+      this.#pen.fillStyle = this.#style("--flame-faded");
+      this.#trace(left, top, width, 0);
+      this.#pen.fill();
+      if (width > (name.length + 2) * this.#characterWidth) this.#label({ name, count: "", faded: true }, left, top, width);
+    }
   }
 
   /**
@@ -145,7 +168,7 @@ export class FlameCanvas {
 
   /**
    * The name, and after it the count if both fit.
-   * @param {Look} look
+   * @param {Pick<Look, "name" | "count" | "faded">} look
    * @param {number} x
    * @param {number} top
    * @param {number} width
@@ -155,7 +178,7 @@ export class FlameCanvas {
     const fits = Math.floor(room / this.#characterWidth);
     const baseline = top + FRAME_HEIGHT - 6.5;
     this.#pen.fillStyle = this.#style(faded ? "--flame-faded-text" : "--flame-text");
-    this.#pen.fillText(name.length <= fits ? name : `${name.slice(0, fits - 1)}…`, x + LABEL_MARGIN, baseline, room);
+    this.#pen.fillText(fitted(name, fits), x + LABEL_MARGIN, baseline, room);
     if (count === "" || name.length + 1 + count.length > fits) return;
     this.#pen.globalAlpha = 0.72;
     this.#pen.fillText(count, x + LABEL_MARGIN + this.#pen.measureText(`${name} `).width, baseline);
@@ -181,6 +204,17 @@ export class FlameCanvas {
     this.#styles.set(property, value);
     return value;
   }
+}
+
+/**
+ * @param {string} name
+ * @param {number} length
+ * @returns {string}
+ */
+function fitted(name, length) {
+  if (name.length <= length) return name;
+  if (isScoped(name)) return fitted(name.slice(name.indexOf("::") + 2), length);
+  return `${name.slice(0, length - 1)}…`;
 }
 
 /**

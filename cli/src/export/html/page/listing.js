@@ -1,7 +1,7 @@
 // A function's source lines, with the time spent on each.
 
 import { element } from "./dom.js";
-import { duration, percent } from "./numbers.js";
+import { compact, duration, percent } from "./numbers.js";
 
 /** @import { Func, Line, SourceFile } from "./profile.js" */
 
@@ -16,8 +16,7 @@ const FULL_HEAT = 34;
 export function sourceSection(func, total) {
   const title = element("h3", {}, "Source");
   if (func.lines.length === 0) {
-    const reason = func.total === 0 ? "No sample fell in this function." : "Lines need debug information: build with -g.";
-    return element("section", {}, title, element("p", { class: "none" }, reason));
+    return element("section", {}, title, element("p", { class: "none" }, "No lines are known. They need a build with -g."));
   }
   if (func.lines.every((line) => line.text === null)) {
     title.append(element("span", { class: "aside" }, "the text is not in this page"));
@@ -53,13 +52,13 @@ export function revealHottest(section) {
  */
 function listingHeading({ path, edited }) {
   const name = baseName(path) + (edited ? ", edited since the run: lines may have moved" : "");
-  const titles = ["Self", "Total", "Line"].map((title) => element("span", {}, title));
+  const titles = ["Self", "Total", "Calls", "Line"].map((title) => element("span", {}, title));
   return element("div", { class: "line heading" }, ...titles, element("span", { title: path }, name));
 }
 
 /** @returns {HTMLElement} */
 function listingGap() {
-  return element("div", { class: "line gap" }, ...["", "", "⋮"].map((text) => element("span", {}, text)));
+  return element("div", { class: "line gap" }, ...["", "", "", "⋮"].map((text) => element("span", {}, text)));
 }
 
 /**
@@ -72,10 +71,11 @@ function listingLine(line, peak, total) {
   const shares = [line.self, line.total].map((time) =>
     time ? element("span", { title: duration(time) }, percent(time, total)) : element("span", {}),
   );
+  const calls = element("span", { class: "faint" }, line.calls === null ? "" : compact(line.calls));
   const number = element("span", { class: "faint" }, String(line.number));
-  const row = element("div", { class: "line" }, ...shares, number, element("code", {}, line.text ?? ""));
+  const row = element("div", { class: "line" }, ...shares, calls, number, element("code", {}, line.text ?? ""));
   if (line.total > 0) row.style.setProperty("--heat", `${FULL_HEAT * (0.1 + (0.9 * line.total) / peak)}%`);
-  row.classList.toggle("hottest", line.total === peak);
+  row.classList.toggle("hottest", peak > 0 && line.total === peak);
   return row;
 }
 

@@ -10,7 +10,7 @@
  * @property {number} self
  * @property {number} total
  * @property {number | null} calls
- * @property {number | null} perCall Total time for each call.
+ * @property {number | null} perCall Total time for each call from outside it.
  * @property {Mark[]} marks
  * @property {string | null} file
  * @property {number} line
@@ -23,7 +23,7 @@
 /** @typedef {{ label: string, meaning: string }} Mark */
 /** @typedef {{ caller: Func, callee: Func, calls: number | null, time: number, through: Func | null }} Edge */
 /** @typedef {{ path: string, edited: boolean }} SourceFile */
-/** @typedef {{ file: SourceFile, number: number, self: number, total: number, text: string | null }} Line */
+/** @typedef {{ file: SourceFile, number: number, self: number, total: number, calls: number | null, text: string | null }} Line */
 /** @typedef {{ frames: number[], thread: number, time: number }} Stack Outermost frame first. */
 
 /**
@@ -34,19 +34,18 @@
  * @property {[label: string, value: number, isTime: boolean][]} facts
  * @property {string[]} notes
  * @property {boolean} estimated Whether callers' shares come from call counts, not from stacks.
- * @property {boolean} callsMatchTime False if a filter dropped time, since calls are of the whole run.
  * @property {number} total
  * @property {[name: string, origin: Origin][]} modules
  * @property {[path: string, edited: boolean][]} files
  * @property {[name: string, time: number][]} threads
  * @property {[name: string, fullName: string | null, module: number, self: number, total: number,
- *   calls: number | null, marks: number, file: number | null, line: number][]} functions
+ *   calls: number | null, perCall: number | null, marks: number, file: number | null, line: number][]} functions
  * @property {[caller: number, callee: number, calls: number | null, time: number,
  *   through: number | null][]} edges
  * @property {[thread: number, time: number, shared: number, rest: number[]][]} stacks
  *   Each starts with `shared` frames of the one before it.
  * @property {[func: number, file: number, number: number, self: number, total: number,
- *   text: string | null][]} lines
+ *   calls: number | null, text: string | null][]} lines
  */
 
 /** @type {Mark[]} */
@@ -74,8 +73,8 @@ export class Profile {
       this.#edges.set(from * this.functions.length + to, edge);
     }
     const files = packed.files.map(([path, edited]) => ({ path, edited }));
-    for (const [id, file, number, self, total, text] of packed.lines) {
-      this.functions[id].lines.push({ file: files[file], number, self, total, text });
+    for (const [id, file, number, self, total, calls, text] of packed.lines) {
+      this.functions[id].lines.push({ file: files[file], number, self, total, calls, text });
     }
   }
 
@@ -94,7 +93,7 @@ export class Profile {
  * @returns {Func[]}
  */
 function unpackFunctions(packed) {
-  return packed.functions.map(([name, fullName, module, self, total, calls, marks, file, line], id) => ({
+  return packed.functions.map(([name, fullName, module, self, total, calls, perCall, marks, file, line], id) => ({
     id,
     name,
     fullName,
@@ -103,7 +102,7 @@ function unpackFunctions(packed) {
     self,
     total,
     calls,
-    perCall: calls && total && packed.callsMatchTime ? total / calls : null,
+    perCall,
     marks: MARKS.filter((_, bit) => marks & (1 << bit)),
     file: file === null ? null : packed.files[file][0],
     line,
