@@ -1,0 +1,74 @@
+/* What stable Rust cannot say: weak symbols, variadic functions and return addresses. */
+
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define OPTIONAL __attribute__((weak))
+#define STATIC_LINK_ONLY __attribute__((weak, visibility("hidden")))
+#define NO_HOOK __attribute__((no_instrument_function))
+
+extern char **environ;
+
+void rgmon_loaded(int argc, char **argv);
+void rgmon_unloading(void);
+void rgmon_clean_up(void *caller);
+int rgmon_export_execve(const char *path, char *const *argv, char *const *envp);
+int rgmon_export_execvpe(const char *file, char *const *argv, char *const *envp);
+
+STATIC_LINK_ONLY void __pthread_create(void);
+STATIC_LINK_ONLY void __execvpe(void);
+STATIC_LINK_ONLY void __dlclose(void);
+OPTIONAL void __sanitizer_set_death_callback(void);
+
+/* `Optional` in src/os/libc_links.rs. */
+void (*const rgmon_optional[])(void) = {
+    __pthread_create,
+    __execvpe,
+    __dlclose,
+    __sanitizer_set_death_callback,
+};
+
+/* Priority 0 runs first among constructors and last among destructors. */
+__attribute__((used, section(".init_array.00000"))) static void (*const constructor)(int, char **) = rgmon_loaded;
+__attribute__((used, section(".fini_array.00000"))) static void (*const destructor)(void) = rgmon_unloading;
+
+/* Lets the command, and a second copy of the runtime, see that a file holds one. */
+__attribute__((used, section(".note.rgmon"), aligned(4))) static const struct {
+    uint32_t owner_size, content_size, type;
+    char owner[8];
+} note = {sizeof "rgmon", 0, 1, "rgmon"};
+
+NO_HOOK void rgmon_export__mcleanup(void) {
+    rgmon_clean_up(__builtin_return_address(0));
+}
+
+typedef int exec_function(const char *, char *const *, char *const *);
+
+NO_HOOK static int exec_list(exec_function *exec, const char *path, const char *first, va_list rest, int has_envp) {
+    size_t count = 0;
+    va_list counted;
+    va_copy(counted, rest);
+    for (const char *argument = first; argument; argument = va_arg(counted, const char *))
+        count++;
+    va_end(counted);
+
+    char *argv[count + 1];
+    argv[0] = (char *)first;
+    for (size_t index = 1; index <= count; index++)
+        argv[index] = va_arg(rest, char *);
+    return exec(path, argv, has_envp ? va_arg(rest, char **) : environ);
+}
+
+#define EXEC_LIST(name, exec, has_envp)                                         \
+    NO_HOOK int rgmon_export_##name(const char *path, const char *first, ...) { \
+        va_list rest;                                                           \
+        va_start(rest, first);                                                  \
+        int result = exec_list(exec, path, first, rest, has_envp);              \
+        va_end(rest);                                                           \
+        return result;                                                          \
+    }
+
+EXEC_LIST(execl, rgmon_export_execve, 0)
+EXEC_LIST(execle, rgmon_export_execve, 1)
+EXEC_LIST(execlp, rgmon_export_execvpe, 0)

@@ -1,0 +1,65 @@
+//! The functions of `sys/gmon.h` and `rgmon.h`. `asm/exports.txt` gives them their names.
+
+use core::ffi::{c_char, c_int, c_void};
+
+use crate::control::{self, start};
+use crate::os::{self, Errno, Result};
+use crate::profile::{Recording, regions};
+use crate::state::{self, Phase};
+
+/// The range only tells whose code was linked with `-pg`: every module is profiled.
+#[unsafe(no_mangle)]
+extern "C" fn rgmon_export_monstartup(_low: *const c_void, high: *const c_void) {
+    start::on_request(high.wrapping_byte_sub(1));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rgmon_export_moncontrol(mode: c_int) {
+    if state::phase() == Phase::Dormant {
+        start::set_paused_beforehand(mode == 0);
+    }
+    let _ = control::with_session(|session, guard| {
+        session.set_paused(guard, mode == 0);
+        Ok(())
+    });
+}
+
+fn status(result: Result) -> c_int {
+    os::to_c(result.map(|()| 0))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rgmon_export_rgmon_dump() -> c_int {
+    status(control::with_session(|session, _| session.dump()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rgmon_export_rgmon_reset() -> c_int {
+    status(control::with_session(|session, _| session.reset()))
+}
+
+/// # Safety
+/// `name` is null or a C string.
+unsafe fn change_region(name: *const c_char, change: fn(&mut Recording, &[u8]) -> Result) -> c_int {
+    // SAFETY: as the caller promised.
+    let name = unsafe { os::bytes_of(name) }
+        .filter(|name| regions::is_valid_name(name))
+        .ok_or(Errno::INVALID);
+    status(
+        name.and_then(|name| {
+            control::with_session(|session, _| change(&mut session.recording, name))
+        }),
+    )
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rgmon_export_rgmon_region_begin(name: *const c_char) -> c_int {
+    // SAFETY: the header asks for a C string.
+    unsafe { change_region(name, Recording::begin_region) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rgmon_export_rgmon_region_end(name: *const c_char) -> c_int {
+    // SAFETY: the header asks for a C string.
+    unsafe { change_region(name, Recording::end_region) }
+}

@@ -1,0 +1,33 @@
+//! Numbers that the assembly and Rust share. `build.rs` passes them to the assembler, and each
+//! Rust type asserts that it matches.
+
+macro_rules! shared_with_assembly {
+    ($($name:ident = $value:expr;)*) => {
+        $(pub const $name: usize = $value;)*
+        #[allow(dead_code, reason = "only build.rs reads the list")]
+        pub const ALL: &[(&str, usize)] = &[$((stringify!($name), $name)),*];
+    };
+}
+
+shared_with_assembly! {
+    LOCAL_SIGNAL_STACK_START = 16;
+    LOCAL_SIGNAL_STACK_SIZE = 24;
+    // Before the library is relocated, the hook reads this offset of glibc's thread control
+    // block instead, which is always zero there.
+    LOCAL_TABLE = 32;
+    LOCAL_BUSY = 48;
+    LOCAL_SIZE = 56;
+
+    ENTRY_CALLER = 0;
+    ENTRY_CALLEE = 8;
+    ENTRY_COUNT = 16;
+    ENTRY_EXTRA = 24;
+    ENTRY_SIZE = 32;
+
+    HASH_ROTATION = 19;
+    HASH_MULTIPLIER = 0x9e37_79b9_7f4a_7c15;
+    HASH_SHIFT = 33;
+
+    WORK_STACKS = 24;
+    WORK_STACK_SIZE = 64 << 10;
+}

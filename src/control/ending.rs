@@ -1,0 +1,96 @@
+//! The last profile, however the process ends.
+
+use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use super::{enter, session};
+use crate::os::{clock, libc_links::OPTIONAL};
+use crate::state::{self, Phase};
+use crate::threads::guard::Guard;
+use crate::{modules, sampling};
+
+unsafe extern "C" {
+    safe fn __cxa_atexit(
+        handler: extern "C" fn(),
+        argument: *mut c_void,
+        module: *mut c_void,
+    ) -> c_int;
+    safe fn __cxa_at_quick_exit(handler: extern "C" fn(), module: *mut c_void) -> c_int;
+}
+
+static WILL_FINISH_AT_EXIT: AtomicBool = AtomicBool::new(false);
+static EXITING: AtomicBool = AtomicBool::new(false);
+static DYING: AtomicBool = AtomicBool::new(false);
+
+/// Arranges for the profile to be written after the program's destructors, so that they count.
+pub fn watch() {
+    extern "C" fn note_exit() {
+        EXITING.store(true, SeqCst);
+    }
+    // Handlers run last to first. A library's precedes the one that runs the destructors, while an
+    // executable's does not; there, our destructor adds another.
+    let handler = if modules::runtime_is_in_executable() { note_exit } else { finish };
+    WILL_FINISH_AT_EXIT.store(__cxa_atexit(handler, null_mut(), null_mut()) == 0, SeqCst);
+    __cxa_at_quick_exit(finish, null_mut());
+    if let Some(on_sanitizer_death) = OPTIONAL.on_sanitizer_death {
+        on_sanitizer_death(finish);
+    }
+}
+
+/// The destructor. A handler that is added during `exit` runs next.
+#[unsafe(no_mangle)]
+extern "C" fn rgmon_unloading() {
+    if state::is_profiling() && __cxa_atexit(finish, null_mut(), null_mut()) != 0 {
+        finish();
+    }
+}
+
+/// `_mcleanup`. The call that the start-up code arranges comes too early, and is left to `watch`.
+#[unsafe(no_mangle)]
+extern "C" fn rgmon_clean_up(caller: usize) {
+    let is_from_exit = EXITING.load(SeqCst) || modules::is_in_shared_libc(caller);
+    if !(is_from_exit && WILL_FINISH_AT_EXIT.load(SeqCst)) {
+        finish();
+    }
+}
+
+pub extern "C" fn finish() {
+    if state::is_profiling() {
+        enter(|guard| write_last(guard));
+    }
+    if DYING.load(SeqCst) && !state::borrows_memory() && !state::memory_was_wiped() {
+        // Without the profile to write, a signal would have ended the process by now.
+        clock::sleep(clock::SECOND);
+    }
+}
+
+pub fn before_death(guard: &Guard) {
+    if !state::borrows_memory() {
+        DYING.store(true, SeqCst);
+        write_last(guard);
+    }
+}
+
+/// For an end that may or may not follow.
+pub fn write_in_case(guard: &mut Guard) {
+    if let Some(mut session) = session(guard) {
+        sampling::settle();
+        let _ = session.dump();
+    }
+}
+
+pub fn forget_in_child() {
+    DYING.store(false, SeqCst);
+}
+
+fn write_last(guard: &Guard) {
+    let Some(mut session) = session(guard) else { return };
+    sampling::clocks::stop();
+    sampling::settle();
+    if core::mem::take(&mut session.execs) > 0 {
+        session.files.remove(true);
+    }
+    let _ = session.dump();
+    session.enter_phase(guard, Phase::Stopped);
+}

@@ -1,0 +1,98 @@
+//! The life of a profile: its start, pauses, dumps and end, and what fork and exec do to it.
+
+pub mod dumps;
+pub mod ending;
+pub mod exec;
+pub mod fork;
+pub mod requests;
+pub mod start;
+
+use crate::os::{Errno, Result};
+use crate::output::files::{Files, Writer};
+use crate::profile::Recording;
+use crate::state::{self, Phase};
+use crate::store::{Held, Lock};
+use crate::threads::guard::{self, Guard};
+use crate::{counting, sampling};
+
+/// Whoever changes the phase, or reads the tables, holds this.
+static SESSION: Lock<Session> =
+    Lock::new(Session { recording: Recording::new(), files: Files::new(), execs: 0 });
+
+pub struct Session {
+    pub recording: Recording,
+    files: Files,
+    /// How many threads are inside an `exec` whose files have been written.
+    execs: u32,
+}
+
+/// Enters the guard from ordinary code.
+pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
+    guard::enter(|guard| {
+        fork::notice(guard);
+        work(guard)
+    })
+}
+
+/// `None` unless this process is being profiled.
+fn session(guard: &Guard) -> Option<Held<'static, Session>> {
+    (!state::borrows_memory()).then(|| SESSION.take(guard)).filter(|_| state::is_profiling())
+}
+
+/// For the C API, whose calls do nothing where no profile is being taken.
+pub fn with_session(work: impl FnOnce(&mut Session, &Guard) -> Result) -> Result {
+    if !state::is_profiling() {
+        return Ok(());
+    }
+    enter(|guard| session(guard).map_or(Ok(()), |mut session| work(&mut session, guard)))
+        .unwrap_or(Err(Errno(libc::EBUSY)))
+}
+
+impl Session {
+    fn enter_phase(&mut self, guard: &Guard, phase: Phase) {
+        let (was_running, is_running) = (state::phase() == Phase::Running, phase == Phase::Running);
+        if is_running && !was_running {
+            sampling::resume();
+        }
+        self.recording.set_running(is_running);
+        state::set_phase(phase);
+        if was_running && !is_running {
+            sampling::pause();
+        }
+        counting::follow_phase(guard);
+    }
+
+    pub fn set_paused(&mut self, guard: &Guard, paused: bool) {
+        let phase = if paused { Phase::Paused } else { Phase::Running };
+        if state::phase() != phase {
+            self.enter_phase(guard, phase);
+        }
+    }
+
+    pub fn reset(&mut self) -> Result {
+        sampling::forgive();
+        self.recording.reset()
+    }
+
+    /// Writes the files, unless those of an `exec` already hold the profile.
+    pub fn dump(&mut self) -> Result {
+        if self.execs > 0 {
+            return Ok(());
+        }
+        self.write(if fork::has_family() { Writer::InFamily } else { Writer::Alone })
+    }
+
+    fn write(&mut self, writer: Writer) -> Result {
+        let written = self.recording.visit(true, |profile| {
+            if fork::was_forked() && profile.tally.is_empty() {
+                Ok(())
+            } else {
+                self.files.write(profile, writer)
+            }
+        });
+        if written == Err(Errno::NO_MEMORY) {
+            warn_once!("cannot write the profile: {}", Errno::NO_MEMORY);
+        }
+        written
+    }
+}

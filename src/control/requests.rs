@@ -1,0 +1,59 @@
+//! Answers the `rgmon` command. `rgmon_common::request` describes the exchange.
+
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use rgmon_common::request::{Action, Request};
+
+use super::{SESSION, Session, dumps};
+use crate::os::file::{self, Descriptor};
+use crate::os::{Errno, Result, process, socket::Connection};
+use crate::output::encode;
+use crate::state;
+use crate::threads::guard::Guard;
+
+/// The latest requests, as the command may repeat one that is being answered.
+static ANSWERED: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];
+static NEXT_ANSWERED: AtomicUsize = AtomicUsize::new(0);
+
+/// `uid` is that of the signal's sender. A request that finds the runtime busy is dropped.
+#[inline(never)]
+pub fn answer(guard: &Guard, request: Request, uid: u32) {
+    if process::is_privileged() || state::borrows_memory() {
+        return;
+    }
+    let answer = |session: &mut Session| {
+        let _ = answer_once(guard, session, request, uid);
+    };
+    if request.action == Action::Dump {
+        dumps::within_budget(guard, answer);
+    } else if let Some(mut session) = SESSION.try_take(guard) {
+        answer(&mut session);
+    }
+}
+
+fn answer_once(guard: &Guard, session: &mut Session, request: Request, uid: u32) -> Result {
+    if ANSWERED.iter().any(|word| word.load(Relaxed) == request.to_word()) {
+        return Ok(());
+    }
+    let asker = Connection::to(&request.socket_name())?;
+    if asker.peer_uid()? != uid {
+        return Err(Errno(libc::EPERM));
+    }
+    ANSWERED[NEXT_ANSWERED.fetch_add(1, Relaxed) % ANSWERED.len()]
+        .store(request.to_word(), Relaxed);
+    let mut profile = None;
+    let outcome = match request.action {
+        _ if !state::is_profiling() => Err(Errno(libc::ESHUTDOWN)),
+        Action::Dump => session.recording.visit(false, |main| {
+            let file = profile.insert(Descriptor::in_memory()?);
+            file::write_all(file.0, &encode::pprof(main)?)
+        }),
+        Action::Pause | Action::Resume => {
+            session.set_paused(guard, request.action == Action::Pause);
+            Ok(())
+        }
+        Action::Reset => session.reset(),
+    };
+    let status = outcome.err().map_or(0, |error| error.0);
+    asker.send(&status.to_ne_bytes(), profile.as_ref().filter(|_| outcome.is_ok()))
+}

@@ -1,0 +1,43 @@
+//! An address together with the module that held it at the time.
+
+use rgmon_common::format::mark;
+
+use super::{Id, Module};
+
+const ADDRESS_BITS: u32 = 48;
+
+/// Never 0 for real code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Frame(pub u64);
+
+impl Frame {
+    pub const PROFILER: Self = Self::new(Id::MAX, 1);
+    pub const TRUNCATED: Self = Self::new(Id::MAX, 2);
+    pub const SHORTENED: Self = Self::new(Id::MAX, 3);
+
+    pub const fn new(module: Id, address: usize) -> Self {
+        Self((module as u64) << ADDRESS_BITS | address as u64 & ((1 << ADDRESS_BITS) - 1))
+    }
+
+    pub fn inside(module: Option<&Module>, address: usize) -> Self {
+        Self::new(module.map_or(super::NONE, |module| module.id), address)
+    }
+
+    pub fn module(self) -> Id {
+        (self.0 >> ADDRESS_BITS) as Id
+    }
+
+    pub fn address(self) -> usize {
+        Self::new(0, self.0 as usize).0 as usize
+    }
+
+    /// The name of a frame that stands for no code.
+    pub fn mark(self) -> Option<&'static str> {
+        match self {
+            Self::PROFILER => Some(mark::PROFILER),
+            Self::TRUNCATED => Some(mark::TRUNCATED),
+            Self::SHORTENED => Some(mark::SHORTENED),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The ELF headers of a module, as they lie in memory.
+
+use core::ops::Range;
+
+use libc::{Elf64_Ehdr, Elf64_Phdr};
+
+use crate::arch::PAGE;
+use crate::os::{memory, process};
+
+#[derive(Clone, Copy)]
+pub struct Image<'a> {
+    /// Added to a link-time address to give the run-time one.
+    pub bias: usize,
+    headers: &'a [Elf64_Phdr],
+}
+
+impl<'a> Image<'a> {
+    pub fn of_executable() -> Option<Self> {
+        let (address, count) =
+            (process::auxiliary(libc::AT_PHDR), process::auxiliary(libc::AT_PHNUM));
+        if address == 0 {
+            return None;
+        }
+        // SAFETY: the kernel says that the program's headers are mapped there.
+        let headers = unsafe { core::slice::from_raw_parts(address as *const Elf64_Phdr, count) };
+        let unplaced = Self { bias: 0, headers };
+        let bias = match unplaced.segments(libc::PT_PHDR).next() {
+            Some(own) => address.wrapping_sub(own.p_vaddr as usize),
+            None => (address & !(PAGE - 1)).wrapping_sub(unplaced.span().start),
+        };
+        Some(Self { bias, headers })
+    }
+
+    /// # Safety
+    /// `start` is the first page of a module that stays loaded for `'a`.
+    pub unsafe fn at(start: usize) -> Option<Self> {
+        if !memory::is_readable(start) {
+            return None;
+        }
+        // SAFETY: the page is readable.
+        let file = unsafe { &*(start as *const Elf64_Ehdr) };
+        let (offset, count) = (file.e_phoff as usize, usize::from(file.e_phnum));
+        let end = offset.checked_add(count * size_of::<Elf64_Phdr>())?;
+        if !file.e_ident.starts_with(b"\x7fELF") || offset % 8 != 0 || end > PAGE {
+            return None;
+        }
+        // SAFETY: the headers lie in that same page.
+        let headers =
+            unsafe { core::slice::from_raw_parts((start + offset) as *const Elf64_Phdr, count) };
+        Some(Self { bias: start.wrapping_sub(Self { bias: 0, headers }.span().start), headers })
+    }
+
+    pub fn segments(&self, kind: u32) -> impl Iterator<Item = &'a Elf64_Phdr> + use<'a> {
+        self.headers.iter().filter(move |header| header.p_type == kind)
+    }
+
+    fn place(&self, segment: &Elf64_Phdr) -> Range<usize> {
+        let start = self.bias.wrapping_add(segment.p_vaddr as usize);
+        start..start.wrapping_add(segment.p_memsz as usize)
+    }
+
+    fn cover(&self, segments: impl Iterator<Item = &'a Elf64_Phdr>) -> Range<usize> {
+        let places = segments.map(|segment| self.place(segment));
+        places.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0)
+    }
+
+    fn code_segments(&self) -> impl Iterator<Item = &'a Elf64_Phdr> + use<'a> {
+        self.segments(libc::PT_LOAD).filter(|segment| segment.p_flags & libc::PF_X != 0)
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        let all = self.cover(self.segments(libc::PT_LOAD));
+        all.start & !(PAGE - 1)..all.end
+    }
+
+    pub fn code(&self) -> Range<usize> {
+        self.cover(self.code_segments())
+    }
+
+    pub fn code_offset(&self) -> u64 {
+        self.code_segments().next().map_or(0, |segment| segment.p_offset)
+    }
+
+    pub fn code_is_read_only(&self) -> bool {
+        self.code_segments().all(|segment| segment.p_flags == libc::PF_R | libc::PF_X)
+    }
+
+    /// The index of the unwind tables, and the segment that holds them.
+    pub fn unwind_tables(&self) -> Option<(Range<usize>, Range<usize>)> {
+        let index = self.place(self.segments(libc::PT_GNU_EH_FRAME).next()?);
+        Some((index.clone(), self.readable_segment_of(&index)?))
+    }
+
+    fn readable_segment_of(&self, part: &Range<usize>) -> Option<Range<usize>> {
+        let readable =
+            self.segments(libc::PT_LOAD).filter(|segment| segment.p_flags & libc::PF_R != 0);
+        readable
+            .map(|segment| self.place(segment))
+            .find(|all| all.start <= part.start && part.end <= all.end)
+    }
+
+    pub fn build_id(&self) -> &'a [u8] {
+        const NT_GNU_BUILD_ID: usize = 3;
+        self.note(b"GNU\0", NT_GNU_BUILD_ID).unwrap_or_default()
+    }
+
+    pub fn holds_a_runtime(&self) -> bool {
+        self.note(b"rgmon\0", 1).is_some()
+    }
+
+    fn note(&self, owner: &[u8], kind: usize) -> Option<&'a [u8]> {
+        self.segments(libc::PT_NOTE).find_map(|segment| {
+            let place = self.place(segment);
+            self.readable_segment_of(&place)?;
+            // SAFETY: the notes lie in a readable segment of the module.
+            let mut notes =
+                unsafe { core::slice::from_raw_parts(place.start as *const u8, place.len()) };
+            let alignment = if segment.p_align == 8 { 8 } else { 4 };
+            loop {
+                let word =
+                    |at: usize| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?) as usize);
+                let (owner_end, content_size) = (12 + word(0)?, word(4)?);
+                let content = owner_end.next_multiple_of(alignment);
+                if word(8)? == kind && notes.get(12..owner_end)? == owner {
+                    return notes.get(content..content + content_size);
+                }
+                notes = notes.get((content + content_size).next_multiple_of(alignment)..)?;
+            }
+        })
+    }
+}

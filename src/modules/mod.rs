@@ -1,0 +1,207 @@
+//! The executable and each library in which a call or a sample has been seen.
+//!
+//! A module keeps its id when it is unloaded, and gets it back if it returns to the same address.
+
+mod frame;
+mod image;
+mod loader;
+
+use core::ffi::{c_int, c_void};
+use core::ops::Range;
+use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
+
+use once_cell::race::OnceRef;
+use rgmon_common::format::VDSO;
+
+use crate::arch::{self, PAGE};
+use crate::os::{Errno, Result, process};
+use crate::store::{List, Path, keep_bytes};
+pub use frame::Frame;
+use image::Image;
+use loader::Library;
+
+pub type Id = u16;
+
+/// The id of generated code.
+pub const NONE: Id = 0;
+
+pub struct Module {
+    pub id: Id,
+    pub path: &'static [u8],
+    pub build_id: &'static [u8],
+    pub bias: usize,
+    pub span: Range<usize>,
+    pub code: Range<usize>,
+    pub code_offset: u64,
+    pub code_is_read_only: bool,
+    /// The index, and the segment that holds it and the tables.
+    pub unwind_tables: Option<(Range<usize>, Range<usize>)>,
+    loader_name: &'static [u8],
+    build_id_address: usize,
+}
+
+static MODULES: List<Module> = List::new();
+static EXECUTABLE: OnceRef<Module> = OnceRef::new();
+static KERNEL_CODE: OnceRef<Module> = OnceRef::new();
+/// Spares most lookups the walk along the list.
+static RECENT: [AtomicPtr<Module>; 128] = [const { AtomicPtr::new(core::ptr::null_mut()) }; 128];
+/// One bit for each id.
+static UNLOADED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+
+pub fn all() -> impl Iterator<Item = &'static Module> {
+    MODULES.iter()
+}
+
+pub fn executable() -> Option<&'static Module> {
+    EXECUTABLE.get()
+}
+
+pub fn program_is_dynamic() -> bool {
+    Image::of_executable().is_some_and(|image| image.segments(libc::PT_INTERP).next().is_some())
+}
+
+pub fn runtime_is_in_executable() -> bool {
+    Image::of_executable().is_some_and(|image| image.span().contains(&arch::own_code().start))
+}
+
+/// True for a preloaded library in a program that has the archive linked in.
+pub fn another_runtime_leads() -> bool {
+    !runtime_is_in_executable()
+        && Image::of_executable().is_some_and(|image| image.holds_a_runtime())
+}
+
+pub fn is_in_shared_libc(address: usize) -> bool {
+    // SAFETY: the name is read at once, and the address is that of running code.
+    unsafe { loader::library_at(address) }
+        .is_some_and(|library| library.name.ends_with(b"/libc.so.6"))
+}
+
+/// Registers the two modules that the kernel loaded.
+#[inline(never)]
+pub fn start() {
+    let add_once = |cell: &OnceRef<'static, Module>, image: Option<Image>, path: &[u8]| {
+        let _ = cell.get_or_try_init(|| add(Module::new(image.ok_or(Errno::MISSING)?, path, b"")?));
+    };
+    let mut path = Path::new();
+    loader::executable_path(&mut path);
+    add_once(&EXECUTABLE, Image::of_executable(), path.bytes());
+    // SAFETY: the vDSO is never unloaded.
+    add_once(
+        &KERNEL_CODE,
+        unsafe { Image::at(process::auxiliary(libc::AT_SYSINFO_EHDR)) },
+        VDSO.as_bytes(),
+    );
+}
+
+/// The module of an address that this thread is running or will return to, which so stays loaded.
+pub fn find(address: usize) -> Option<&'static Module> {
+    let mut permanent = [&EXECUTABLE, &KERNEL_CODE].into_iter().filter_map(OnceRef::get);
+    if let Some(module) = permanent.find(|module| module.span.contains(&address)) {
+        return Some(module);
+    }
+    // SAFETY: the library is in use by this thread.
+    let library = unsafe { loader::library_at(address) }?;
+    let recent = &RECENT[library.span.start / PAGE % 127];
+    // SAFETY: null, or a module, which is never freed.
+    let module = match unsafe { recent.load(Acquire).as_ref() }.filter(|module| module.is(&library))
+    {
+        Some(module) => module,
+        None => {
+            let module =
+                all().find(|module| module.is(&library)).or_else(|| add_library(&library))?;
+            recent.store(core::ptr::from_ref(module).cast_mut(), Release);
+            module
+        }
+    };
+    if is_unloaded(module.id) {
+        UNLOADED[usize::from(module.id / 64)].fetch_and(!(1 << (module.id % 64)), SeqCst);
+    }
+    Some(module)
+}
+
+pub fn is_unloaded(id: Id) -> bool {
+    UNLOADED[usize::from(id / 64)].load(SeqCst) >> (id % 64) & 1 != 0
+}
+
+/// Marks the libraries that have gone, and says if there were any. For ordinary code only.
+pub fn notice_unloads() -> bool {
+    unsafe extern "C" fn check(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        let mut any_gone = false;
+        for module in
+            all().filter(|module| !module.loader_name.is_empty() && !is_unloaded(module.id))
+        {
+            // SAFETY: nothing is unloaded while the loader is calling us.
+            if !unsafe { loader::library_at(module.span.start) }
+                .is_some_and(|library| module.is(&library))
+            {
+                UNLOADED[usize::from(module.id / 64)].fetch_or(1 << (module.id % 64), SeqCst);
+                any_gone = true;
+            }
+        }
+        // Any value but 0 ends the walk, which is made only for the loader's lock.
+        if any_gone { 1 } else { -1 }
+    }
+    // SAFETY: the callback ignores its arguments.
+    unsafe { libc::dl_iterate_phdr(Some(check), core::ptr::null_mut()) == 1 }
+}
+
+#[inline(never)]
+fn add_library(library: &Library) -> Option<&'static Module> {
+    // SAFETY: the library is loaded, and the module copies what it keeps.
+    let image =
+        unsafe { Image::at(library.span.start) }.filter(|image| image.bias == library.bias)?;
+    if library.name.is_empty() || all().next().is_some_and(|newest| newest.id >= Id::MAX - 1024) {
+        return None;
+    }
+    let mut path = Path::new();
+    loader::make_absolute(library.name, &mut path);
+    let module = Module::new(image, path.bytes(), library.name).ok()?;
+    add(Module { span: library.span.clone(), ..module }).ok()
+}
+
+fn add(module: Module) -> Result<&'static Module> {
+    MODULES.push_unless(module, |new, known| {
+        let mut known = known.peekable();
+        new.id = known.peek().map_or(1, |newest| newest.id + 1);
+        // Another thread may have been quicker.
+        known.find(|old| {
+            (&old.span, old.loader_name, old.build_id) == (&new.span, new.loader_name, new.build_id)
+        })
+    })
+}
+
+impl Module {
+    fn new(image: Image, path: &[u8], loader_name: &[u8]) -> Result<Self> {
+        Ok(Self {
+            id: NONE,
+            path: keep_bytes(path)?,
+            build_id: keep_bytes(image.build_id())?,
+            bias: image.bias,
+            span: image.span(),
+            code: image.code(),
+            code_offset: image.code_offset(),
+            code_is_read_only: image.code_is_read_only(),
+            unwind_tables: image.unwind_tables(),
+            loader_name: keep_bytes(loader_name)?,
+            build_id_address: image.build_id().as_ptr() as usize,
+        })
+    }
+
+    fn is(&self, library: &Library) -> bool {
+        self.span == library.span && self.loader_name == library.name && self.has_same_build_id()
+    }
+
+    /// A plug-in may be rebuilt and loaded again under its old name.
+    fn has_same_build_id(&self) -> bool {
+        let offset = self.build_id_address.wrapping_sub(self.span.start);
+        // SAFETY: the first page of a loaded library holds its ELF header, so it is readable.
+        offset > PAGE - self.build_id.len().min(PAGE)
+            || unsafe {
+                core::slice::from_raw_parts(self.build_id_address as *const u8, self.build_id.len())
+            } == self.build_id
+    }
+
+    pub fn is_executable(&self) -> bool {
+        executable().is_some_and(|executable| executable.id == self.id)
+    }
+}

@@ -1,0 +1,63 @@
+//! Clocks, in nanoseconds.
+
+use libc::{clockid_t, timespec, timeval};
+
+use super::{Result, filled};
+
+pub const SECOND: u64 = 1_000_000_000;
+
+pub fn read(clock: clockid_t) -> Result<u64> {
+    // SAFETY: the kernel fills in a timespec.
+    unsafe { filled(|time| syscall!(SYS_clock_gettime, clock, time)) }.map(from_timespec)
+}
+
+pub fn monotonic() -> u64 {
+    read(libc::CLOCK_MONOTONIC).unwrap_or(0)
+}
+
+/// The CPU clock of any thread of this process.
+pub fn of_thread(tid: u32) -> clockid_t {
+    const PER_THREAD_SCHEDULER_CLOCK: clockid_t = 6;
+    !(tid as clockid_t) << 3 | PER_THREAD_SCHEDULER_CLOCK
+}
+
+/// CPU timers fire no more often than this.
+pub fn kernel_tick() -> u64 {
+    // SAFETY: the kernel fills in a timespec.
+    unsafe { filled(|time| syscall!(SYS_clock_getres, libc::CLOCK_MONOTONIC_COARSE, time)) }
+        .map_or(0, from_timespec)
+}
+
+/// This process's user and system time.
+pub fn usage() -> (u64, u64) {
+    // SAFETY: the kernel fills in an rusage.
+    match unsafe {
+        filled::<libc::rusage>(|usage| syscall!(SYS_getrusage, libc::RUSAGE_SELF, usage))
+    } {
+        Ok(usage) => (from_timeval(usage.ru_utime), from_timeval(usage.ru_stime)),
+        Err(_) => (read(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0), 0),
+    }
+}
+
+pub fn sleep(nanos: u64) {
+    let time = to_timespec(nanos);
+    // SAFETY: the kernel only reads the timespec.
+    let _ = unsafe { syscall!(SYS_nanosleep, &raw const time, 0) };
+}
+
+pub fn from_timespec(time: timespec) -> u64 {
+    (time.tv_sec as u64).saturating_mul(SECOND).saturating_add(time.tv_nsec as u64)
+}
+
+pub fn from_timeval(time: timeval) -> u64 {
+    from_timespec(timespec { tv_sec: time.tv_sec, tv_nsec: time.tv_usec.saturating_mul(1000) })
+}
+
+pub fn to_timespec(nanos: u64) -> timespec {
+    timespec { tv_sec: (nanos / SECOND) as i64, tv_nsec: (nanos % SECOND) as i64 }
+}
+
+pub fn to_timeval(nanos: u64) -> timeval {
+    let time = to_timespec(nanos.saturating_add(999));
+    timeval { tv_sec: time.tv_sec, tv_usec: time.tv_nsec / 1000 }
+}

@@ -1,0 +1,140 @@
+//! Zeroed memory from the kernel, with a reserve for when it refuses.
+
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
+
+use super::{Errno, Result};
+use crate::arch::PAGE;
+
+const RESERVE_BLOCK: usize = 64 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+
+static RESERVE: AtomicUsize = AtomicUsize::new(0);
+/// One bit for each of the reserve's 64 blocks.
+static RESERVE_TAKEN: AtomicU64 = AtomicU64::new(0);
+
+/// Maps the reserve, so that a program that later forbids `mmap` still gets its profile.
+pub fn set_reserve_aside() {
+    if let Ok(start) = map(0, 64 * RESERVE_BLOCK, libc::MAP_PRIVATE | libc::MAP_STACK) {
+        RESERVE.store(start, Release);
+    }
+}
+
+fn take_from_reserve(length: usize) -> Option<(usize, u64)> {
+    let reserve = Some(RESERVE.load(Acquire)).filter(|start| *start != 0)?;
+    let spare = 64usize.checked_sub(length.div_ceil(RESERVE_BLOCK))?;
+    (0..=spare).find_map(|first| {
+        let blocks = u64::MAX >> spare << first;
+        let take = |taken: u64| (taken & blocks == 0).then_some(taken | blocks);
+        RESERVE_TAKEN.fetch_update(Acquire, Relaxed, take).ok()?;
+        Some((reserve + first * RESERVE_BLOCK, blocks))
+    })
+}
+
+/// Maps readable, writable memory; `address` is a hint unless the flags say more.
+pub fn map(address: usize, length: usize, flags: i32) -> Result<usize> {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = flags | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: without MAP_FIXED, no existing mapping is touched.
+    unsafe { syscall!(SYS_mmap, address, length, access, flags & !libc::MAP_FIXED, -1isize, 0) }
+}
+
+/// # Safety
+/// Nothing may use the range afterwards.
+pub unsafe fn unmap(address: usize, length: usize) {
+    // SAFETY: as the caller promised.
+    let _ = unsafe { syscall!(SYS_munmap, address, length) };
+}
+
+/// # Safety
+/// Nothing may need an access that this takes away.
+pub unsafe fn protect(address: usize, length: usize, access: i32) -> Result {
+    // SAFETY: as the caller promised.
+    unsafe { syscall!(SYS_mprotect, address, length, access) }.map(drop)
+}
+
+/// Asks the kernel, so that a wild address causes no fault.
+pub fn is_readable(address: usize) -> bool {
+    // The kernel copies the action in before it finds that SIGKILL can have none. Even a strict
+    // sandbox allows this call, as glibc's own runtime makes it.
+    let page = address & !(PAGE - 1);
+    // SAFETY: the call always fails.
+    page != 0
+        && unsafe { syscall!(SYS_rt_sigaction, libc::SIGKILL, page, 0, 8) } == Err(Errno::INVALID)
+}
+
+pub struct Pages {
+    start: usize,
+    length: usize,
+    reserve_blocks: u64,
+    wiped_on_fork: bool,
+}
+
+impl Pages {
+    pub const NONE: Self = Self { start: PAGE, length: 0, reserve_blocks: 0, wiped_on_fork: false };
+
+    pub fn new(length: usize) -> Result<Self> {
+        let length = length.max(1).next_multiple_of(PAGE);
+        let (start, reserve_blocks) = match map(0, length, libc::MAP_PRIVATE) {
+            Ok(start) => (start, 0),
+            Err(_) => take_from_reserve(length).ok_or(Errno::NO_MEMORY)?,
+        };
+        let pages = Self { start, length, reserve_blocks, wiped_on_fork: false };
+        if length >= 2 * HUGE_PAGE {
+            pages.advise(libc::MADV_HUGEPAGE);
+        }
+        Ok(pages)
+    }
+
+    /// Memory that a forked child sees as zeros, if the kernel can arrange it.
+    pub fn wiped_on_fork(length: usize) -> Result<Self> {
+        let mut pages = Self::new(length)?;
+        pages.wiped_on_fork = pages.reserve_blocks == 0 && pages.advise(libc::MADV_WIPEONFORK);
+        Ok(pages)
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start as *mut u8
+    }
+
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    pub fn leak(self) -> *mut u8 {
+        core::mem::ManuallyDrop::new(self).start()
+    }
+
+    /// Does for a forked child what the kernel has not.
+    ///
+    /// # Safety
+    /// No other thread may be using the memory.
+    pub unsafe fn wipe_in_child(&self) {
+        if !(self.wiped_on_fork && crate::state::memory_was_wiped()) {
+            self.zero();
+        }
+    }
+
+    fn zero(&self) {
+        if !self.advise(libc::MADV_DONTNEED) {
+            // SAFETY: the range is ours, and both callers have it to themselves.
+            unsafe { self.start().write_bytes(0, self.length) };
+        }
+    }
+
+    fn advise(&self, advice: i32) -> bool {
+        // SAFETY: the range is ours.
+        unsafe { syscall!(SYS_madvise, self.start, self.length, advice) }.is_ok()
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        if self.reserve_blocks != 0 {
+            self.zero();
+            RESERVE_TAKEN.fetch_and(!self.reserve_blocks, Release);
+        } else if self.length != 0 {
+            // SAFETY: the owner is gone.
+            unsafe { unmap(self.start, self.length) };
+        }
+    }
+}

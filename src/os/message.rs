@@ -1,0 +1,63 @@
+//! Warnings on standard error. Call with signals blocked.
+
+use core::fmt::{self, Write};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::file;
+use crate::store::Text;
+
+/// Prints one line, the first time that this place is reached.
+macro_rules! warn_once {
+    ($($message:tt)*) => {{
+        static SAID: core::sync::atomic::AtomicBool = core::sync::atomic::AtomicBool::new(false);
+        if !SAID.swap(true, core::sync::atomic::Ordering::Relaxed) {
+            $crate::os::message::warn(format_args!($($message)*));
+        }
+    }};
+}
+
+/// Device and inode of descriptor 2 at start-up.
+static STDERR: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
+pub fn remember_stderr() {
+    if let Ok(status) = file::status_of_open(libc::STDERR_FILENO) {
+        STDERR[0].store(status.st_dev, Relaxed);
+        STDERR[1].store(status.st_ino, Relaxed);
+    }
+}
+
+/// A daemon may have closed descriptor 2, and have one of its own files there now.
+fn stderr_was_replaced() -> bool {
+    file::status_of_open(libc::STDERR_FILENO).is_ok_and(|status| {
+        [status.st_dev, status.st_ino] != STDERR.each_ref().map(|part| part.load(Relaxed))
+    })
+}
+
+#[inline(never)]
+pub fn warn(message: fmt::Arguments) {
+    if stderr_was_replaced() || file::would_block(libc::STDERR_FILENO) {
+        return;
+    }
+    let mut line = Text::<1024>::new();
+    let _ = write!(line, "rgmon: {message}");
+    line.truncate(1000);
+    line.push(b"\n");
+    let _ = file::write_all(libc::STDERR_FILENO, line.bytes());
+}
+
+/// Shows bytes as one line of text.
+pub struct Lossy<'a>(pub &'a [u8]);
+
+impl fmt::Display for Lossy<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for letter in chunk.valid().chars() {
+                formatter.write_char(if letter.is_control() { '?' } else { letter })?;
+            }
+            if !chunk.invalid().is_empty() {
+                formatter.write_char('?')?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! Facts about this process and thread.
+
+use core::ffi::c_char;
+
+use super::{Errno, Result, bytes_of, filled};
+
+pub fn pid() -> Result<u32> {
+    // SAFETY: takes no arguments.
+    unsafe { syscall!(SYS_getpid) }.map(|pid| pid as u32)
+}
+
+pub fn tid() -> Result<u32> {
+    // SAFETY: takes no arguments.
+    unsafe { syscall!(SYS_gettid) }.map(|tid| tid as u32)
+}
+
+pub fn effective_uid() -> Result<u32> {
+    // SAFETY: takes no arguments.
+    unsafe { syscall!(SYS_geteuid) }.map(|uid| uid as u32)
+}
+
+pub fn thread_is_gone(pid: u32, tid: u32) -> bool {
+    // SAFETY: signal 0 is never delivered.
+    unsafe { syscall!(SYS_tgkill, pid, tid, 0) == Err(Errno(libc::ESRCH)) }
+}
+
+/// Padded with zeros.
+pub fn thread_name() -> [u8; 16] {
+    // SAFETY: the kernel fills in 16 bytes.
+    unsafe { filled(|name| syscall!(SYS_prctl, libc::PR_GET_NAME, name)) }.unwrap_or_default()
+}
+
+pub fn exit(status: i32) -> ! {
+    loop {
+        // SAFETY: ends the process, or at least the thread.
+        let _ = unsafe { syscall!(SYS_exit_group, status).or_else(|_| syscall!(SYS_exit, status)) };
+    }
+}
+
+pub fn is_single_threaded() -> bool {
+    unsafe extern "C" {
+        static __libc_single_threaded: c_char;
+    }
+    // SAFETY: libc writes it only while there is one thread.
+    unsafe { (&raw const __libc_single_threaded).read_volatile() != 0 }
+}
+
+/// An entry of the auxiliary vector, or 0.
+pub fn auxiliary(key: u64) -> usize {
+    let errno = Errno::current();
+    // SAFETY: only reads what the kernel passed to the program.
+    let value = unsafe { libc::getauxval(key) };
+    errno.make_current();
+    value as usize
+}
+
+/// True in a set-uid program, or one with like privileges.
+pub fn is_privileged() -> bool {
+    auxiliary(libc::AT_SECURE) != 0
+}
+
+/// Null until libc has been initialised, and after `clearenv`.
+pub fn environment() -> *const *const c_char {
+    unsafe extern "C" {
+        static environ: *const *const c_char;
+    }
+    // SAFETY: reads one pointer.
+    unsafe { (&raw const environ).read_volatile() }
+}
+
+/// # Safety
+/// `list` is null or like `argv`, and stays unchanged while the strings are in use.
+pub unsafe fn strings<'a>(list: *const *const c_char) -> impl Iterator<Item = &'a [u8]> + Clone {
+    // SAFETY: the walk ends at the list's null pointer.
+    (0..).map_while(move |index| unsafe { bytes_of(*list.wrapping_add(index).as_ref()?) })
+}

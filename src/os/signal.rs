@@ -1,0 +1,217 @@
+//! Signals as the kernel has them. `signals` keeps the program's view.
+
+use core::ffi::{c_int, c_void};
+use core::ops::{BitAnd, BitOr, Not};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use libc::{siginfo_t, stack_t};
+
+use super::{Result, clock, filled, process};
+
+pub const LAST: c_int = 64;
+
+pub type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+
+/// The part of a `sigset_t` that the kernel uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct SignalSet(u64);
+
+impl SignalSet {
+    pub const EMPTY: Self = Self(0);
+    pub const ALL: Self = Self(!0);
+    /// glibc keeps these two for its threads, and lets no program block or catch them.
+    pub const LIBC_OWN: Self = Self::from(&[32, 33]);
+
+    /// Empty for a number that is no signal.
+    pub const fn of(signal: c_int) -> Self {
+        Self(if 1 <= signal && signal <= LAST { 1 << (signal - 1) } else { 0 })
+    }
+
+    pub const fn from(signals: &[c_int]) -> Self {
+        match signals {
+            [] => Self::EMPTY,
+            [first, rest @ ..] => Self(Self::of(*first).0 | Self::from(rest).0),
+        }
+    }
+
+    pub fn has(self, signal: c_int) -> bool {
+        self & Self::of(signal) != Self::EMPTY
+    }
+
+    pub fn includes(self, other: Self) -> bool {
+        self & other == other
+    }
+
+    pub fn inside(set: &libc::sigset_t) -> Self {
+        // SAFETY: a sigset_t starts with the kernel's word.
+        unsafe { *core::ptr::from_ref(set).cast() }
+    }
+
+    pub fn inside_mut(set: &mut libc::sigset_t) -> &mut Self {
+        // SAFETY: a sigset_t starts with the kernel's word.
+        unsafe { &mut *core::ptr::from_mut(set).cast() }
+    }
+}
+
+impl BitOr for SignalSet {
+    type Output = Self;
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitAnd for SignalSet {
+    type Output = Self;
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl Not for SignalSet {
+    type Output = Self;
+    fn not(self) -> Self {
+        Self(!self.0)
+    }
+}
+
+#[derive(Default)]
+#[repr(transparent)]
+pub struct AtomicSignalSet(AtomicU64);
+
+impl AtomicSignalSet {
+    pub const fn new() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
+    pub fn get(&self) -> SignalSet {
+        SignalSet(self.0.load(Relaxed))
+    }
+
+    pub fn set(&self, set: SignalSet) {
+        self.0.store(set.0, Relaxed);
+    }
+
+    pub fn put(&self, signal: c_int, present: bool) {
+        let bit = SignalSet::of(signal).0;
+        if present {
+            self.0.fetch_or(bit, Relaxed)
+        } else {
+            self.0.fetch_and(!bit, Relaxed)
+        };
+    }
+}
+
+/// The kernel's `struct sigaction`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Action {
+    pub handler: usize,
+    pub flags: u64,
+    pub restorer: usize,
+    pub mask: SignalSet,
+}
+
+impl Action {
+    pub fn has_flag(&self, flag: c_int) -> bool {
+        self.flags & u64::from(flag as u32) != 0
+    }
+
+    pub fn from_libc(action: &libc::sigaction) -> Self {
+        Self {
+            handler: action.sa_sigaction,
+            flags: u64::from(action.sa_flags as u32),
+            restorer: action.sa_restorer.map_or(0, |restorer| restorer as usize),
+            mask: SignalSet::inside(&action.sa_mask),
+        }
+    }
+
+    pub fn to_libc(self) -> libc::sigaction {
+        // SAFETY: all zeros is a valid sigaction.
+        let mut action: libc::sigaction = unsafe { core::mem::zeroed() };
+        action.sa_sigaction = self.handler;
+        action.sa_flags = self.flags as c_int;
+        // SAFETY: the same word, as null or a function that nobody here calls.
+        action.sa_restorer =
+            unsafe { core::mem::transmute::<usize, Option<extern "C" fn()>>(self.restorer) };
+        *SignalSet::inside_mut(&mut action.sa_mask) = self.mask;
+        action
+    }
+}
+
+pub fn action(signal: c_int) -> Result<Action> {
+    // SAFETY: the kernel fills in an Action.
+    unsafe { filled(|old| syscall!(SYS_rt_sigaction, signal, 0, old, 8)) }
+}
+
+/// # Safety
+/// The handler must be fit for the signal, and come with libc's restorer.
+pub unsafe fn set_action(signal: c_int, action: Action) -> Result {
+    // SAFETY: as the caller promised.
+    unsafe { syscall!(SYS_rt_sigaction, signal, &raw const action, 0, 8) }.map(drop)
+}
+
+pub fn restore_default(signal: c_int) {
+    // SAFETY: the default action has no handler.
+    let _ = unsafe { set_action(signal, Action::default()) };
+}
+
+/// Returns the earlier mask.
+pub fn change_mask(how: c_int, set: SignalSet) -> Result<SignalSet> {
+    // SAFETY: the kernel reads one set and fills in another.
+    unsafe { filled(|old| syscall!(SYS_rt_sigprocmask, how, &raw const set, old, 8)) }
+}
+
+/// Returns the earlier stack.
+///
+/// # Safety
+/// A new stack must stay mapped, and otherwise unused, while it is installed.
+pub unsafe fn change_stack(new: Option<&stack_t>) -> Result<stack_t> {
+    let new = new.map_or(core::ptr::null(), core::ptr::from_ref);
+    // SAFETY: the kernel reads one stack_t and fills in another.
+    unsafe { filled(|old| syscall!(SYS_sigaltstack, new, old)) }
+}
+
+/// Takes one pending signal of the set, waiting for at most `timeout`.
+pub fn wait(set: SignalSet, timeout: Option<&libc::timespec>) -> Result<siginfo_t> {
+    let timeout = timeout.map_or(core::ptr::null(), core::ptr::from_ref);
+    // SAFETY: the kernel reads the set and timeout, and fills in a siginfo_t.
+    unsafe { filled(|info| syscall!(SYS_rt_sigtimedwait, &raw const set, info, timeout, 8)) }
+}
+
+pub fn discard_pending(set: SignalSet) {
+    let _ = wait(set, Some(&clock::to_timespec(0)));
+}
+
+/// Makes a delivered signal pending again for this thread, with its sender and cause.
+pub fn send_again_to_thread(info: &siginfo_t) -> Result {
+    let (pid, tid, signal) = (process::pid()?, process::tid()?, info.si_signo);
+    // SAFETY: the kernel only reads the siginfo_t.
+    unsafe {
+        syscall!(SYS_rt_tgsigqueueinfo, pid, tid, signal, core::ptr::from_ref(info))
+            .or_else(|_| syscall!(SYS_tgkill, pid, tid, signal))
+    }
+    .map(drop)
+}
+
+/// Makes a delivered signal pending again for whichever thread will have it.
+pub fn send_again_to_process(info: &siginfo_t) -> Result {
+    // A thread id names its process here, and is the only id under which any cause is allowed.
+    // SAFETY: the kernel only reads the siginfo_t.
+    unsafe {
+        syscall!(SYS_rt_sigqueueinfo, process::tid()?, info.si_signo, core::ptr::from_ref(info))
+    }
+    .map(drop)
+}
+
+pub fn signalfd(descriptor: c_int, mask: SignalSet, flags: c_int) -> Result<c_int> {
+    // SAFETY: the kernel only reads the mask.
+    unsafe { syscall!(SYS_signalfd4, descriptor, &raw const mask, 8, flags) }
+        .map(|number| number as c_int)
+}
+
+/// Sleeps under another mask until a handler has run.
+pub fn suspend(mask: SignalSet) -> Result<c_int> {
+    // SAFETY: the kernel only reads the mask.
+    unsafe { syscall!(SYS_rt_sigsuspend, &raw const mask, 8) }.map(|_| 0)
+}

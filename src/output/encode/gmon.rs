@@ -1,0 +1,161 @@
+//! gprof's `gmon.out`. All addresses are link-time ones.
+
+use core::ops::Range;
+
+use crate::os::{Result, clock::SECOND};
+use crate::store::Buffer;
+
+const HISTOGRAM: u8 = 0;
+const ARC: u8 = 1;
+/// The finest that gprof reads correctly.
+const BIN_BYTES: u64 = 2;
+/// gprof rejects ranges that overlap in part, so every file of a program cuts its code alike.
+const RANGE_BYTES: u64 = 64 << 10;
+
+/// `times` are (address, nanoseconds), and `arcs` are (caller, callee, count).
+pub fn encode(
+    code: Range<u64>,
+    hz: u32,
+    times: impl Iterator<Item = (u64, u64)>,
+    arcs: impl Iterator<Item = (u64, u64, u64)>,
+) -> Result<Buffer<u8>> {
+    let mut file = Buffer::new();
+    file.extend(b"gmon")?;
+    file.extend(&1u32.to_ne_bytes())?;
+    file.extend(&[0; 12])?;
+
+    let code = code.start / BIN_BYTES * BIN_BYTES..code.end.next_multiple_of(BIN_BYTES);
+    let mut ticks = to_ticks(times.filter(|(address, _)| code.contains(address)), hz)?;
+    let range_start = |address: u64| address - (address - code.start) % RANGE_BYTES;
+    let range = |start: u64| start..(start + RANGE_BYTES).min(code.end);
+    if ticks.is_empty() {
+        // gprof wants a histogram even so.
+        histogram(&mut file, range(code.start), hz, &mut [])?;
+    }
+    for part in ticks.chunk_by_mut(|one, next| range_start(one.0) == range_start(next.0)) {
+        while part.iter().any(|(_, left)| *left != 0) {
+            histogram(&mut file, range(range_start(part[0].0)), hz, part)?;
+        }
+    }
+
+    let without_arcs = file.len();
+    for (caller, callee, mut count) in arcs {
+        while count != 0 {
+            let part = count.min(u32::MAX.into());
+            arc(&mut file, caller, callee, part as u32)?;
+            count -= part;
+        }
+    }
+    if file.len() == without_arcs {
+        arc(&mut file, 0, 0, 0)?;
+    }
+    Ok(file)
+}
+
+/// Sorts by address and rounds to whole ticks. The rounding error is carried to the next address,
+/// so that each function's total, and the program's, is right to within one tick.
+fn to_ticks(mut times: impl Iterator<Item = (u64, u64)>, hz: u32) -> Result<Buffer<(u64, u64)>> {
+    let mut ticks = Buffer::new();
+    times.try_for_each(|time| ticks.push(time))?;
+    ticks.sort_unstable_by_key(|(address, _)| *address);
+    let (mut nanos_so_far, mut ticks_so_far, mut kept) = (0, 0, 0);
+    for index in 0..ticks.len() {
+        let (address, nanos) = ticks[index];
+        nanos_so_far += u128::from(nanos);
+        let total =
+            ((nanos_so_far * u128::from(hz) + u128::from(SECOND / 2)) / u128::from(SECOND)) as u64;
+        ticks[kept] = (address, total - ticks_so_far);
+        kept += usize::from(total != ticks_so_far);
+        ticks_so_far = total;
+    }
+    ticks.truncate(kept);
+    Ok(ticks)
+}
+
+/// Writes one record, and leaves in `ticks` what its bins could not hold.
+fn histogram(
+    file: &mut Buffer<u8>,
+    range: Range<u64>,
+    hz: u32,
+    ticks: &mut [(u64, u64)],
+) -> Result {
+    let bin_count = (range.end - range.start) / BIN_BYTES;
+    file.push(HISTOGRAM)?;
+    file.extend(&range.start.to_ne_bytes())?;
+    file.extend(&range.end.to_ne_bytes())?;
+    file.extend(&(bin_count as u32).to_ne_bytes())?;
+    file.extend(&hz.to_ne_bytes())?;
+    file.extend(b"seconds\0\0\0\0\0\0\0\0s")?;
+    let (bins, _) = file.extend_with(bin_count as usize * size_of::<u16>(), 0)?.as_chunks_mut();
+    for (address, left) in ticks {
+        let bin = &mut bins[((*address - range.start) / BIN_BYTES) as usize];
+        let held = u16::from_ne_bytes(*bin);
+        let added = (*left).min((u16::MAX - held).into());
+        *bin = (held + added as u16).to_ne_bytes();
+        *left -= added;
+    }
+    Ok(())
+}
+
+fn arc(file: &mut Buffer<u8>, caller: u64, callee: u64, count: u32) -> Result {
+    file.push(ARC)?;
+    file.extend(&caller.to_ne_bytes())?;
+    file.extend(&callee.to_ne_bytes())?;
+    file.extend(&count.to_ne_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+    use std::collections::BTreeMap;
+
+    const CODE: Range<u64> = 0x1001..0x24_003;
+
+    /// Sums the records as gprof does: ticks by address, and calls by arc.
+    fn read(mut file: &[u8]) -> (BTreeMap<u64, u64>, BTreeMap<(u64, u64), u64>) {
+        let mut take = |size: usize| {
+            let bytes = file.split_off(..size)?;
+            Some(bytes.iter().take(8).rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+        };
+        let (mut ticks, mut calls) = (BTreeMap::new(), BTreeMap::new());
+        take(20);
+        while let Some(tag) = take(1) {
+            let (first, second, third) = (take(8).unwrap(), take(8).unwrap(), take(4).unwrap());
+            if tag == 1 {
+                *calls.entry((first, second)).or_insert(0) += third;
+                continue;
+            }
+            assert_eq!((take(4), second - first), (Some(1000), 2 * third));
+            take(16);
+            for (address, count) in
+                (first..second).step_by(2).map(|address| (address, take(2).unwrap()))
+            {
+                if count != 0 {
+                    *ticks.entry(address).or_insert(0) += count;
+                }
+            }
+        }
+        (ticks, calls)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(16))]
+
+        #[test]
+        fn records_add_up_to_the_truth(
+            times in vec((CODE, prop_oneof![0..2_000_000u64, 0..200 * SECOND]), 0..40),
+            arcs in btree_map((CODE, CODE), 1..1u64 << 35, 1..20),
+        ) {
+            let listed = arcs.iter().map(|((caller, callee), count)| (*caller, *callee, *count));
+            let (ticks, calls) = read(&encode(CODE, 1000, times.iter().copied(), listed).unwrap());
+            prop_assert_eq!(calls, arcs);
+            for end in times.iter().map(|(address, _)| address / 2 * 2 + 2) {
+                let nanos: u64 = times.iter().filter(|time| time.0 < end).map(|time| time.1).sum();
+                let written: u64 = ticks.range(..end).map(|(_, count)| count).sum();
+                prop_assert!(nanos.abs_diff(written * 1_000_000) <= 500_000);
+            }
+        }
+    }
+}

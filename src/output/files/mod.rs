@@ -1,0 +1,175 @@
+//! Writes a profile's files to the first place that takes them, and remembers which are ours.
+
+mod atomic;
+mod names;
+
+use super::encode;
+use crate::os::message::Lossy;
+use crate::os::{Errno, Result, file};
+use crate::profile::Profile;
+use crate::settings;
+use crate::store::{Buffer, Path, Text};
+use atomic::Identity;
+use names::{Format, Name, Place, Style};
+
+/// Ends the search for a free name on a file system that calls every name taken.
+const LAST_NUMBER: u32 = 1_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Writer {
+    Alone,
+    /// It has forked, or was forked.
+    InFamily,
+    AboutToExec,
+}
+
+#[derive(Clone, Copy)]
+struct Written {
+    name: Name,
+    number: u32,
+    /// `None` where a sandbox would not tell.
+    identity: Option<Identity>,
+}
+
+pub struct Files {
+    written: Buffer<Written>,
+}
+
+pub fn make_chosen_folder() {
+    if let Some(folder) = settings::get().folder {
+        file::make_folders(folder);
+    }
+}
+
+impl Files {
+    pub const fn new() -> Self {
+        Self { written: Buffer::new() }
+    }
+
+    pub fn write(&mut self, profile: Profile, writer: Writer) -> Result {
+        let formats = settings::get().formats;
+        let gmon = formats.gmon.then(|| encode::gmon(profile)).transpose()?;
+        let pprof = formats.pprof.then(|| encode::pprof(profile)).transpose()?;
+        let contents = [(Format::Pprof, pprof.as_deref()), (Format::Gmon, gmon.as_deref())];
+
+        let (mut path, mut trouble, mut first_error) = (Path::new(), Text::<512>::new(), None);
+        for place in names::places() {
+            if place.is_root_by_habit() {
+                if trouble.bytes().is_empty() {
+                    trouble.push(b"the current folder is /");
+                }
+                continue;
+            }
+            let styles: &[Style] = match writer {
+                Writer::AboutToExec => &[Style::Exec],
+                _ if place.prefix.is_some() => &[Style::Pid],
+                Writer::InFamily => &[Style::Pid, Style::Plain],
+                Writer::Alone => &[Style::Plain],
+            };
+            let mut write_all = |path: &mut Path| {
+                styles.iter().try_for_each(|style| {
+                    contents.iter().try_for_each(|(format, bytes)| {
+                        let name =
+                            Name { place, region: profile.region, format: *format, style: *style };
+                        bytes.map_or(Ok(()), |bytes| self.put(name, bytes, path))
+                    })
+                })
+            };
+            let mut outcome = write_all(&mut path);
+            if outcome == Err(Errno::MISSING) {
+                place.prepare();
+                outcome = write_all(&mut path);
+            }
+            match outcome {
+                Ok(()) if trouble.bytes().is_empty() => return Ok(()),
+                Ok(()) => {
+                    tell_where(trouble.bytes(), place, &mut path);
+                    return Ok(());
+                }
+                Err(error) if first_error.is_none() => {
+                    first_error = Some(error);
+                    trouble.truncate(0);
+                    let _ = core::fmt::write(
+                        &mut trouble,
+                        format_args!("cannot write {}: {error}", Lossy(path.bytes())),
+                    );
+                }
+                Err(_) => {}
+            }
+        }
+        warn_once!("{}; no other folder would take the profile", Lossy(trouble.bytes()));
+        Err(first_error.unwrap_or(Errno::MISSING))
+    }
+
+    /// Leaves the file's path in `path`, also if it fails.
+    fn put(&mut self, name: Name, bytes: &[u8], path: &mut Path) -> Result {
+        let index = self.written.iter().position(|written| written.name == name);
+        let earlier = index.map(|index| self.written[index]);
+        let first = earlier.map_or(u32::from(name.style == Style::Exec), |earlier| earlier.number);
+        for number in first..LAST_NUMBER {
+            name.path(number, path)?;
+            let target = path.c_str()?;
+            let found = file::status(target).map(Identity::of);
+            let is_own =
+                earlier.is_some_and(|earlier| earlier.number == number && earlier.may_be(found));
+            let may_replace = name.style == Style::Plain || is_own;
+            if found.is_ok() && !may_replace {
+                continue;
+            }
+            let identity = match atomic::put(target, bytes, may_replace) {
+                Err(Errno::EXISTS) if !may_replace => continue,
+                outcome => outcome?,
+            };
+            match index {
+                Some(index) => self.written[index] = Written { name, number, identity },
+                None => drop(self.written.push(Written { name, number, identity })),
+            }
+            return Ok(());
+        }
+        Err(Errno::EXISTS)
+    }
+
+    /// Removes those written for an `exec`, or else the others. Says if there were any.
+    #[inline(never)]
+    pub fn remove(&mut self, for_exec: bool) -> bool {
+        let (mut path, mut kept, before) = (Path::new(), 0, self.written.len());
+        for index in 0..before {
+            let written = self.written[index];
+            if (written.name.style == Style::Exec) != for_exec {
+                self.written[kept] = written;
+                kept += 1;
+            } else if written.name.path(written.number, &mut path).is_ok()
+                && let Ok(path) = path.c_str()
+                && written.may_be(file::status(path).map(Identity::of))
+            {
+                let _ = file::remove(path);
+            }
+        }
+        self.written.truncate(kept);
+        kept != before
+    }
+}
+
+impl Written {
+    fn may_be(&self, found: Result<Identity>) -> bool {
+        match found {
+            Ok(found) => self.identity.is_none_or(|own| own == found),
+            Err(error) => error != Errno::MISSING,
+        }
+    }
+}
+
+#[inline(never)]
+fn tell_where(trouble: &[u8], place: Place, path: &mut Path) {
+    let mut whole = Path::new();
+    if place.path(path).is_ok()
+        && !path.bytes().starts_with(b"/")
+        && file::current_folder(&mut whole).is_err()
+    {
+        whole.truncate(0);
+        whole.push(b".");
+    }
+    let folder = whole.join(path.bytes()).bytes();
+    let folder = folder.strip_suffix(b"/").filter(|rest| !rest.is_empty()).unwrap_or(folder);
+    warn_once!("{}; the profile is in {}", Lossy(trouble), Lossy(folder));
+}

@@ -1,0 +1,241 @@
+//! Every sampled stack with its time: a lock-free tree whose paths are the stacks.
+//!
+//! A path starts with three nodes that hold the thread's name and id, and goes on from the outermost
+//! frame. A node's children form a binary tree that branches on the bits of a hash.
+
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
+
+use once_cell::race::OnceRef;
+
+use crate::modules::Frame;
+use crate::os::memory::Pages;
+use crate::store::keep;
+
+pub const MAX_DEPTH: usize = 256;
+const LABEL_WORDS: usize = 3;
+const CHUNK_NODES: u32 = 1 << 15;
+const CHUNKS: usize = 32;
+
+pub static STORE: StackStore = StackStore::new(CHUNKS as u32 * CHUNK_NODES);
+
+/// The innermost node of a stack. 0 is the root, which stands for none.
+pub type StackId = u32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Label {
+    /// Padded with zeros.
+    pub name: [u8; 16],
+    /// 0 for none.
+    pub tid: u32,
+}
+
+struct Node {
+    word: AtomicU64,
+    nanos: AtomicU64,
+    parent: AtomicU32,
+    children: AtomicU32,
+    siblings: [AtomicU32; 2],
+}
+
+pub struct StackStore {
+    chunks: [OnceRef<'static, Pages>; CHUNKS],
+    /// Not counting the root.
+    used: AtomicU32,
+    limit: u32,
+    /// Takes the time that has room nowhere else.
+    last_resort: AtomicU32,
+}
+
+impl StackStore {
+    const fn new(limit: u32) -> Self {
+        let chunks = [const { OnceRef::new() }; CHUNKS];
+        Self { chunks, used: AtomicU32::new(0), limit, last_resort: AtomicU32::new(0) }
+    }
+
+    pub fn prepare(&self) {
+        let last_resort = self.path(Label::default(), &[Frame::SHORTENED], self.limit);
+        self.last_resort.store(last_resort.unwrap_or(0), Relaxed);
+    }
+
+    /// Frames are innermost first. The flag says that there was no room for all of them.
+    pub fn intern(&self, label: Label, frames: &[Frame]) -> (StackId, bool) {
+        // The last eighth is kept for shortened stacks, so that self time stays right for longer.
+        if let Some(whole) = self.path(label, frames, self.limit / 8 * 7) {
+            return (whole, false);
+        }
+        let short = frames
+            .first()
+            .and_then(|leaf| self.path(label, &[*leaf, Frame::SHORTENED], self.limit));
+        (short.unwrap_or(self.last_resort.load(Relaxed)), true)
+    }
+
+    pub fn add_time(&self, stack: StackId, nanos: u64) {
+        if let Some(node) = self.node(stack).filter(|_| stack != 0) {
+            // Release, so that a reader who sees time also sees the path.
+            node.nanos.fetch_add(nanos, Release);
+        }
+    }
+
+    pub fn times(&self) -> impl Iterator<Item = (StackId, u64)> {
+        (1..=self.used.load(Relaxed))
+            .filter_map(|stack| Some((stack, self.node(stack)?.nanos.load(Acquire))))
+            .filter(|(_, nanos)| *nanos != 0)
+    }
+
+    pub fn innermost(&self, stack: StackId) -> Frame {
+        Frame(self.node(stack).map_or(0, |node| node.word.load(Relaxed)))
+    }
+
+    pub fn read<'a>(&self, mut stack: StackId, room: &'a mut Room) -> (Label, &'a [Frame]) {
+        let mut length = 0;
+        while let Some((node, place)) =
+            self.node(stack).filter(|_| stack != 0).zip(room.0.get_mut(length))
+        {
+            *place = Frame(node.word.load(Relaxed));
+            stack = node.parent.load(Relaxed);
+            length += 1;
+        }
+        match room.0[..length].split_last_chunk() {
+            Some((frames, [tid, high, low])) => {
+                let name = (u128::from(high.0) << 64 | u128::from(low.0)).to_le_bytes();
+                (Label { name, tid: tid.0 as u32 }, frames)
+            }
+            None => (Label::default(), &[]),
+        }
+    }
+
+    /// # Safety
+    /// The caller is the only thread.
+    pub unsafe fn clear_in_child(&self) {
+        for pages in self.chunks.iter().filter_map(OnceRef::get) {
+            // SAFETY: as the caller promised.
+            unsafe { pages.wipe_in_child() };
+        }
+        self.used.store(0, Relaxed);
+        self.prepare();
+    }
+
+    fn path(&self, label: Label, frames: &[Frame], limit: u32) -> Option<StackId> {
+        self.map_chunk_of(0)?;
+        let name = u128::from_le_bytes(label.name);
+        let label: [u64; LABEL_WORDS] = [name as u64, (name >> 64) as u64, label.tid.into()];
+        let mut words = label.into_iter().chain(frames.iter().rev().map(|frame| frame.0));
+        words.try_fold(0, |parent, word| self.child(parent, word, limit))
+    }
+
+    fn child(&self, parent: StackId, word: u64, limit: u32) -> Option<StackId> {
+        let mut link = &self.node(parent)?.children;
+        let mut route = word.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mut made = None;
+        loop {
+            let mut next = link.load(Acquire);
+            if next == 0 {
+                let new = made.or_else(|| self.make(parent, word, limit))?;
+                made = Some(new);
+                // Release publishes the node's fields.
+                match link.compare_exchange(0, new, Release, Acquire) {
+                    Ok(_) => return Some(new),
+                    Err(rival) => next = rival,
+                }
+            }
+            let node = self.node(next)?;
+            if node.word.load(Relaxed) == word {
+                return Some(next);
+            }
+            route = route.rotate_left(1);
+            link = &node.siblings[route as usize & 1];
+        }
+    }
+
+    fn make(&self, parent: StackId, word: u64, limit: u32) -> Option<StackId> {
+        let take =
+            |used: u32| Some(used + 1).filter(|id| *id < limit && self.map_chunk_of(*id).is_some());
+        let id = self.used.fetch_update(Relaxed, Relaxed, take).ok()? + 1;
+        let node = self.node(id)?;
+        node.word.store(word, Relaxed);
+        node.parent.store(parent, Relaxed);
+        Some(id)
+    }
+
+    fn map_chunk_of(&self, id: StackId) -> Option<&Pages> {
+        let map = || {
+            keep(Pages::wiped_on_fork(CHUNK_NODES as usize * size_of::<Node>())?)
+                .map(|pages| &*pages)
+        };
+        self.chunks.get((id / CHUNK_NODES) as usize)?.get_or_try_init(map).ok()
+    }
+
+    fn node(&self, id: StackId) -> Option<&Node> {
+        let pages = self.chunks.get((id / CHUNK_NODES) as usize)?.get()?;
+        // SAFETY: a chunk holds this many nodes, zeros are a valid one, and it is never unmapped.
+        Some(unsafe { &*pages.start().cast::<Node>().add((id % CHUNK_NODES) as usize) })
+    }
+}
+
+/// Enough for any stack that [`StackStore::read`] gives.
+pub struct Room([Frame; MAX_DEPTH + LABEL_WORDS]);
+
+impl Room {
+    pub fn new() -> Self {
+        Self([Frame(0); MAX_DEPTH + LABEL_WORDS])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::{collection::vec, prelude::*};
+    use std::collections::BTreeMap;
+
+    type Samples = Vec<(u32, Vec<u64>, u64)>;
+
+    fn samples() -> impl Strategy<Value = Samples> {
+        vec((0..3u32, vec(1..6u64, 1..7), 1..1000u64), 1..400)
+    }
+
+    /// Three threads add the same samples at once.
+    fn filled(limit: u32, samples: &Samples) -> BTreeMap<(u32, Vec<u64>), u64> {
+        let store = StackStore::new(limit);
+        store.prepare();
+        let add_all = || {
+            for (tid, words, nanos) in samples {
+                let frames: Vec<_> = words.iter().copied().map(Frame).collect();
+                let label = Label { name: *b"a-long-name-15c\0", tid: *tid };
+                store.add_time(store.intern(label, &frames).0, *nanos);
+            }
+        };
+        std::thread::scope(|scope| drop([(); 3].map(|()| scope.spawn(add_all))));
+        let mut found = BTreeMap::new();
+        for (stack, nanos) in store.times() {
+            let mut room = Room::new();
+            let (label, frames) = store.read(stack, &mut room);
+            assert!(label.name == *b"a-long-name-15c\0" || frames == [Frame::SHORTENED]);
+            assert!(
+                found
+                    .insert((label.tid, frames.iter().map(|frame| frame.0).collect()), nanos)
+                    .is_none()
+            );
+        }
+        found
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(32))]
+
+        #[test]
+        fn each_stack_is_stored_once_with_all_its_time(samples in samples()) {
+            let mut expected = BTreeMap::new();
+            for (tid, words, nanos) in &samples {
+                *expected.entry((*tid, words.clone())).or_insert(0) += 3 * nanos;
+            }
+            prop_assert_eq!(filled(1 << 16, &samples), expected);
+        }
+
+        #[test]
+        fn a_full_store_drops_no_time(samples in samples(), limit in 8..200u32) {
+            let found = filled(limit, &samples);
+            prop_assert!(found.len() < limit as usize);
+            prop_assert_eq!(found.values().sum::<u64>(), samples.iter().map(|sample| 3 * sample.2).sum::<u64>());
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What the process was started with: its variables, folder and command line.
+//!
+//! They are read when the library loads, as the program may change them before profiling starts.
+
+mod parse;
+
+use core::ffi::{c_char, c_int};
+
+use once_cell::race::OnceRef;
+
+use crate::os::{file, message, process};
+use crate::store::{Path, Text, keep, keep_bytes};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    Auto,
+    Itimer,
+    Thread,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Formats {
+    pub gmon: bool,
+    pub pprof: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub prefix: Option<&'static [u8]>,
+    pub folder: Option<&'static [u8]>,
+    pub starting_folder: Option<&'static [u8]>,
+    pub temporary_folder: Option<&'static [u8]>,
+    pub formats: Formats,
+    pub dump_signal: Option<c_int>,
+    /// In nanoseconds.
+    pub interval: Option<u64>,
+    pub hz: u32,
+    pub clock: Clock,
+    pub paused: bool,
+    pub patch: bool,
+    pub count: bool,
+    pub always: bool,
+    /// One line for each bad value.
+    complaints: &'static [u8],
+}
+
+const DEFAULTS: Settings = Settings {
+    prefix: None,
+    folder: None,
+    starting_folder: None,
+    temporary_folder: None,
+    formats: Formats { gmon: true, pprof: true },
+    dump_signal: Some(libc::SIGUSR1),
+    interval: None,
+    hz: 100,
+    clock: Clock::Auto,
+    paused: false,
+    patch: false,
+    count: true,
+    always: false,
+    complaints: &[],
+};
+
+static SETTINGS: OnceRef<Settings> = OnceRef::new();
+static COMMAND: OnceRef<&[u8]> = OnceRef::new();
+
+pub fn get() -> &'static Settings {
+    SETTINGS.get().unwrap_or(&DEFAULTS)
+}
+
+pub fn command() -> &'static [u8] {
+    COMMAND.get().copied().unwrap_or_default()
+}
+
+/// Only the first call counts.
+#[inline(never)]
+pub fn load() {
+    let _ = SETTINGS.get_or_try_init(|| keep(read()).map(|kept| &*kept));
+}
+
+fn read() -> Settings {
+    message::remember_stderr();
+    let mut settings = DEFAULTS;
+    if process::is_privileged() {
+        // A profile from a process that runs on would give its addresses away.
+        settings.dump_signal = None;
+    } else {
+        // SAFETY: the environment is like argv, and what is kept of it is copied.
+        settings.apply(unsafe { process::strings(process::environment()) });
+    }
+    let mut path = Path::new();
+    if file::current_folder(&mut path).is_ok() {
+        settings.starting_folder = keep_bytes(path.bytes()).ok();
+        if let Some(relative) = settings.folder.filter(|folder| !folder.starts_with(b"/")) {
+            settings.folder = keep_bytes(path.join(relative).bytes()).ok();
+        }
+    }
+    settings
+}
+
+/// # Safety
+/// `argv` is the program's.
+#[inline(never)]
+pub unsafe fn remember_command(argv: *const *const c_char) {
+    let mut command = Text::<4096>::new();
+    // SAFETY: as the caller promised.
+    for (index, argument) in unsafe { process::strings(argv) }.enumerate() {
+        command.push(if index == 0 { b"" } else { b" " }).push(argument);
+    }
+    let _ = COMMAND.get_or_try_init(|| keep(keep_bytes(command.bytes())?).map(|kept| &*kept));
+}
+
+/// Left until profiling starts, so that a process that merely inherits the library stays silent.
+pub fn complain() {
+    for line in get().complaints.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+        message::warn(format_args!("{}", message::Lossy(line)));
+    }
+}

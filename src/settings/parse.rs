@@ -1,0 +1,229 @@
+//! Environment variables as people type them.
+
+use core::ffi::c_int;
+use core::fmt::Write;
+
+use super::{Clock, Formats, Settings};
+use crate::os::clock::SECOND;
+use crate::os::message::Lossy;
+use crate::store::{Text, keep_bytes};
+
+const SWITCH: &str = "0 or 1";
+
+impl Settings {
+    /// Takes in `NAME=value` strings.
+    pub(super) fn apply<'a>(&mut self, environment: impl Iterator<Item = &'a [u8]>) {
+        let mut complaints = Text::<2048>::new();
+        for variable in environment {
+            let mut parts = variable.splitn(2, |byte| *byte == b'=');
+            let (Some(name), Some(value)) = (parts.next(), parts.next()) else { continue };
+            if let Err(wanted) = self.set(name, value) {
+                let (name, value) = (Lossy(name), Lossy(&value[..value.len().min(60)]));
+                let _ = writeln!(complaints, "ignoring {name}={value}: it must be {wanted}");
+            }
+        }
+        self.complaints = keep_bytes(complaints.bytes()).unwrap_or_default();
+    }
+
+    fn set(&mut self, name: &[u8], exact: &[u8]) -> Result<(), &'static str> {
+        let value = exact.trim_ascii();
+        match name {
+            b"GMON_OUT_PREFIX" => self.prefix = keep_bytes(exact).ok(),
+            _ if value.is_empty() => {}
+            b"TMPDIR" => self.temporary_folder = keep_bytes(exact).ok(),
+            b"RGMON_DIR" => self.folder = keep_bytes(value).ok(),
+            b"RGMON_FORMATS" => self.formats = formats(value).ok_or("gmon, pprof or gmon,pprof")?,
+            b"RGMON_SIGNAL" => {
+                self.dump_signal = dump_signal(value)
+                    .ok_or("none, or a signal such as USR2 or RTMIN+1 that is free to be caught")?;
+            }
+            b"RGMON_INTERVAL" => {
+                self.interval = interval(value).ok_or("a number of seconds, or off")?
+            }
+            b"RGMON_HZ" => {
+                let hz = number(value).filter(|hz| (1..=10_000).contains(hz));
+                self.hz = hz.ok_or("a whole number from 1 to 10000")? as u32;
+            }
+            b"RGMON_CLOCK" => {
+                let clocks =
+                    [("auto", Clock::Auto), ("itimer", Clock::Itimer), ("thread", Clock::Thread)];
+                self.clock = choice(value, &clocks).ok_or("auto, itimer or thread")?;
+            }
+            b"RGMON_PAUSED" => self.paused = switch(value).ok_or(SWITCH)?,
+            b"RGMON_PATCH" => self.patch = switch(value).ok_or(SWITCH)?,
+            b"RGMON_COUNT" => self.count = switch(value).ok_or(SWITCH)?,
+            b"RGMON_ALWAYS" => self.always = switch(value).ok_or(SWITCH)?,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn is(value: &[u8], word: &str) -> bool {
+    value.eq_ignore_ascii_case(word.as_bytes())
+}
+
+fn after<'a>(value: &'a [u8], prefix: &str) -> Option<&'a [u8]> {
+    value
+        .split_at_checked(prefix.len())
+        .filter(|(start, _)| is(start, prefix))
+        .map(|(_, rest)| rest)
+}
+
+fn choice<T: Copy>(value: &[u8], choices: &[(&str, T)]) -> Option<T> {
+    choices.iter().find(|(word, _)| is(value, word)).map(|(_, meaning)| *meaning)
+}
+
+fn number(value: &[u8]) -> Option<u64> {
+    core::str::from_utf8(value).ok()?.parse().ok()
+}
+
+fn switch(value: &[u8]) -> Option<bool> {
+    let is_any = |words: [&str; 4]| words.iter().any(|word| is(value, word));
+    let on = is_any(["1", "true", "yes", "on"]);
+    (on || is_any(["0", "false", "no", "off"])).then_some(on)
+}
+
+fn formats(value: &[u8]) -> Option<Formats> {
+    let mut formats = Formats { gmon: false, pprof: false };
+    for word in value.split(|byte| b", \t".contains(byte)).filter(|word| !word.is_empty()) {
+        let is_gmon = choice(word, &[("gmon", true), ("pprof", false)])?;
+        formats.gmon |= is_gmon;
+        formats.pprof |= !is_gmon;
+    }
+    (formats.gmon || formats.pprof).then_some(formats)
+}
+
+fn interval(value: &[u8]) -> Option<Option<u64>> {
+    if is(value, "off") || is(value, "none") {
+        return Some(None);
+    }
+    let value = value.strip_suffix(b"s").or(value.strip_suffix(b"S")).unwrap_or(value).trim_ascii();
+    let (mut nanos, mut has_digit, mut place) = (0u64, false, None);
+    for byte in value {
+        let digit = u64::from(byte.wrapping_sub(b'0'));
+        match (byte, &mut place) {
+            (b'.', None) => place = Some(SECOND),
+            (b'0'..=b'9', None) => nanos = nanos.checked_mul(10)?.checked_add(digit * SECOND)?,
+            (b'0'..=b'9', Some(place)) => {
+                *place /= 10;
+                nanos = nanos.checked_add(digit * *place)?;
+            }
+            _ => return None,
+        }
+        has_digit |= byte.is_ascii_digit();
+    }
+    has_digit.then_some(Some(nanos).filter(|nanos| *nanos != 0))
+}
+
+/// Those that can be caught, and that neither faults nor the sampler raise.
+const FREE_SIGNALS: [(&str, c_int); 21] = {
+    use libc::*;
+    [
+        ("HUP", SIGHUP),
+        ("INT", SIGINT),
+        ("QUIT", SIGQUIT),
+        ("USR1", SIGUSR1),
+        ("USR2", SIGUSR2),
+        ("PIPE", SIGPIPE),
+        ("ALRM", SIGALRM),
+        ("TERM", SIGTERM),
+        ("STKFLT", SIGSTKFLT),
+        ("CHLD", SIGCHLD),
+        ("CONT", SIGCONT),
+        ("TSTP", SIGTSTP),
+        ("URG", SIGURG),
+        ("XCPU", SIGXCPU),
+        ("XFSZ", SIGXFSZ),
+        ("VTALRM", SIGVTALRM),
+        ("WINCH", SIGWINCH),
+        ("IO", SIGIO),
+        ("POLL", SIGPOLL),
+        ("PWR", SIGPWR),
+        ("RTMAX", crate::os::signal::LAST),
+    ]
+};
+
+fn dump_signal(value: &[u8]) -> Option<Option<c_int>> {
+    if ["none", "off"].iter().any(|word| is(value, word)) {
+        return Some(None);
+    }
+    let name = after(value, "SIG").unwrap_or(value);
+    let real_time = libc::SIGRTMIN()..=libc::SIGRTMAX();
+    let small = |digits: &[u8]| Some(c_int::from(u8::try_from(number(digits.trim_ascii())?).ok()?));
+    let offset = |base, sign| small(after(after(name, base)?.trim_ascii(), sign)?);
+    let numbered = offset("RTMIN", "+")
+        .map(|offset| real_time.start() + offset)
+        .or(offset("RTMAX", "-").map(|offset| real_time.end() - offset))
+        .or(is(name, "RTMIN").then_some(*real_time.start()))
+        .filter(|signal| real_time.contains(signal));
+    let signal = numbered.or(choice(name, &FREE_SIGNALS)).or(small(name))?;
+    let is_free =
+        real_time.contains(&signal) || FREE_SIGNALS.iter().any(|(_, free)| *free == signal);
+    is_free.then_some(Some(signal))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::DEFAULTS;
+    use super::*;
+    use proptest::prelude::*;
+
+    fn with(variable: &str) -> Settings {
+        let mut settings = DEFAULTS;
+        settings.apply([variable.as_bytes()].into_iter());
+        settings
+    }
+
+    #[test]
+    fn values_are_read_as_people_type_them() {
+        assert_eq!(with("RGMON_SIGNAL= sigUsr2\r").dump_signal, Some(libc::SIGUSR2));
+        assert_eq!(with("RGMON_SIGNAL=SIGRTMIN + 3").dump_signal, Some(37));
+        assert_eq!(with("RGMON_SIGNAL=rtmax-1").dump_signal, Some(63));
+        assert_eq!(with("RGMON_SIGNAL=12").dump_signal, Some(libc::SIGUSR2));
+        assert_eq!(with("RGMON_SIGNAL=None").dump_signal, None);
+        assert_eq!(with("RGMON_INTERVAL=.25").interval, Some(SECOND / 4));
+        assert_eq!(with("RGMON_INTERVAL=60s").interval, Some(60 * SECOND));
+        assert_eq!(with("RGMON_FORMATS=PPROF, ").formats, Formats { gmon: false, pprof: true });
+        assert!(with("RGMON_PAUSED=Yes").paused);
+    }
+
+    #[test]
+    fn a_bad_value_is_named_and_changes_nothing() {
+        for variable in [
+            "RGMON_SIGNAL=KILL",
+            "RGMON_SIGNAL=27",
+            "RGMON_SIGNAL=11",
+            "RGMON_SIGNAL=RTMIN+31",
+            "RGMON_SIGNAL=RTMAX-54",
+            "RGMON_HZ=0",
+            "RGMON_HZ=10001",
+            "RGMON_INTERVAL=-1",
+            "RGMON_INTERVAL=.",
+            "RGMON_INTERVAL=99999999999999",
+            "RGMON_FORMATS=gmon,json",
+            "RGMON_CLOCK=wall",
+            "RGMON_COUNT=2",
+        ] {
+            let settings = with(variable);
+            assert!(str::from_utf8(settings.complaints).unwrap().contains(variable), "{variable}");
+            assert_eq!(Settings { complaints: &[], ..settings }, DEFAULTS);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn any_value_is_taken_or_gets_one_line(
+            name in "RGMON_(SIGNAL|HZ|INTERVAL|FORMATS|CLOCK|PATCH)",
+            value in "(SIG|RTMIN|RTMAX|gmon|[0-9]{1,12}|[-+., \n]|.){0,5}",
+        ) {
+            let settings = with(&format!("{name}={value}"));
+            let lines = settings.complaints.iter().filter(|byte| **byte == b'\n').count();
+            let is_unchanged = Settings { complaints: &[], ..settings } == DEFAULTS;
+            prop_assert!(lines == 0 || lines == 1 && is_unchanged);
+            prop_assert!((1..=10_000).contains(&settings.hz));
+        }
+    }
+}

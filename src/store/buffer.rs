@@ -1,0 +1,82 @@
+//! A growing array.
+
+use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut};
+
+use crate::os::{Result, memory::Pages};
+
+pub struct Buffer<T: Copy> {
+    pages: Pages,
+    length: usize,
+    items: PhantomData<T>,
+}
+
+impl<T: Copy> Buffer<T> {
+    /// Untouched pages cost nothing, while each growth costs a copy and two system calls.
+    const FIRST_SIZE: usize = 128 << 10;
+
+    pub const fn new() -> Self {
+        Self { pages: Pages::NONE, length: 0, items: PhantomData }
+    }
+
+    #[inline]
+    pub fn push(&mut self, item: T) -> Result {
+        self.extend(&[item])
+    }
+
+    #[inline]
+    pub fn extend(&mut self, items: &[T]) -> Result {
+        let end = self.reserve(items.len())?;
+        // SAFETY: `reserve` made room at `end`, and `items` is borrowed from elsewhere.
+        unsafe { end.copy_from_nonoverlapping(items.as_ptr(), items.len()) };
+        self.length += items.len();
+        Ok(())
+    }
+
+    /// Returns the new items.
+    pub fn extend_with(&mut self, count: usize, item: T) -> Result<&mut [T]> {
+        let end = self.reserve(count)?;
+        // SAFETY: `reserve` made room at `end`.
+        (0..count).for_each(|index| unsafe { end.add(index).write(item) });
+        let start = self.length;
+        self.length += count;
+        Ok(&mut self[start..])
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.length = self.length.min(length);
+    }
+
+    #[inline]
+    fn reserve(&mut self, count: usize) -> Result<*mut T> {
+        let needed = (self.length + count) * size_of::<T>();
+        if needed > self.pages.len() {
+            self.grow(needed)?;
+        }
+        Ok(self.pages.start().cast::<T>().wrapping_add(self.length))
+    }
+
+    #[cold]
+    fn grow(&mut self, needed: usize) -> Result {
+        let larger = Pages::new(needed.max(2 * self.pages.len()).max(Self::FIRST_SIZE))?;
+        // SAFETY: the new pages are separate, and larger than what is in use.
+        unsafe { larger.start().cast::<T>().copy_from_nonoverlapping(self.as_ptr(), self.length) };
+        self.pages = larger;
+        Ok(())
+    }
+}
+
+impl<T: Copy> Deref for Buffer<T> {
+    type Target = [T];
+    fn deref(&self) -> &[T] {
+        // SAFETY: the pages are aligned, and their first `length` items have been written.
+        unsafe { core::slice::from_raw_parts(self.pages.start().cast(), self.length) }
+    }
+}
+
+impl<T: Copy> DerefMut for Buffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`, and the borrow is unique.
+        unsafe { core::slice::from_raw_parts_mut(self.pages.start().cast(), self.length) }
+    }
+}

@@ -1,0 +1,61 @@
+//! Ways to end or fork a process that run none of libc's handlers.
+
+use core::ffi::c_int;
+
+use crate::control::{ending, fork};
+use crate::os::libc_links::FORK;
+use crate::os::{Errno, Result, file, process, to_c};
+
+#[unsafe(no_mangle)]
+extern "C" fn rgmon_export__exit(status: c_int) -> ! {
+    ending::finish();
+    process::exit(status)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rgmon_export__Fork() -> c_int {
+    let Some(next) = FORK.get() else { return to_c(Err(Errno(libc::ENOSYS))) };
+    fork::before();
+    // SAFETY: the program's own call.
+    let child = unsafe { next() };
+    if child == 0 {
+        fork::in_child();
+    }
+    child
+}
+
+/// libc's own ends the parent past the wrapper of `_exit`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rgmon_export_daemon(keep_folder: c_int, keep_streams: c_int) -> c_int {
+    // SAFETY: what the program asked for.
+    match unsafe { libc::fork() } {
+        -1 => -1,
+        0 => to_c(detach(keep_folder != 0, keep_streams != 0).map(|()| 0)),
+        _ => rgmon_export__exit(0),
+    }
+}
+
+fn detach(keep_folder: bool, keep_streams: bool) -> Result {
+    // SAFETY: the calls read only constant paths, and change only what `daemon` is documented to.
+    unsafe {
+        syscall!(SYS_setsid)?;
+        if !keep_folder {
+            let _ = syscall!(SYS_chdir, c"/".as_ptr());
+        }
+        if keep_streams {
+            return Ok(());
+        }
+        let null =
+            syscall!(SYS_openat, libc::AT_FDCWD, c"/dev/null".as_ptr(), libc::O_RDWR)? as c_int;
+        let is_null = file::status_of_open(null).is_ok_and(|status| {
+            status.st_mode & libc::S_IFMT == libc::S_IFCHR && status.st_rdev == libc::makedev(1, 3)
+        });
+        for stream in (0..3).filter(|_| is_null) {
+            let _ = syscall!(SYS_dup2, null, stream);
+        }
+        if null > 2 || !is_null {
+            let _ = syscall!(SYS_close, null);
+        }
+        if is_null { Ok(()) } else { Err(Errno(libc::ENODEV)) }
+    }
+}
