@@ -1,37 +1,75 @@
+# make               build everything into target/stage, laid out as it is installed
+# make demo          profile an example;  make demo-redis  does so for a running Redis
+# make test          run the tests;  make lint  and  make distcheck  are the rest of CI
+# make bench         measure rgmon beside its peers;  make bench ARGS=--help  lists the options
+# make install       install under PREFIX, inside DESTDIR;  make uninstall  undoes it
+# make dist          pack a tarball that works wherever it is unpacked
+
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
 # Cargo's profile for the command. The libraries are always optimised.
 PROFILE = release
 
-CARGO = cargo
-TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
-BUILT := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+STAGE := $(TARGET)/stage
+STAMP := $(STAGE)/.built-$(PROFILE)
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+DIST := rgmon-$(VERSION)-$(shell uname -m)-linux
+SOURCES := $(shell find $(wildcard Cargo.* README.md build.rs asm cli common include packaging scripts src) \
+	-name node_modules -prune -o -type f -print)
 
 # The tests that need root are marked as ignored.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--include-ignored)
 
-.PHONY: all test lint bench clean
+.PHONY: all demo demo-redis test lint distcheck bench install uninstall dist clean
 
-all:
+all: $(STAMP)
+
+# A stamp, so that `sudo make install` after `make` needs no cargo.
+$(STAMP): $(SOURCES)
 	@scripts/need-tools.sh build
-	$(CARGO) build --locked --profile $(PROFILE) -p rgmon
-	scripts/build-runtime.sh $(BUILT)
+	cargo build --locked --profile $(PROFILE) -p rgmon
+	packaging/stage.sh $(TARGET)/$(PROFILE:dev=debug)/rgmon $(STAGE) $(VERSION)
+	@touch $@
+
+demo: all
+	@scripts/demo.sh $(STAGE) $(TARGET)/demo
+
+demo-redis: all
+	@scripts/need-tools.sh source
+	@scripts/demo-redis.sh $(STAGE) $(TARGET)/demo-redis
 
 test:
 	@scripts/need-tools.sh test
-	$(CARGO) test --locked --workspace --no-fail-fast -- $(AS_ROOT)
+	cargo test --locked --workspace --no-fail-fast -- $(AS_ROOT)
 
 lint:
 	@scripts/need-tools.sh lint
-	$(CARGO) fmt --all --check
-	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/lint-c.sh
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	if [ -e scripts/lint-js.sh ]; then scripts/lint-js.sh; fi
 
-clean:
-	$(CARGO) clean
+distcheck: dist
+	@scripts/need-tools.sh test distcheck
+	packaging/check.sh $(TARGET)/$(DIST).tar.gz $(PROFILE)
 
 # The benchmark names any peer that is missing, and goes on without it.
 bench:
 	@scripts/need-tools.sh bench
 	@scripts/need-tools.sh peers || true
 	@cargo run --locked --quiet -p rgmon-bench -- $(ARGS)
+
+install: all
+	@packaging/install.sh install "$(DESTDIR)" "$(PREFIX)" "$(LIBDIR)" $(STAGE)
+
+uninstall:
+	@packaging/install.sh uninstall "$(DESTDIR)" "$(PREFIX)" "$(LIBDIR)"
+
+dist: all
+	tar -czf $(TARGET)/$(DIST).tar.gz --sort=name --owner=0 --group=0 --numeric-owner \
+		--transform 's,^,$(DIST)/,S' -C $(STAGE) bin include lib share
+
+clean:
+	cargo clean

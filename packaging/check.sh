@@ -1,0 +1,122 @@
+#!/bin/bash
+# Installs rgmon in each way, outside the checkout, and profiles the examples with it.
+# `cargo install` takes the last commit, so commit first.
+set -euo pipefail
+checkout=$PWD
+tarball=$(realpath "${1:?usage: check.sh TARBALL PROFILE}") profile=${2:?}
+target=$(realpath "${CARGO_TARGET_DIR:-target}")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+# shellcheck source=scripts/checks.sh
+. scripts/checks.sh
+unset LD_LIBRARY_PATH LD_PRELOAD
+
+use_prefix() { export PATH=$1/bin:$PATH PKG_CONFIG_PATH=$1/lib/pkgconfig; }
+make_in_checkout() { make -s -C "$checkout" PROFILE="$profile" "$@" >/dev/null; }
+files_under() { find "$1" ! -type d -printf '%P\n' | sort; }
+
+enter_example() {
+    cp -r "$checkout/examples/$1" "$(mktemp -dp "$scratch")/example"
+    cd "$_"
+}
+
+make_example() {
+    enter_example make
+    make -s PROFILING=1 "$@"
+    ./wordcount >/dev/null
+    expect "Make: gprof's calls of table_add" "$(gprof_calls table_add wordcount)" 1000000
+    expect "Make: rgmon's calls of table_add" "$(rgmon_calls table_add rgmon.pb)" 1000000
+}
+
+cmake_example() {
+    enter_example cmake
+    { cmake -B build -DPROFILING=ON && cmake --build build; } >/dev/null
+    build/mandelbrot >/dev/null
+    expect "CMake: calls in the shared library" "$(rgmon_calls fractal::escape_time rgmon.pb)" 3120
+    expect "CMake: calls in the region" "$(rgmon_calls fractal::escape_time bottom.rgmon.pb)" 1560
+}
+
+daemon_example() {
+    enter_example daemon
+    make -s
+    ./primed
+    wait_for "primed to start" test -s primed.pid
+    pid=$(<primed.pid)
+    trap 'kill "$pid"' EXIT
+    printf '%s\n' 100 1000000 50000000 >questions
+    wait_for "the last answer" grep -qs '^50000000 3001134$' answers
+    kill -USR1 "$pid"
+    wait_for "the regions' files" test -e "query.gmon.out.$pid" -a -e "sieve.gmon.out.$pid"
+    expect "daemon: queries in their region" "$(gprof_calls count_primes primed "query.gmon.out.$pid")" 3
+    expect "daemon: queries in the other" "$(gprof_calls count_primes primed "sieve.gmon.out.$pid")" 0
+    rgmon dump "$pid" -o now.pb >/dev/null 2>&1
+    expect "daemon: queries in rgmon dump" "$(rgmon_calls count_primes now.pb)" 3
+}
+
+# A -pg build that knows nothing of rgmon.
+run_example() {
+    enter_example make
+    cc -O2 -pg ./*.c -o wordcount
+    rgmon run ./wordcount >/dev/null 2>summary || die "rgmon run failed: $(<summary)"
+    expect "rgmon run: calls of table_add" "$(rgmon_calls table_add rgmon.pb)" 1000000
+}
+
+flags_example() {
+    enter_example make
+    eval "cc -O2 ./*.c -o wordcount $(rgmon flags "$@")"
+    ./wordcount >/dev/null
+    expect "rgmon flags $*: calls of table_add" "$(rgmon_calls table_add rgmon.pb)" 1000000
+}
+
+try_destdir() {
+    local root="$scratch/a root" where=(PREFIX=/usr LIBDIR=/usr/lib64)
+    make_in_checkout install DESTDIR="$root" "${where[@]}"
+    expect "DESTDIR: files" "$(files_under "$root/usr")" "$(sed s,^lib/,lib64/, "$checkout/packaging/files" | sort)"
+    expect "DESTDIR: mentions of it" "$(grep -rlF "$root" "$root")" ""
+    expect "DESTDIR: run paths into /usr" "$(grep -c rpath "$root/usr/lib64/pkgconfig/rgmon.pc")" 0
+    make_in_checkout uninstall DESTDIR="$root" "${where[@]}"
+    expect "uninstall: files left" "$(files_under "$root")" ""
+}
+
+try_install() {
+    local prefix=$scratch/prefix library=$scratch/prefix/lib/librgmon.so
+    make_in_checkout install PREFIX="$prefix"
+    use_prefix "$prefix"
+    expect "soname" "$(objdump -p "$library" | awk '$1 == "SONAME" { print $2 }')" librgmon.so.0
+    expect "version" "rgmon $(pkg-config --modversion rgmon)" "$(rgmon --version)"
+    expect "man page" "$(man -M "$prefix/share/man" rgmon | awk 'NR == 1 { print tolower($1) }')" "rgmon(1)"
+    expect "completion" "$(bash -c '. "$1" && complete -p rgmon | grep -c _rgmon' - \
+        "$prefix/share/bash-completion/completions/rgmon")" 1
+    (make_example)
+    (make_example LDFLAGS=-static PKG_CONFIG="pkg-config --static")
+    (cmake_example)
+    (daemon_example)
+    (flags_example)
+}
+
+try_tarball() {
+    tar -xzf "$tarball" -C "$scratch"
+    local prefix=$scratch/moved
+    mv "$scratch/$(basename "$tarball" .tar.gz)" "$prefix"
+    use_prefix "$prefix"
+    expect "tarball: files" "$(files_under "$prefix")" "$(sort "$checkout/packaging/files")"
+    (run_example)
+    (make_example)
+    (flags_example --static)
+}
+
+try_cargo_install() {
+    cd "$scratch"
+    # The checkout's target folder spares building the dependencies again.
+    cargo install --quiet --locked --git "file://$checkout" --rev "$(git -C "$checkout" rev-parse HEAD)" \
+        --profile "$profile" --target-dir "$target" --root "$scratch/cargo" rgmon
+    use_prefix "$scratch/cargo"
+    export XDG_CACHE_HOME=$scratch/cache XDG_DATA_HOME=$scratch/data
+    (run_example)
+    (flags_example)
+}
+
+for trial in destdir install tarball cargo_install; do
+    echo "== $trial"
+    ("try_$trial")
+done

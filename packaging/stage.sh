@@ -1,0 +1,23 @@
+#!/bin/bash
+# Makes everything that packaging/files lists, in a folder that can be moved anywhere.
+set -euo pipefail
+umask 022
+command=${1:?usage: stage.sh COMMAND FOLDER VERSION} stage=${2:?} version=${3:?}
+
+rm -rf "$stage"
+while read -r file; do mkdir -p "$stage/${file%/*}"; done <packaging/files
+
+scripts/build-runtime.sh "$stage/built"
+install -m 644 "$stage/built/librgmon.a" "$stage/lib"
+install -m 755 "$stage/built/librgmon.so" "$stage/lib/librgmon.so.0"
+ln -s librgmon.so.0 "$stage/lib/librgmon.so"
+rm -r "$stage/built"
+install -m 644 include/rgmon.h "$stage/include"
+sed "s/@VERSION@/$version/" packaging/rgmon.pc.in >"$stage/lib/pkgconfig/rgmon.pc"
+
+install -m 755 "$command" "$stage/bin/rgmon"
+"$command" man >"$stage/share/man/man1/rgmon.1"
+"$command" completions bash >"$stage/share/bash-completion/completions/rgmon"
+"$command" completions fish >"$stage/share/fish/vendor_completions.d/rgmon.fish"
+"$command" completions zsh >"$stage/share/zsh/site-functions/_rgmon"
+install -m 644 README.md LICENSE-APACHE LICENSE-MIT "$stage/share/doc/rgmon"
