@@ -29,7 +29,7 @@ all: $(STAMP)
 $(STAMP): $(SOURCES)
 	@scripts/need-tools.sh build
 	cargo build --locked --profile $(PROFILE) -p rgmon
-	packaging/stage.sh $(TARGET)/$(PROFILE:dev=debug)/rgmon $(STAGE) $(VERSION)
+	packaging/stage.sh $(TARGET) $(PROFILE:dev=debug) $(VERSION)
 	@touch $@
 
 demo: all
@@ -49,7 +49,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/lint-c.sh
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
-	if [ -e scripts/lint-js.sh ]; then scripts/lint-js.sh; fi
+	scripts/lint-js.sh
 
 distcheck: dist
 	@scripts/need-tools.sh test distcheck

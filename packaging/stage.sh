@@ -2,12 +2,14 @@
 # Makes everything that packaging/files lists, in a folder that can be moved anywhere.
 set -euo pipefail
 umask 022
-command=${1:?usage: stage.sh COMMAND FOLDER VERSION} stage=${2:?} version=${3:?}
+target=${1:?usage: stage.sh TARGET_FOLDER PROFILE_FOLDER VERSION} version=${3:?}
+command=$target/$2/rgmon stage=$target/stage
 
 rm -rf "$stage"
 while read -r file; do mkdir -p "$stage/${file%/*}"; done <packaging/files
 
-scripts/build-runtime.sh "$stage/built"
+# cli/build.rs has already compiled the runtime in this folder.
+CARGO_TARGET_DIR=$target/embedded scripts/build-runtime.sh "$stage/built"
 install -m 644 "$stage/built/librgmon.a" "$stage/lib"
 install -m 755 "$stage/built/librgmon.so" "$stage/lib/librgmon.so.0"
 ln -s librgmon.so.0 "$stage/lib/librgmon.so"

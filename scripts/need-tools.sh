@@ -28,7 +28,6 @@ distcheck              cmake                    command -v cmake
 distcheck              pkg-config               command -v pkg-config
 distcheck              man-db                   command -v man
 test,bench             valgrind                 command -v callgrind_annotate
-test                   libxml2-utils            command -v xmllint
 test,lint              nodejs                   command -v node
 test,lint              npm                      command -v npm
 lint                   shellcheck               command -v shellcheck
