@@ -59,7 +59,7 @@ fn measure(bench: &Bench, functions: usize) -> Result<Vec<(Series, Series)>> {
     });
     let ours = OURS.map(|(_, words, _)| {
         let job = Job::new(programs.command()?).arg("report").arg(folder.join(words[0]));
-        Ok(job.args(&words[1..]).arg("--exe").arg(&program).args(&["--limit", "1000000"]))
+        Ok(job.args(&words[1..]).arg("--exe").arg(&program).args(&["--limit", "0"]))
     });
     let jobs = gprof.into_iter().chain(ours).collect();
     let results =
