@@ -1,6 +1,5 @@
 #!/bin/bash
 # Installs rgmon in each way, outside the checkout, and profiles the examples with it.
-# `cargo install` takes the last commit, so commit first.
 set -euo pipefail
 checkout=$PWD
 tarball=$(realpath "${1:?usage: check.sh TARBALL PROFILE}") profile=${2:?}
@@ -106,10 +105,17 @@ try_tarball() {
 }
 
 try_cargo_install() {
-    cd "$scratch"
+    # A repository of the files as they are now, committed or not.
+    mkdir "$scratch/repository"
+    git ls-files -z | tar -c --null -T - | tar -x -C "$scratch/repository"
+    cd "$scratch/repository"
+    git init --quiet
+    git add --force .
+    git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm test
+    cd ..
     # The checkout's target folder spares building the dependencies again.
-    cargo install --quiet --locked --git "file://$checkout" --rev "$(git -C "$checkout" rev-parse HEAD)" \
-        --profile "$profile" --target-dir "$target" --root "$scratch/cargo" rgmon
+    cargo install --quiet --locked --git "file://$scratch/repository" --profile "$profile" \
+        --target-dir "$target" --root "$scratch/cargo" rgmon
     use_prefix "$scratch/cargo"
     export XDG_CACHE_HOME=$scratch/cache XDG_DATA_HOME=$scratch/data
     (run_example)
