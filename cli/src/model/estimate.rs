@@ -1,7 +1,10 @@
 //! Gives the samples of a `gmon.out` callers, on gprof's assumption that all calls of a function
 //! cost the same.
+//!
+//! Counts say nothing of how time flows among functions that call each other in a cycle. So the
+//! cycle's time is shared among the calls that enter it, and a frame `[cycle N]` stands for the
+//! way from the entry to the function sampled.
 
-use std::cmp::Reverse;
 use std::mem;
 
 use rgmon_common::format::mark;
@@ -12,51 +15,86 @@ use super::{CallSite, Frame, FunctionId, Profile, Stack};
 const FINEST_SPLIT: u64 = 5000;
 const DEEPEST: usize = 256;
 
+/// A cycle, or a single function that is in none.
+#[derive(Clone, Default)]
+struct Group {
+    members: usize,
+    /// The calls from outside, from the fewest.
+    entries: Vec<Entry>,
+    mark: Option<Frame>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    caller: Frame,
+    callee: FunctionId,
+    calls: u64,
+}
+
 impl Profile {
     pub(super) fn estimate_callers(&mut self) {
+        let group_of = cycles(self.functions.len(), &self.call_sites);
+        let groups = self.groups(&group_of);
         let truncated = self.add_mark(mark::TRUNCATED);
-        let callers = acyclic_callers(self.functions.len(), &self.call_sites);
         let grain = (self.unfiltered_nanos / FINEST_SPLIT).max(1);
         let (mut pending, measured): (Vec<Stack>, _) =
             mem::take(&mut self.stacks).into_iter().partition(|stack| stack.frames.len() == 1);
         self.stacks = measured;
         while let Some(mut stack) = pending.pop() {
-            let callers = &callers[stack.frames[stack.frames.len() - 1].function];
-            if callers.is_empty() {
+            let function = stack.frames[stack.frames.len() - 1].function;
+            let group = &groups[group_of[function]];
+            if group.entries.is_empty() || stack.frames.len() >= DEEPEST {
+                stack.frames.extend(if group.entries.is_empty() {
+                    group.mark
+                } else {
+                    Some(truncated)
+                });
                 self.stacks.push(stack);
                 continue;
             }
-            if stack.frames.len() == DEEPEST {
-                stack.frames.push(truncated);
-                self.stacks.push(stack);
-                continue;
-            }
-            let mut shares = split(stack.nanos, callers, grain);
-            let (last_caller, last_nanos) = shares.pop().expect("some caller gets the time");
-            for (caller, nanos) in shares {
-                let frames = stack.frames.iter().copied().chain([caller]).collect();
-                pending.push(Stack { frames, nanos, ..stack });
-            }
-            stack.frames.push(last_caller);
-            pending.push(Stack { nanos: last_nanos, ..stack });
+            let mut extend = |mut stack: Stack, (entry, nanos): (Entry, u64)| {
+                if let Some(mark) = group.mark.filter(|_| entry.callee != function) {
+                    stack.frames.extend([mark, Frame { function: entry.callee, ..mark }]);
+                }
+                stack.frames.push(entry.caller);
+                pending.push(Stack { nanos, ..stack });
+            };
+            let mut shares = split(stack.nanos, &group.entries, grain);
+            let last = shares.pop().expect("some caller gets the time");
+            shares.into_iter().for_each(|share| extend(stack.clone(), share));
+            extend(stack, last);
         }
+    }
+
+    fn groups(&mut self, group_of: &[usize]) -> Vec<Group> {
+        let mut groups = vec![Group::default(); group_of.len()];
+        group_of.iter().for_each(|&group| groups[group].members += 1);
+        for &CallSite { caller, callee, calls, .. } in &self.call_sites {
+            if let Some(caller) = caller.filter(|at| group_of[at.function] != group_of[callee]) {
+                groups[group_of[callee]].entries.push(Entry { caller, callee, calls });
+            }
+        }
+        groups.iter_mut().for_each(|group| group.entries.sort_by_key(|entry| entry.calls));
+        for (number, group) in (1..).zip(groups.iter_mut().filter(|group| group.members > 1)) {
+            group.mark = Some(self.add_mark(&format!("[cycle {number}]")));
+        }
+        groups
     }
 }
 
-/// Shares out `nanos` by calls. `callers` is sorted from the fewest calls; shares under `grain`
-/// are carried over to the next caller.
-fn split(nanos: u64, callers: &[(Frame, u64)], grain: u64) -> Vec<(Frame, u64)> {
+/// Shares out `nanos` by calls. Shares under `grain` are carried over to the next entry.
+fn split(nanos: u64, entries: &[Entry], grain: u64) -> Vec<(Entry, u64)> {
     let mut shares = Vec::new();
     let mut given = 0;
-    let (&(busiest, _), others) = callers.split_last().expect("a caller");
+    let (&busiest, others) = entries.split_last().expect("an entry");
     if nanos > grain {
-        let all_calls: f64 = callers.iter().map(|caller| caller.1 as f64).sum();
+        let all_calls: f64 = entries.iter().map(|entry| entry.calls as f64).sum();
         let mut calls_so_far = 0.0;
-        for &(caller, calls) in others {
-            calls_so_far += calls as f64;
+        for &entry in others {
+            calls_so_far += entry.calls as f64;
             let due = ((nanos as f64 * calls_so_far / all_calls) as u64).min(nanos - 1);
             if due - given >= grain {
-                shares.push((caller, due - given));
+                shares.push((entry, due - given));
                 given = due;
             }
         }
@@ -65,41 +103,37 @@ fn split(nanos: u64, callers: &[(Frame, u64)], grain: u64) -> Vec<(Frame, u64)> 
     shares
 }
 
-/// Each function's call sites, without those that close a cycle on the way down from the roots.
-fn acyclic_callers(functions: usize, sites: &[CallSite]) -> Vec<Vec<(Frame, u64)>> {
-    let mut calls_from = vec![Vec::new(); functions];
-    let mut is_called = vec![false; functions];
+/// For each function, one member of its strongly connected component, by Kosaraju's algorithm.
+fn cycles(functions: usize, sites: &[CallSite]) -> Vec<FunctionId> {
+    let (mut callees, mut callers) = (vec![Vec::new(); functions], vec![Vec::new(); functions]);
     for site in sites {
-        if let Some(caller) = site.caller.filter(|caller| caller.function != site.callee) {
-            calls_from[caller.function].push((caller, site));
-            is_called[site.callee] = true;
+        if let Some(caller) = site.caller {
+            callees[caller.function].push(site.callee);
+            callers[site.callee].push(caller.function);
         }
     }
-    calls_from.iter_mut().for_each(|calls| calls.sort_by_key(|call| call.1.calls));
-    let mut roots: Vec<FunctionId> = (0..functions).collect();
-    roots.sort_by_key(|&id| is_called[id]);
-
-    let mut callers = vec![Vec::new(); functions];
-    let (mut visited, mut on_path) = (vec![false; functions], vec![false; functions]);
-    for root in roots {
-        let mut path = vec![root];
+    let mut finished = Vec::with_capacity(functions);
+    let mut visited = vec![false; functions];
+    let mut path = Vec::new();
+    for root in 0..functions {
+        path.extend((!mem::replace(&mut visited[root], true)).then_some(root));
         while let Some(&function) = path.last() {
-            (visited[function], on_path[function]) = (true, true);
-            let Some((caller, site)) = calls_from[function].pop() else {
-                on_path[function] = false;
-                path.pop();
-                continue;
-            };
-            if !on_path[site.callee] {
-                callers[site.callee].push((caller, site.calls));
-            }
-            if !visited[site.callee] {
-                path.push(site.callee);
+            match callees[function].pop() {
+                Some(callee) if !mem::replace(&mut visited[callee], true) => path.push(callee),
+                Some(_) => {}
+                None => finished.extend(path.pop()),
             }
         }
     }
-    for callers in &mut callers {
-        callers.sort_by_key(|&(caller, calls)| (calls, Reverse(caller.function)));
+    let mut group_of = vec![None; functions];
+    for leader in finished.into_iter().rev() {
+        path.push(leader);
+        while let Some(function) = path.pop() {
+            if group_of[function].is_none() {
+                group_of[function] = Some(leader);
+                path.extend(&callers[function]);
+            }
+        }
     }
-    callers
+    group_of.into_iter().flatten().collect()
 }

@@ -60,8 +60,11 @@ impl<'a> Cells<'a> {
         cell
     }
 
-    /// The share and the seconds of time with callees.
+    /// The share and the seconds of time with callees; nothing if there is none.
     pub fn total(&self, nanos: u64) -> [String; 2] {
+        if nanos == 0 {
+            return Default::default();
+        }
         [self.share(nanos), self.seconds(nanos)].map(|cell| self.inclusive(cell))
     }
 

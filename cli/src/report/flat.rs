@@ -94,7 +94,7 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize, detail: Detail) -> Table {
     for &id in shown {
         let function = cells.function(id);
         let [mut total_share, mut total_seconds] = cells.total(function.total_nanos);
-        if function.total_nanos == function.self_nanos {
+        if function.total_nanos == function.self_nanos && function.self_nanos > 0 {
             total_share = cells.inclusive(percent(shares[id]));
         }
         let mut per_call = per_call(function).filter(|_| profile.calls_match_time);

@@ -117,7 +117,7 @@ impl Arguments {
         if self.input.files.is_empty() && !profile.info.estimated {
             input::hint_at_family(&profile);
         }
-        // Freeing a large profile piece by piece takes a tenth of the whole command's time.
+        // The command is about to end, and freeing this piece by piece only takes time.
         std::mem::forget(profile);
         Ok(())
     }

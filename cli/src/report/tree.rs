@@ -14,6 +14,8 @@ pub const LEGEND: &str = "Time is that of the path from the top of the tree. Cal
 
 /// Below the first level, a branch with less of the root's time than this is not shown.
 const SMALLEST_BRANCH: f64 = 0.01;
+/// Likewise by calls, beside the busiest sibling, where there is no time to go by.
+const FEWEST_CALLS: f64 = 0.1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -173,7 +175,12 @@ impl Printer<'_> {
         let row = self.table.row([share, seconds, cells::calls(node.calls), name]);
         self.cells.describe(row, function).tone(if is_root { Tone::Strong } else { Tone::Plain });
 
-        let is_large = |child: &&Node| is_root || child.nanos >= self.smallest_nanos;
+        let most_calls = node.children.iter().filter_map(|child| child.calls).max().unwrap_or(0);
+        let is_large = |child: &&Node| match node.nanos {
+            _ if is_root => true,
+            0 => child.calls >= Some((most_calls as f64 * FEWEST_CALLS) as u64),
+            _ => child.nanos >= self.smallest_nanos,
+        };
         let shown = node.children.iter().take(self.limit).take_while(is_large).count();
         let (shown, rest) = node.children.split_at(shown);
         for (index, child) in shown.iter().enumerate() {
