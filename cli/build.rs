@@ -19,7 +19,7 @@ const OUTER_SETTINGS: [&str; 5] = [
 fn main() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the workspace's root");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    for source in RUNTIME_SOURCES.iter().filter(|source| root.join(source).exists()) {
+    for source in RUNTIME_SOURCES {
         println!("cargo::rerun-if-changed={}", root.join(source).display());
     }
 
@@ -33,6 +33,5 @@ fn main() {
     }
     let status = build.status().expect("scripts/build-runtime.sh can be run");
     assert!(status.success(), "the runtime did not build");
-    fs::write(out.join("rgmon.h"), fs::read(root.join("include/rgmon.h")).unwrap_or_default())
-        .unwrap();
+    fs::copy(root.join("include/rgmon.h"), out.join("rgmon.h")).expect("the header can be copied");
 }

@@ -1,7 +1,7 @@
 //! From the files on a command line to a model.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, mem};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -52,6 +52,8 @@ impl Input {
         let _progress = Progress::start("Adding up");
         let profile = Profile::new(&raw, &self.options);
         self.options.check_matches(&profile)?;
+        // The command is about to end, and freeing this piece by piece only takes time.
+        mem::forget(raw);
         Ok(profile)
     }
 

@@ -68,7 +68,7 @@ impl<'a> Builder<'a> {
             fold: !options.no_fold,
             modules,
             module_of_mapping,
-            functions: FunctionTable::new(!options.no_fold),
+            functions: FunctionTable::new(!options.no_fold, raw.locations.len() / 2),
             files: Interner::default(),
             frames: Vec::with_capacity(raw.locations.len()),
             places: Vec::with_capacity(raw.locations.len()),

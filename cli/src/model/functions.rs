@@ -1,9 +1,11 @@
 //! Decides which symbols are one function, and what each function is called.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::{Function, FunctionId, ModuleId};
 use crate::symbols::names::{self, Name};
+
+const LONGEST_NAME: usize = 80;
 
 pub(super) struct FunctionTable<'a> {
     fold: bool,
@@ -13,9 +15,13 @@ pub(super) struct FunctionTable<'a> {
 }
 
 impl<'a> FunctionTable<'a> {
-    pub fn new(fold: bool) -> Self {
-        let (by_symbol, by_full_name) = Default::default();
-        Self { fold, by_symbol, by_full_name, names: Vec::new() }
+    pub fn new(fold: bool, expected: usize) -> Self {
+        Self {
+            fold,
+            by_symbol: HashMap::with_capacity(expected),
+            by_full_name: HashMap::with_capacity(expected),
+            names: Vec::with_capacity(expected),
+        }
     }
 
     pub fn id(&mut self, module: ModuleId, symbol: &'a str) -> FunctionId {
@@ -28,7 +34,6 @@ impl<'a> FunctionTable<'a> {
         })
     }
 
-    /// Each function gets the shortest form of its name that no other in its module shares.
     pub fn into_functions(self, full_names: bool, module_names: &[&str]) -> Vec<Function> {
         let mut functions = vec![Function::default(); self.names.len()];
         for ((module, full_name), id) in self.by_full_name {
@@ -40,31 +45,43 @@ impl<'a> FunctionTable<'a> {
             functions[id] =
                 Function { name: full_name.clone(), full_name, module, ..Function::default() };
         }
-        let mut undecided: Vec<FunctionId> = (0..functions.len())
-            .filter(|&id| !full_names && self.names[id].1.is_mangled())
-            .collect();
-        for form in [Name::short, Name::with_parameters, Name::with_template_arguments] {
-            let mut holders = HashMap::<(ModuleId, String), Vec<FunctionId>>::default();
-            for id in undecided.drain(..) {
-                let (module, name) = &self.names[id];
-                holders.entry((*module, form(name))).or_default().push(id);
-            }
-            let taken: Vec<_> = (functions.iter())
-                .filter(|_| !holders.is_empty())
-                .enumerate()
-                .map(|(id, function)| ((function.module, function.name.clone()), id))
-                .filter(|(key, id)| holders.get(key).is_some_and(|ids| ids != &[*id]))
-                .collect();
-            for (key, _) in taken {
-                undecided.extend(holders.remove(&key).unwrap_or_default());
-            }
-            for ((_, name), ids) in holders {
-                match ids[..] {
-                    [only] => functions[only].name = name,
-                    _ => undecided.extend(ids),
-                }
-            }
+        if !full_names && self.names.iter().any(|(_, name)| name.is_mangled()) {
+            shorten(&mut functions, &self.names);
         }
         functions
+    }
+}
+
+/// Gives each function the shortest form of its name that no other in its module shares. Where
+/// only a very long form would do, as for most containers, namesakes are numbered instead.
+fn shorten(functions: &mut [Function], names: &[(ModuleId, Name)]) {
+    let (mut undecided, plain): (Vec<FunctionId>, Vec<_>) =
+        (0..functions.len()).partition(|&id| names[id].1.is_mangled());
+    let mut taken: HashSet<(ModuleId, String)> =
+        plain.iter().map(|&id| (names[id].0, functions[id].name.clone())).collect();
+    let forms = [Name::short, Name::with_parameters, Name::with_template_arguments, Name::full];
+    for (rank, form) in forms.into_iter().enumerate() {
+        let mut holders = HashMap::<(ModuleId, String), Vec<FunctionId>>::default();
+        for id in undecided.drain(..) {
+            holders.entry((names[id].0, form(&names[id].1))).or_default().push(id);
+        }
+        for (key, ids) in holders {
+            match ids[..] {
+                [only]
+                    if (rank == 0 || key.1.len() <= LONGEST_NAME) && taken.insert(key.clone()) =>
+                {
+                    functions[only].name = key.1;
+                }
+                _ => undecided.extend(ids),
+            }
+        }
+    }
+    undecided.sort_by(|&a, &b| functions[a].full_name.cmp(&functions[b].full_name));
+    let mut numbers = HashMap::<(ModuleId, String), usize>::default();
+    for id in undecided {
+        let short = names[id].1.short();
+        let number = numbers.entry((names[id].0, short.clone())).or_default();
+        *number += 1;
+        functions[id].name = format!("{short} #{number}");
     }
 }

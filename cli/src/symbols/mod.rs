@@ -89,7 +89,11 @@ impl Symbolizer {
         for mapping in profile.arcs.iter().filter_map(|arc| profile.locations[arc.callee].mapping) {
             counted[mapping] = true;
         }
-        for location in profile.locations.iter_mut().filter(|location| lacks_name(location)) {
+        // In address order, a large module's tables are read far faster.
+        let mut unnamed: Vec<_> =
+            profile.locations.iter_mut().filter(|at| lacks_name(at)).collect();
+        unnamed.sort_by_cached_key(|location| location.address);
+        for location in unnamed {
             let Some(mapping) = location.mapping else { continue };
             let Some(Loaded { module, bias }) = loaded[mapping] else { continue };
             let module = &mut self.modules[module];

@@ -19,8 +19,8 @@ pub struct ModuleSymbols {
     pub file: Elf,
     table: SymbolTable,
     dwarf: Option<Loader>,
-    /// Filled only for a module with hooks, where functions are worth telling apart even unnamed.
-    nameless_functions: OnceCell<Vec<Range<u64>>>,
+    unwind_ranges: OnceCell<Vec<Range<u64>>>,
+    imports_hook: OnceCell<bool>,
     source_paths: HashMap<String, Text>,
 }
 
@@ -32,12 +32,12 @@ impl ModuleSymbols {
         let table = SymbolTable::new(&file, if debug.has_symbol_table() { debug } else { &file });
         let load = || Loader::new_with_sup(&debug.path, search.supplement(debug)).ok();
         let dwarf = debug.has_debug_info().then(load).flatten();
-        let (nameless_functions, source_paths) = Default::default();
-        Self { file, table, dwarf, nameless_functions, source_paths }
+        let (unwind_ranges, imports_hook, source_paths) = Default::default();
+        Self { file, table, dwarf, unwind_ranges, imports_hook, source_paths }
     }
 
     pub fn has_symbol_at(&self, address: u64) -> bool {
-        self.table.find(address).is_some()
+        self.symbol_at(address).is_some()
     }
 
     /// The inlined functions at `address`, then the symbol. `counted` says that the module is
@@ -53,7 +53,7 @@ impl ModuleSymbols {
             }
         }
         let (file, line) = described.as_ref().map_or((None, 0), |own| (own.file.clone(), own.line));
-        let symbol = (self.table.find(address))
+        let symbol = (self.symbol_at(address))
             .map(|symbol| qualified(symbol, file.as_deref()))
             .or_else(|| described.map(|own| own.symbol).filter(|name| !name.is_empty()))
             .or_else(|| self.nameless_function(address, counted));
@@ -100,13 +100,27 @@ impl ModuleSymbols {
         frames
     }
 
+    fn symbol_at(&self, address: u64) -> Option<&Symbol> {
+        // A sizeless symbol must not take in the functions after it that have lost their names.
+        let ends_before = |symbol: &Symbol| {
+            self.last_unwind_range(address).is_some_and(|range| range.start > symbol.range.start)
+        };
+        self.table.find(address).filter(|symbol| symbol.has_size || !ends_before(symbol))
+    }
+
+    /// Functions with counts are worth telling apart even when they have no names.
     fn nameless_function(&self, address: u64, counted: bool) -> Option<Text> {
-        let ranges = self.nameless_functions.get_or_init(|| {
-            if counted || self.file.imports(&HOOKS) { self.file.unwind_ranges() } else { vec![] }
-        });
-        let after = ranges.partition_point(|range| range.start <= address);
-        let range = ranges[..after].last().filter(|range| range.contains(&address))?;
+        if !counted && !self.imports_hook.get_or_init(|| self.file.imports(&HOOKS)) {
+            return None;
+        }
+        let range = self.last_unwind_range(address).filter(|range| range.contains(&address))?;
         Some(format!("{:#x}", range.start).into())
+    }
+
+    /// The last that starts at or before `address`.
+    fn last_unwind_range(&self, address: u64) -> Option<&Range<u64>> {
+        let ranges = self.unwind_ranges.get_or_init(|| self.file.unwind_ranges());
+        ranges[..ranges.partition_point(|range| range.start <= address)].last()
     }
 }
 

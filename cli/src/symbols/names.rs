@@ -12,6 +12,9 @@ pub const UNNAMED: &str = "";
 /// The parts of a PLT that serve no one function.
 pub const PLT: &str = "[plt]";
 
+const SPELLED_OUT_STRING: &str =
+    "std::basic_string<char, std::char_traits<char>, std::allocator<char> >";
+
 /// What compilers append, after a dot, to the pieces and variants that they make of a function.
 const CLONE_KINDS: [&str; 11] = [
     "part",
@@ -29,6 +32,11 @@ const CLONE_KINDS: [&str; 11] = [
 
 pub fn is_address(symbol: &str) -> bool {
     symbol.starts_with("0x")
+}
+
+/// Whether all local symbols of this name stem from one C++ template or inline function.
+pub fn is_shared_by_units(symbol: &str) -> bool {
+    symbol.starts_with("_Z") && !symbol.starts_with("_ZL") && !symbol.contains("_GLOBAL__N")
 }
 
 pub fn is_stub(symbol: &str) -> bool {
@@ -85,21 +93,26 @@ impl<'a> Name<'a> {
 
     /// `std::vector::push_back`
     pub fn short(&self) -> String {
-        self.finish(without_template_arguments(&self.language.render(false)))
+        self.finish(without_template_arguments(&self.abbreviated(false)))
     }
 
     /// `std::vector::push_back(int const&)`
     pub fn with_parameters(&self) -> String {
-        self.finish(without_template_arguments(&self.language.render(true)))
+        self.finish(without_template_arguments(&self.abbreviated(true)))
     }
 
     /// `std::vector<int, std::allocator<int> >::push_back`
     pub fn with_template_arguments(&self) -> String {
-        self.finish(self.language.render(false))
+        self.finish(self.abbreviated(false))
     }
 
     pub fn full(&self) -> String {
         self.finish(self.language.render(true))
+    }
+
+    fn abbreviated(&self, parameters: bool) -> String {
+        let name = self.language.render(parameters).replace("std::__cxx11::", "std::");
+        name.replace(SPELLED_OUT_STRING, "std::string").replace("[abi:cxx11]", "")
     }
 
     fn finish(&self, name: String) -> String {

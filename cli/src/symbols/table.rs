@@ -17,6 +17,8 @@ pub struct Symbol {
     pub name: Text,
     /// The source file of a static function whose name others share.
     pub unit: Option<Text>,
+    /// Without a size, `range` reaches to the next symbol.
+    pub has_size: bool,
 }
 
 /// No two symbols start at one address.
@@ -61,9 +63,10 @@ impl SymbolTable {
             .collect();
         for (name, indices) in namesakes {
             let has_global = globals.contains(&name);
+            let owns_clones = !has_global && !names::is_shared_by_units(&name);
             // The clones of a global function are local, but they are no namesakes.
             let symbols = indices.iter().map(|&index| &self.symbols[index]);
-            let owners = symbols.filter(|symbol| !has_global || symbol.name == name);
+            let owners = symbols.filter(|symbol| owns_clones || symbol.name == name);
             let mut units: Vec<Text> = owners.filter_map(|symbol| symbol.unit.clone()).collect();
             units.sort_unstable();
             units.dedup();
@@ -99,6 +102,7 @@ impl SymbolTable {
                     None => names::PLT.into(),
                 },
                 unit: None,
+                has_size: true,
             }));
         }
         self.symbols.sort_by_key(|symbol| symbol.range.start);
@@ -155,15 +159,22 @@ fn functions(file: &Parsed) -> Vec<Symbol> {
             let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
             let rank = (symbol.size() == 0, underscores, symbol.is_local(), name.len());
             let unit = unit.clone().filter(|_| symbol.is_local());
-            candidates
-                .push((rank, Symbol { range: symbol.address()..end, name: name.into(), unit }));
+            candidates.push((
+                rank,
+                Symbol {
+                    range: symbol.address()..end,
+                    name: name.into(),
+                    unit,
+                    has_size: symbol.size() > 0,
+                },
+            ));
         }
     }
     candidates.sort_unstable_by(|(a_rank, a), (b_rank, b)| {
         (a.range.start, a_rank, &a.name).cmp(&(b.range.start, b_rank, &b.name))
     });
     candidates.dedup_by_key(|(_, symbol)| symbol.range.start);
-    bound_sizeless(candidates.into_iter().map(|(rank, symbol)| (rank.0, symbol)))
+    bound_sizeless(candidates.into_iter().map(|(_, symbol)| symbol))
 }
 
 /// A debug file's code sections have no content, so their kind does not tell.
@@ -173,20 +184,19 @@ fn is_executable<'a>(section: &impl ObjectSection<'a>) -> bool {
 }
 
 /// A symbol without a size reaches to the next, unless it is a mere label inside a function.
-fn bound_sizeless(sorted: impl Iterator<Item = (bool, Symbol)>) -> Vec<Symbol> {
+fn bound_sizeless(sorted: impl Iterator<Item = Symbol>) -> Vec<Symbol> {
     let mut symbols = Vec::<Symbol>::new();
-    let (mut sized_end, mut last_is_sizeless) = (0, false);
-    for (is_sizeless, symbol) in sorted {
-        if is_sizeless && symbol.range.start < sized_end {
+    let mut sized_end = 0;
+    for symbol in sorted {
+        if !symbol.has_size && symbol.range.start < sized_end {
             continue;
         }
-        if let Some(last) = symbols.last_mut().filter(|_| last_is_sizeless) {
+        if let Some(last) = symbols.last_mut().filter(|last| !last.has_size) {
             last.range.end = last.range.end.min(symbol.range.start);
         }
-        if !is_sizeless {
+        if symbol.has_size {
             sized_end = sized_end.max(symbol.range.end);
         }
-        last_is_sizeless = is_sizeless;
         symbols.push(symbol);
     }
     symbols
