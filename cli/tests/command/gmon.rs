@@ -1,0 +1,96 @@
+//! Reading glibc's own `gmon.out`.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use rgmon_cli::raw::gmon::Gmon;
+use rgmon_tests::{Link, Program, Scratch};
+
+use crate::support::*;
+
+fn run_on_glibc<'a>(scratch: &'a Scratch, source: &str, flags: &[&str]) -> Program<'a> {
+    let program = scratch.build(source).link(Link::Glibc).flags(flags).compile();
+    program.command().run().assert_clean();
+    program
+}
+
+fn report_on(scratch: &Scratch, program: &Program) -> Report {
+    Report::from(rgmon(scratch, "report --json gmon.out --exe").arg(&program.path))
+}
+
+#[test]
+fn every_count_agrees_with_gprof() {
+    let builds: [&[&str]; 5] = [
+        &["-O0"],
+        &["-O0", "-no-pie", "-fno-pie", "-fuse-ld=lld"],
+        &["-O0", "-fuse-ld=mold"],
+        &["-O0", "-mfentry", "-fuse-ld=gold"],
+        &["-O0", "-static"],
+    ];
+    for flags in builds {
+        let scratch = Scratch::new();
+        let program = run_on_glibc(&scratch, "command/callers.c", flags);
+        let report = report_on(&scratch, &program);
+        // gprof's flat profile leaves out direct recursion.
+        let outside_calls = |name| {
+            Some((name, report.calls(name)? - report.function(name)["recursive_calls"].as_u64()?))
+        };
+        let ours: BTreeMap<_, _> = report.names().into_iter().filter_map(outside_calls).collect();
+        let theirs = program.gprof(["gmon.out"]);
+        assert_eq!(ours, theirs.counts(), "{flags:?}");
+        assert_eq!((report.calls("job"), report.calls("fibonacci")), (Some(100), Some(177)));
+        assert!((report.self_seconds("job") - theirs.seconds("job")).abs() < 0.021, "{flags:?}");
+    }
+}
+
+#[test]
+fn callers_shares_are_estimates_and_marked_so() {
+    let scratch = Scratch::new();
+    let program = run_on_glibc(&scratch, "command/callers.c", &["-O0"]);
+    let report = report_on(&scratch, &program);
+    let share = report.total_seconds("often") / report.total_seconds("job");
+    assert!((share - 0.99).abs() < 1e-3, "{share}");
+    assert_eq!(report.0["estimated"], true);
+    assert_about(number(&report.edge("main", "is_even")["seconds"]), 0.1);
+    assert_about(number(&report.edge("[cycle 1]", "is_odd")["seconds"]), 0.1);
+
+    let in_gprofs_order = rgmon(&scratch, "report --graph").arg(&program.path).arg("gmon.out");
+    assert_mentions(&in_gprofs_order.run().assert_clean().stdout, &["~0.", "are estimates"]);
+}
+
+#[test]
+fn another_program_or_build_is_refused() {
+    let scratch = Scratch::new();
+    let other_build = scratch.build("three_calls.c").link(Link::Glibc).flags(["-O0"]).compile();
+    run_on_glibc(&scratch, "three_calls.c", &["-O2"]);
+    assert_refused(rgmon(&scratch, "report gmon.out").run(), &["gmon.out", "--exe"]);
+    for program in [other_build.path, "/bin/ls".into()] {
+        let outcome = rgmon(&scratch, "report --exe").arg(&program).run();
+        assert_refused(outcome, &["gmon.out", "not written by", &program.to_string_lossy()]);
+    }
+}
+
+#[test]
+fn a_sum_too_large_for_the_fields_is_still_right_for_gprof() {
+    let scratch = Scratch::new();
+    let program = run_on_glibc(&scratch, "three_calls.c", &[]);
+    let single = program.gprof(["gmon.out"]);
+    let mut bytes = fs::read(scratch.path("gmon.out")).unwrap();
+    for _ in 0..14 {
+        let mut sum = Gmon::decode(&bytes).unwrap();
+        sum.add(Gmon::decode(&bytes).unwrap());
+        bytes = sum.encode();
+    }
+    bytes.extend_from_within(bytes.len() - 21..);
+    let count = bytes.len() - 4;
+    bytes[count..].copy_from_slice(&u32::MAX.to_le_bytes());
+    let mut sum = Gmon::default();
+    sum.add(Gmon::decode(&bytes).unwrap());
+    fs::write(scratch.path("gmon.out"), sum.encode()).unwrap();
+
+    let (summed, calls) = (program.gprof(["gmon.out"]), (3 << 14) + u64::from(u32::MAX));
+    assert_eq!(summed.calls("work"), calls);
+    assert_eq!(report_on(&scratch, &program).calls("work"), Some(calls));
+    let growth = summed.total_seconds() / single.total_seconds() / f64::from(1 << 14);
+    assert!((0.9..1.1).contains(&growth), "{growth}");
+}

@@ -1,0 +1,13 @@
+//! `rgmon run`, `report`, `diff`, `check` and `flags`, as a user runs them.
+
+mod bad_input;
+mod binaries;
+mod check;
+mod diff;
+mod gmon;
+mod names;
+mod properties;
+mod report;
+mod run;
+mod support;
+mod synthetic;
