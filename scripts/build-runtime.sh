@@ -43,8 +43,12 @@ merge shared
 "${CC:-cc}" -shared -nostartfiles shared.o -o librgmon.so \
     -Wl,-soname,$soname,--build-id,-z,now,-z,nodelete,-z,defs,-z,noexecstack,--as-needed
 
-# In a static link, these two bring in the parts of libc.a that the wrappers go on to.
-merge archive --undefined=thrd_create --undefined=posix_spawnp
+# In a static link, the first two bring in the parts of libc.a that the wrappers go on to. GCC's
+# libraries take pthread_key_create for a sign that the rest are there too, and call them unchecked.
+merge archive --undefined={thrd_create,posix_spawnp} \
+    --undefined=pthread_{self,once,join,detach,equal,key_delete,getspecific} \
+    --undefined=pthread_{mutex,cond,rwlock}_{init,destroy} --undefined=pthread_mutex_{lock,trylock,unlock} \
+    --undefined=pthread_cond_{wait,signal,broadcast} --undefined=pthread_rwlock_{rdlock,wrlock,tryrdlock,trywrlock,unlock}
 mv archive.o rgmon.o
 ar rcsD librgmon.a rgmon.o
 

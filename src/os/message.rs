@@ -45,6 +45,21 @@ pub fn warn(message: fmt::Arguments) {
     let _ = file::write_all(libc::STDERR_FILENO, line.bytes());
 }
 
+/// Shows a path, without its middle if it would crowd the rest out of a message.
+pub struct Brief<'a>(pub &'a [u8]);
+
+impl fmt::Display for Brief<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        const END: usize = 200;
+        match self.0.len().checked_sub(END).filter(|tail| *tail > END) {
+            Some(tail) => {
+                write!(formatter, "{}...{}", Lossy(&self.0[..END]), Lossy(&self.0[tail..]))
+            }
+            None => Lossy(self.0).fmt(formatter),
+        }
+    }
+}
+
 /// Shows bytes as one line of text.
 pub struct Lossy<'a>(pub &'a [u8]);
 

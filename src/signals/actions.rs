@@ -72,7 +72,8 @@ fn must_intercept(signal: c_int, action: &Action) -> bool {
         SIG_DFL => default_matters,
         // `abort` and SA_RESETHAND both go back to the default where no wrapper sees it.
         _ if signal == SIGABRT => true,
-        SIG_IGN => false,
+        // The kernel ends the process for a real fault even so.
+        SIG_IGN => FAULTS.has(signal),
         _ => action.has_flag(libc::SA_RESETHAND) && default_matters,
     }
 }
@@ -193,21 +194,19 @@ pub fn reset_to_default(signal: c_int, action: Action) {
 /// Runs `exec` with the actions that the new program should inherit.
 pub fn around_exec<R>(exec: impl FnOnce() -> R) -> R {
     // The command signals only a process that catches SIGSTKFLT, so this turns requests away too.
-    let lent = [(libc::SIGSTKFLT, SIG_DFL), (SIGPROF, SIG_IGN), (SIGABRT, SIG_IGN)].map(
-        |(signal, handler)| {
-            let now = signal::action(signal).ok()?;
-            let is_due = now.handler == ours() && of_program(signal).handler == handler;
-            // SAFETY: the action has no handler.
-            (is_due
-                && unsafe { signal::set_action(signal, Action { handler, ..Action::default() }) }
-                    .is_ok())
-            .then_some((signal, now))
-        },
-    );
+    let mut lent = SignalSet::EMPTY;
+    for signal in 1..=LAST {
+        let handler = of_program(signal).handler;
+        if (handler == SIG_IGN || handler == SIG_DFL && signal == libc::SIGSTKFLT)
+            && signal::action(signal).is_ok_and(|now| now.handler == ours())
+            && install(signal, Action { handler, ..Action::default() }).is_ok()
+        {
+            lent = lent | SignalSet::of(signal);
+        }
+    }
     let result = exec();
-    for (signal, action) in lent.into_iter().flatten() {
-        // SAFETY: the kernel had this very action a moment ago.
-        let _ = unsafe { signal::set_action(signal, action) };
+    for signal in (1..=LAST).filter(|signal| lent.has(*signal)) {
+        let _ = install(signal, own_action());
     }
     result
 }

@@ -90,6 +90,7 @@ fn pass_to_program(cause: Cause, is_fault: bool, info: &mut siginfo_t, context: 
         }
         SIG_DFL if actions::ends_process(signal, is_fault) => die(info, context),
         SIG_DFL => {}
+        SIG_IGN if is_fault => die(info, context),
         _ => {
             if cause == Cause::ProgramTick {
                 info.si_code = libc::SI_KERNEL;

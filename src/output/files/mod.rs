@@ -3,8 +3,10 @@
 mod atomic;
 mod names;
 
+use core::fmt::Write;
+
 use super::encode;
-use crate::os::message::Lossy;
+use crate::os::message::{Brief, Lossy};
 use crate::os::{Errno, Result, file};
 use crate::profile::Profile;
 use crate::settings;
@@ -52,7 +54,7 @@ impl Files {
         let pprof = formats.pprof.then(|| encode::pprof(profile)).transpose()?;
         let contents = [(Format::Pprof, pprof.as_deref()), (Format::Gmon, gmon.as_deref())];
 
-        let (mut path, mut trouble, mut first_error) = (Path::new(), Text::<512>::new(), None);
+        let (mut path, mut trouble, mut first_error) = (Path::new(), Text::<700>::new(), None);
         for place in names::places() {
             if place.is_root_by_habit() {
                 if trouble.bytes().is_empty() {
@@ -89,10 +91,7 @@ impl Files {
                 Err(error) if first_error.is_none() => {
                     first_error = Some(error);
                     trouble.truncate(0);
-                    let _ = core::fmt::write(
-                        &mut trouble,
-                        format_args!("cannot write {}: {error}", Lossy(path.bytes())),
-                    );
+                    let _ = write!(trouble, "cannot write {}: {error}", Brief(path.bytes()));
                 }
                 Err(_) => {}
             }
@@ -171,5 +170,5 @@ fn tell_where(trouble: &[u8], place: Place, path: &mut Path) {
     }
     let folder = whole.join(path.bytes()).bytes();
     let folder = folder.strip_suffix(b"/").filter(|rest| !rest.is_empty()).unwrap_or(folder);
-    warn_once!("{}; the profile is in {}", Lossy(trouble), Lossy(folder));
+    warn_once!("{}; the profile is in {}", Lossy(trouble), Brief(folder));
 }
