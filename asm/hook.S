@@ -8,36 +8,35 @@
  *     -8(%rsp)  saved %rax, then %rcx, %rdx and %rsi: the red zone, which signals leave alone
  *
  * src/counting/table.rs describes the table. Its entry 0 holds the mask that turns a hash into a
- * byte offset. A mask of 0 sends every call to the slow path.
+ * byte offset. A mask of 0 sends every call to the slow path. A count starts below zero, and the
+ * call that brings it to zero takes the slow path too, to report a hot arc.
  */
 
 #include "macros.h"
 
-/* Turns the caller's address in %rax into a hash of the arc. */
-.macro HASH multiplier
-    rol $HASH_ROTATION, %rax
-    xor (%rsp), %rax
-    imul \multiplier(%rip), %rax
+/* Leaves a hash of the arc in %rax. */
+.macro HASH caller
+    imul $HASH_CALLER, \caller, %rax
+    add (%rsp), %rax
+    imul $HASH_MULTIPLIER, %rax, %rax
     shr $HASH_SHIFT, %rax
 .endm
 
-.macro SAVE
+/* Counts the call if its arc is in the entry that it hashes to. */
+.macro HOOK name, caller, otherwise, checked=0
+FUNCTION \name, 64
+.if \checked
+    /* A static program runs its ifunc resolvers before it has thread-local storage. */
+    cmpb $0, rgmon_has_thread_storage(%rip)
+    je .Lreturn
+.endif
     mov %rax, -8(%rsp)
     mov %rcx, -16(%rsp)
-.endm
-
-.macro RETURN
-    mov -8(%rsp), %rax
-    mov -16(%rsp), %rcx
-    ret
-.endm
-
-/* Counts the call if its arc is in the entry that it hashes to. The table is in %rcx. */
-.macro COUNT caller, multiplier, otherwise
+    mov rgmon_local@gottpoff(%rip), %rax
+    mov %fs:LOCAL_TABLE(%rax), %rcx
     test %rcx, %rcx
     jz \otherwise
-    mov \caller, %rax
-    HASH \multiplier
+    HASH \caller
     and ENTRY_EXTRA(%rcx), %rax
     add %rcx, %rax
     mov \caller, %rcx
@@ -48,32 +47,29 @@
     jne \otherwise
     /* One instruction, so a signal on this thread cannot split it. No other thread writes here. */
     incq ENTRY_COUNT(%rax)
-    RETURN
-.endm
-
-.macro HOOK name, caller, otherwise, checked=0
-FUNCTION \name, 64
-.if \checked
-    /* A static program runs its ifunc resolvers before it has thread-local storage. */
-    cmpb $0, rgmon_has_thread_storage(%rip)
-    je .Lreturn
-.endif
-    SAVE
-    mov rgmon_local@gottpoff(%rip), %rax
-    mov %fs:LOCAL_TABLE(%rax), %rcx
-    COUNT \caller, .Lmultiplier, \otherwise
+    mov -8(%rsp), %rax
+    mov -16(%rsp), %rcx
+    /* RGMON_PATCH makes this return a nop, so that only those who want hot arcs pay for the test. */
+LABEL \name\()_return
+    ret
+    jz 1f
+    ret
+1:  mov %rdx, -24(%rsp)
+    mov %rsi, -32(%rsp)
+    mov \caller, %rdx
+    jmp .Lhot
 END \name
 .endm
 
     .text
 LABEL rgmon_frameless_start
-    HOOK rgmon_shared_mcount, 8(%rbp), rgmon_mcount_search
-    HOOK rgmon_shared_fentry, 8(%rsp), rgmon_fentry_search
-    HOOK rgmon_archive_mcount, 8(%rbp), rgmon_mcount_search, checked=1
-    HOOK rgmon_archive_fentry, 8(%rsp), rgmon_fentry_search, checked=1
+    HOOK rgmon_shared_mcount, 8(%rbp), mcount_search
+    HOOK rgmon_shared_fentry, 8(%rsp), fentry_search
+    HOOK rgmon_archive_mcount, 8(%rbp), mcount_search, checked=1
+    HOOK rgmon_archive_fentry, 8(%rsp), fentry_search, checked=1
 
 /* The rest of a hook whose first try failed: walks on from that entry. */
-FUNCTION rgmon_fentry_search
+FUNCTION fentry_search
     mov (%rsp), %rcx
     mov 8(%rsp), %rax
     /* A nested function wraps the call in a push and a pop of %r10. */
@@ -81,9 +77,9 @@ FUNCTION rgmon_fentry_search
     jne .Lsearch
     mov 16(%rsp), %rax
     jmp .Lsearch
-END rgmon_fentry_search
+END fentry_search
 
-FUNCTION rgmon_mcount_search
+FUNCTION mcount_search, 64
     mov 8(%rbp), %rax
 .Lsearch:
     mov %rdx, -24(%rsp)
@@ -91,19 +87,23 @@ FUNCTION rgmon_mcount_search
     mov %rax, %rdx
     mov rgmon_local@gottpoff(%rip), %rax
     mov %fs:LOCAL_TABLE(%rax), %rcx
-    jrcxz .Lnot_found
-    mov %rdx, %rax
-    HASH .Lmultiplier
+    test %rcx, %rcx
+    jz .Lnot_found
+    HASH %rdx
 1:  mov ENTRY_EXTRA(%rcx), %rsi
     test %rsi, %rsi
     jz .Lnot_found
     and %rsi, %rax
-    mov ENTRY_CALLEE(%rcx,%rax), %rsi
+    add $ENTRY_SIZE, %rax
+    mov ENTRY_CALLEE - ENTRY_SIZE(%rcx,%rax), %rsi
+    test %rsi, %rsi
+    jz .Lnot_found
     cmp (%rsp), %rsi
-    jne 2f
-    cmp ENTRY_CALLER(%rcx,%rax), %rdx
-    jne 2f
-    incq ENTRY_COUNT(%rcx,%rax)
+    jne 1b
+    cmp ENTRY_CALLER - ENTRY_SIZE(%rcx,%rax), %rdx
+    jne 1b
+    incq ENTRY_COUNT - ENTRY_SIZE(%rcx,%rax)
+    jz .Lhot
 .Lrestore:
     mov -24(%rsp), %rdx
     mov -32(%rsp), %rsi
@@ -111,20 +111,22 @@ FUNCTION rgmon_mcount_search
     mov -16(%rsp), %rcx
 .Lreturn:
     ret
-2:  add $ENTRY_SIZE, %rax
-    test %rsi, %rsi
-    jnz 1b
 
+    /* From here on %rdx is the caller, and %esi is 1 if the call is yet to be counted. */
+.Lhot:
+    xor %esi, %esi
+    jmp 2f
 .Lnot_found:
     cmpb $0, rgmon_quiet(%rip)
     jne .Lrestore
-    mov rgmon_local@gottpoff(%rip), %rax
+    mov $1, %esi
+2:  mov rgmon_local@gottpoff(%rip), %rax
     /* Zero until this library is relocated. */
     test %rax, %rax
     jz .Lrestore
     cmpb $0, %fs:LOCAL_BUSY(%rax)
     je 3f
-    lock incq rgmon_lost_calls(%rip)
+    lock add %rsi, rgmon_lost_calls(%rip)
     jmp .Lrestore
 LABEL rgmon_frameless_end
 
@@ -134,12 +136,14 @@ LABEL rgmon_frameless_end
     PUSH %r9
     PUSH %r10
     PUSH %r11
-    PUSH 72(%rsp)
+    /* `Call` in src/counting/mod.rs, from its last field to its first. */
+    PUSH %rsi
+    PUSH 80(%rsp)
     PUSH %rdx
     lea miss_keeping_vectors(%rip), %rdi
     mov %rsp, %rsi
     call rgmon_run_guarded
-    MOVE_STACK 16
+    MOVE_STACK 24
     POP %r11
     POP %r10
     POP %r9
@@ -147,7 +151,7 @@ LABEL rgmon_frameless_end
     POP %rdi
     MOVE_STACK 32
     jmp .Lrestore
-END rgmon_mcount_search
+END mcount_search
 
 #define XSAVE_AREA 3072
 #define XSAVE_HEADER 512
@@ -191,28 +195,6 @@ FUNCTION miss_keeping_vectors
     .cfi_def_cfa %rsp, 8
     ret
 END miss_keeping_vectors
-
-/* A first try that src/arch/stubs.rs copies to within reach of a direct call. */
-.macro STUB name, caller
-    .balign 64
-LABEL \name
-    SAVE
-    mov %fs:0, %rcx
-LABEL \name\()_after_slot
-    COUNT \caller, .Lstub_multiplier, 1f
-1:  jmp *\name\()_search(%rip)
-    .balign 8
-LABEL \name\()_search
-    .quad 0
-.endm
-
-    .section .rodata
-    STUB rgmon_mcount_stub, 8(%rbp)
-    STUB rgmon_fentry_stub, 8(%rsp)
-.Lstub_multiplier:
-.Lmultiplier:
-    .quad HASH_MULTIPLIER
-LABEL rgmon_stubs_end
 
     .hidden rgmon_quiet, rgmon_lost_calls, rgmon_has_thread_storage
     .local cpu_features

@@ -1,23 +1,30 @@
 //! The instruction that calls the hook, and its rewrites.
 //!
-//! | Form     | As compiled     | Switched off            | Redirected    |
-//! |----------|-----------------|-------------------------|---------------|
-//! | Indirect | `ff 15` rel32   | `3b 15` rel32 (a `cmp`) | `67 e8` rel32 |
-//! | Direct   | `e8` rel32      | `a9` imm32 (a `test`)   | `e8` rel32    |
+//! | As compiled   | Sent to a stub | Switched off                    |
+//! |---------------|----------------|---------------------------------|
+//! | `ff 15` rel32 | `3e e9` rel32  | `3b 15` (a `cmp`), or `3e a9`   |
+//! | `e8` rel32    | `e9` rel32     | `a9` imm32 (a `test`)           |
 
 use core::ops::Range;
 
-use super::stubs::{self, Hook};
+use super::hook::Hook;
 use crate::os::memory;
 
 const CACHE_LINE: usize = 64;
+const INDIRECT_CALL: [u8; 2] = [0xff, 0x15];
+const CALL: u8 = 0xe8;
+const JUMP: u8 = 0xe9;
+const COMPARE: u8 = 0x3b;
+const TEST: u8 = 0xa9;
+const IDLE_PREFIX: u8 = 0x3e;
+/// A nested function's `pop %r10`. Its caller is not where a stub would look.
+const NESTED: [u8; 2] = [0x41, 0x5a];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct CallSite {
     end: usize,
-    is_indirect: bool,
-    operand: i32,
-    hook: Hook,
+    /// The first is the site's own only in an indirect call, or a jump that has replaced one.
+    bytes: [u8; 6],
 }
 
 /// # Safety
@@ -35,88 +42,114 @@ fn relative(end: usize, operand: [u8; 4]) -> usize {
 }
 
 impl CallSite {
-    /// The call that returns to `end`, if it is in a known form and goes to a hook. One that holds
-    /// a breakpoint is in no known form.
+    /// Whatever is just before `end`.
     ///
     /// # Safety
-    /// `code` and `module` are the ranges of a module that stays loaded.
-    pub unsafe fn before(end: usize, code: &Range<usize>, module: &Range<usize>) -> Option<Self> {
-        // SAFETY: as the caller promised, here and in the reads below.
+    /// Nothing unmaps `code` meanwhile.
+    pub unsafe fn before(end: usize, code: &Range<usize>) -> Option<Self> {
+        // SAFETY: as the caller promised.
+        Some(Self { end, bytes: unsafe { read(end.checked_sub(6)?, code) }? })
+    }
+
+    fn is_indirect(&self) -> bool {
+        self.bytes.starts_with(&INDIRECT_CALL)
+    }
+
+    fn target(&self) -> usize {
+        let [_, _, operand @ ..] = self.bytes;
+        relative(self.end, operand)
+    }
+
+    pub fn jump_target(&self) -> Option<usize> {
+        (self.bytes[1] == JUMP).then(|| self.target())
+    }
+
+    /// The hook that this calls, if it is in a known form. With a breakpoint in it, it is not.
+    ///
+    /// # Safety
+    /// `module` is the range of the site's module, which stays loaded.
+    pub unsafe fn hook(&self, module: &Range<usize>) -> Option<Hook> {
+        // SAFETY: as the caller promised.
         let through = |slot| Hook::at(usize::from_le_bytes(unsafe { read(slot, module) }?));
-        let through_plt = |entry: usize| {
-            // SAFETY: as above.
-            let bytes: [u8; 16] = unsafe { read(entry, code) }?;
-            let mut rest = bytes.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(&bytes);
-            if let [0x41, 0xbb, _, _, _, _, after_move @ ..] | [0xf2, after_move @ ..] = rest {
-                rest = after_move;
+        let through_plt = || {
+            // SAFETY: as the caller promised.
+            let entry: [u8; 16] = unsafe { read(self.target(), module) }?;
+            let mut rest = entry.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(&entry);
+            // mold's `mov $n, %r11d`, or a `bnd` prefix.
+            if let [0x41, 0xbb, _, _, _, _, jump @ ..] | [0xf2, jump @ ..] = rest {
+                rest = jump;
             }
             let operand = rest.strip_prefix(b"\xff\x25")?.first_chunk()?;
-            through(relative(entry + bytes.len() - rest.len() + 6, *operand))
+            through(relative(self.target() + entry.len() - rest.len() + 6, *operand))
         };
-        // SAFETY: as above.
-        let [first, second, operand @ ..] = unsafe { read::<6>(end.checked_sub(6)?, code) }?;
-        let target = relative(end, operand);
-        let hook = match (first, second) {
-            (0xff, 0x15) => through(target),
-            (_, 0xe8) => Hook::at(target).or_else(|| through_plt(target)),
+        match self.bytes {
+            _ if self.is_indirect() => through(self.target()),
+            [_, CALL, ..] => Hook::at(self.target()).or_else(through_plt),
             _ => None,
-        }?;
-        Some(Self { end, is_indirect: second == 0x15, operand: i32::from_le_bytes(operand), hook })
-    }
-
-    pub fn bytes(&self) -> Range<usize> {
-        self.end - if self.is_indirect { 6 } else { 5 }..self.end
-    }
-
-    pub fn hook(&self) -> Hook {
-        self.hook
-    }
-
-    pub fn calls_stub(&self) -> bool {
-        !self.is_indirect && stubs::contain(relative(self.end, self.operand.to_le_bytes()))
-    }
-
-    /// A processor fetches a cache line as a whole, so it sees all or none of one write there.
-    pub fn is_atomic(&self) -> bool {
-        self.bytes().start / CACHE_LINE == (self.end - 1) / CACHE_LINE
-    }
-
-    fn opcode(&self, on: bool) -> u8 {
-        [[0xa9, 0xe8], [0x3b, 0xff]][usize::from(self.is_indirect)][usize::from(on)]
-    }
-
-    /// # Safety
-    /// The site is mapped.
-    pub unsafe fn is_off(&self) -> bool {
-        // SAFETY: as the caller promised.
-        unsafe {
-            (self.bytes().start as *const u8).read_volatile() == self.opcode(false)
-                && ((self.end - 4) as *const i32).read_unaligned() == self.operand
         }
     }
 
     /// # Safety
-    /// The site is writable, and nothing else changes it.
-    pub unsafe fn switch(&self, on: bool) {
-        // SAFETY: as the caller promised. Either byte gives a whole, harmless instruction.
-        unsafe { (self.bytes().start as *mut u8).write_volatile(self.opcode(on)) };
+    /// Nothing unmaps `code` meanwhile.
+    pub unsafe fn is_in_nested_function(&self, code: &Range<usize>) -> bool {
+        // SAFETY: as the caller promised.
+        unsafe { read(self.end, code) == Some(NESTED) }
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.end - self.bytes.len()..self.end
+    }
+
+    /// Of a call to the hook, or a jump to a stub.
+    pub fn switched_off(mut self) -> Self {
+        match self.is_indirect() {
+            true => self.bytes[0] = COMPARE,
+            false => self.bytes[1] = TEST,
+        }
+        self
+    }
+
+    /// Ignores a first byte that belongs to the instruction before, which may get a breakpoint.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let own = usize::from(other.bytes[1] != INDIRECT_CALL[1]);
+        self.bytes[own..] == other.bytes[own..]
+    }
+
+    /// The stub is within 2 GiB.
+    pub fn jumping_to(self, stub: usize) -> Self {
+        let [a, b, c, d] = (stub.wrapping_sub(self.end) as u32).to_le_bytes();
+        let first = if self.is_indirect() { IDLE_PREFIX } else { self.bytes[0] };
+        Self { end: self.end, bytes: [first, JUMP, a, b, c, d] }
+    }
+
+    /// The addresses of the first and last bytes that differ.
+    fn change_to(&self, new: &Self) -> Option<(usize, usize)> {
+        let mut changed = self
+            .range()
+            .zip(0..)
+            .filter(|(_, at)| self.bytes[*at] != new.bytes[*at])
+            .map(|(address, _)| address);
+        let first = changed.next()?;
+        Some((first, changed.last().unwrap_or(first)))
+    }
+
+    /// A processor fetches a cache line as a whole, so it sees all or none of one write there.
+    pub fn changes_atomically_to(&self, new: &Self) -> bool {
+        self.change_to(new).is_none_or(|(first, last)| first / CACHE_LINE == last / CACHE_LINE)
     }
 
     /// # Safety
-    /// As for [`Self::switch`]. The stub is in reach. The site is atomic, or there is one thread.
-    pub unsafe fn redirect(&self, stub: usize) {
-        let [a, b, c, d] = (stub.wrapping_sub(self.end) as u32).to_le_bytes();
-        let (call, site) = ([0x67, 0xe8, a, b, c, d], self.bytes());
-        let word = if self.is_atomic() {
-            site.start.min((site.start | (CACHE_LINE - 1)) - 7)
-        } else {
-            site.start
-        };
-        // SAFETY: the word covers the site and shares its pages. One `mov` writes it.
+    /// The site is writable, and nothing else is changing it. The change is atomic, or no other
+    /// thread exists.
+    pub unsafe fn rewrite(&self, new: &Self) {
+        let Some((first, last)) = self.change_to(new) else { return };
+        let word = first.min((last | (CACHE_LINE - 1)) - 7);
+        // SAFETY: the word covers the change and shares its pages. One `mov` writes it.
         unsafe {
             let mut bytes = (word as *const [u8; 8]).read_volatile();
-            bytes[site.start - word..site.end - word]
-                .copy_from_slice(&call[call.len() - site.len()..]);
+            for address in first..=last {
+                bytes[address - word] = new.bytes[address - self.range().start];
+            }
             core::arch::asm!("mov [{}], {}", in(reg) word, in(reg) u64::from_le_bytes(bytes), options(nostack));
         }
     }

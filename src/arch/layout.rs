@@ -15,8 +15,9 @@ shared_with_assembly! {
     // Before the library is relocated, the hook reads this offset of glibc's thread control
     // block instead, which is always zero there.
     LOCAL_TABLE = 32;
-    LOCAL_BUSY = 48;
-    LOCAL_SIZE = 56;
+    LOCAL_COUNTERS = 40;
+    LOCAL_BUSY = 56;
+    LOCAL_SIZE = 64;
 
     ENTRY_CALLER = 0;
     ENTRY_CALLEE = 8;
@@ -24,9 +25,9 @@ shared_with_assembly! {
     ENTRY_EXTRA = 24;
     ENTRY_SIZE = 32;
 
-    HASH_ROTATION = 19;
-    HASH_MULTIPLIER = 0x9e37_79b9_7f4a_7c15;
-    HASH_SHIFT = 33;
+    HASH_CALLER = 0x2c1b_3c6e;
+    HASH_MULTIPLIER = 0x61c8_8647;
+    HASH_SHIFT = 11;
 
     WORK_STACKS = 24;
     WORK_STACK_SIZE = 64 << 10;

@@ -1,9 +1,10 @@
 //! All the Rust that knows about x86_64. The assembly is in `asm/`.
 
 pub mod call_site;
+pub mod hook;
 pub mod layout;
 pub mod registers;
-pub mod stubs;
+pub mod stub;
 
 use core::arch::asm;
 use core::ffi::c_void;
@@ -19,8 +20,6 @@ unsafe extern "C" {
         argument: *mut c_void,
     );
     pub fn rgmon_thread_entry(thread: *mut c_void) -> *mut c_void;
-    safe static rgmon_frameless_start: u8;
-    safe static rgmon_frameless_end: u8;
 }
 
 /// # Safety
@@ -84,10 +83,4 @@ pub fn own_code() -> Range<usize> {
         }
         &raw const rgmon_code_start as usize..&raw const rgmon_code_end as usize
     }
-}
-
-/// True in those parts of the hook where the return address is on top of the stack.
-pub fn is_frameless_hook(address: usize) -> bool {
-    let hook = &raw const rgmon_frameless_start as usize..&raw const rgmon_frameless_end as usize;
-    hook.contains(&address) || stubs::contain(address)
 }

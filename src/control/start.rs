@@ -96,6 +96,7 @@ fn start(guard: &mut Guard) {
     STORE.prepare();
     threads::watch_for_ends();
     dumps::start_interval();
+    counting::patch::start(guard);
 
     session.recording.begin();
     let paused = settings::get().paused || START_PAUSED.load(Relaxed);

@@ -21,44 +21,88 @@ pub static LOST_CALLS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Default)]
 pub struct ThreadArcs {
-    pub table: Table,
+    table: Table,
     gate: gate::Gate,
+    counters: patch::Counters,
 }
 
-/// As the hook pushes it. Both are return addresses.
+impl ThreadArcs {
+    /// About how many distinct arcs there are.
+    pub fn keys(&self) -> usize {
+        self.table.keys()
+    }
+
+    /// An arc may come several times; its counts add up.
+    pub fn counts(&self) -> impl Iterator<Item = (Arc, u64)> {
+        self.table
+            .counts()
+            .map(|(arc, count)| (past_stub(arc), count))
+            .chain(self.counters.counts())
+    }
+
+    /// # Safety
+    /// The caller is the only thread.
+    pub unsafe fn clear_in_child(&self) {
+        // SAFETY: as the caller promised.
+        unsafe {
+            self.table.clear_in_child();
+            self.counters.clear_in_child();
+        }
+    }
+}
+
+/// As the hook pushes it. The addresses are return addresses.
 #[repr(C)]
 pub struct Call {
     caller: usize,
     callee: usize,
+    /// 0 for a call that was counted, and made its arc hot.
+    uncounted: usize,
+}
+
+/// When a stub calls the hook, the table has the stub's address for the callee's.
+fn past_stub(arc: Arc) -> Arc {
+    let site = patch::site_of(arc.callee.address());
+    site.map_or(arc, |site| Arc { callee: Frame::new(arc.callee.module(), site), ..arc })
 }
 
 fn is_counting() -> bool {
     state::phase() == Phase::Running && settings::get().count
 }
 
-/// Handles a call that the hook could not count.
+/// Handles a call that the hook could not count, or found hot.
 pub fn miss(guard: &mut Guard, call: &Call) {
-    let module = modules::find(call.callee);
+    let site = patch::site_of(call.callee).unwrap_or(call.callee);
+    let module = modules::find(site);
     if module.is_some_and(Module::is_executable) {
         state::INSTRUMENTED.store(true, Relaxed);
     }
+    let patches = settings::get().patch;
     if !is_counting() {
-        return patch::switch_off(guard, module, call.callee);
+        return if patches {
+            patch::switch_off(guard, module, site)
+        };
     }
     let arc = Arc {
         caller: Frame::inside(modules::find(call.caller), call.caller),
         callee: Frame::inside(module, call.callee),
     };
     let recorded = threads::attach(guard).and_then(|thread| {
-        let recorded = thread.arcs.table.record(arc);
-        thread.arcs.gate.reopen(&thread.arcs.table);
+        let ThreadArcs { table, gate, counters } = &thread.arcs;
+        let recorded = if call.uncounted != 0 { table.record(arc) } else { Ok(()) };
+        if patches {
+            counters.install();
+        }
+        if let Some(module) = module.filter(|_| patches && call.uncounted == 0) {
+            patch::speed_up(guard, past_stub(arc), module, counters);
+        }
+        gate.reopen(table);
         recorded
     });
     if let Err(error) = recorded {
-        LOST_CALLS.fetch_add(1, Relaxed);
+        LOST_CALLS.fetch_add(call.uncounted as u64, Relaxed);
         warn_once!("some calls are not counted: {error}");
     }
-    patch::make_direct(guard, module, call.callee);
 }
 
 /// Brings the hook into line after the phase has changed.
@@ -66,17 +110,17 @@ pub fn follow_phase(guard: &Guard) {
     if !is_counting() {
         gate::close_all();
     }
-    patch::follow_phase(guard);
+    patch::follow_state(guard);
 }
 
 pub fn before_unload(guard: &Guard) {
     gate::unload_begins();
-    patch::before_unload(guard);
+    patch::follow_state(guard);
 }
 
 pub fn after_unload(guard: &Guard, any_module_gone: bool) {
     gate::unload_ends(any_module_gone);
-    patch::follow_phase(guard);
+    patch::follow_state(guard);
 }
 
 /// # Safety

@@ -12,6 +12,8 @@ use crate::modules::{Frame, Id};
 use crate::os::{Errno, Result, memory::Pages};
 use crate::store::List;
 
+/// The hook reports an arc after this many calls, as its count then passes zero.
+pub const HOT: u64 = 4096;
 const FIRST_CAPACITY: usize = 256;
 /// Set in the callee of an arc whose module has gone, so that the hook cannot match it.
 const RETIRED: u64 = 1 << 63;
@@ -29,6 +31,7 @@ pub struct Entry {
     caller: AtomicU64,
     /// 0 while the entry is vacant. Written last, so a reader that sees it sees the rest.
     callee: AtomicU64,
+    /// Less [`HOT`].
     count: AtomicU64,
     /// The ids of the two modules.
     extra: AtomicU64,
@@ -110,7 +113,7 @@ impl Generation {
             let modules =
                 u64::from(arc.callee.module()) << Id::BITS | u64::from(arc.caller.module());
             vacant.caller.store(arc.caller.address() as u64, Relaxed);
-            vacant.count.store(0, Relaxed);
+            vacant.count.store(HOT.wrapping_neg(), Relaxed);
             vacant.extra.store(modules, Relaxed);
             vacant.callee.store(arc.callee.address() as u64, Release);
             Ok(vacant)
@@ -121,7 +124,7 @@ impl Generation {
 /// The hook's `HASH`, as an index.
 fn home(arc: Arc) -> usize {
     let mixed =
-        arc.caller.address().rotate_left(layout::HASH_ROTATION as u32) ^ arc.callee.address();
+        arc.caller.address().wrapping_mul(layout::HASH_CALLER).wrapping_add(arc.callee.address());
     (mixed.wrapping_mul(layout::HASH_MULTIPLIER) >> layout::HASH_SHIFT) / size_of::<Entry>()
 }
 
@@ -206,7 +209,7 @@ impl Table {
     pub fn counts(&self) -> impl Iterator<Item = (Arc, u64)> {
         let used = self.generations.iter().filter(|generation| generation.keys.load(Relaxed) != 0);
         used.flat_map(|generation| &generation.entries()[1..])
-            .filter_map(|entry| Some((entry.arc()?, entry.count.load(Relaxed))))
+            .filter_map(|entry| Some((entry.arc()?, entry.count.load(Relaxed).wrapping_add(HOT))))
             .filter(|(_, count)| *count != 0)
     }
 

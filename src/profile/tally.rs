@@ -40,10 +40,8 @@ impl Tally {
     /// Everything recorded so far. The threads go on counting meanwhile.
     pub fn snapshot(times: Times) -> Result<Self> {
         let mut tally = Self::new();
-        tally
-            .arcs
-            .reserve(threads::all().map(|thread| thread.arcs.table.keys()).max().unwrap_or(0))?;
-        for (arc, count) in threads::all().flat_map(|thread| thread.arcs.table.counts()) {
+        tally.arcs.reserve(threads::all().map(|thread| thread.arcs.keys()).max().unwrap_or(0))?;
+        for (arc, count) in threads::all().flat_map(|thread| thread.arcs.counts()) {
             tally.add_calls(arc, count)?;
         }
         STORE.times().try_for_each(|(stack, nanos)| tally.add_time(stack, nanos))?;

@@ -17,6 +17,8 @@ pub struct Local {
     pub signal_stack_start: AtomicUsize,
     pub signal_stack_size: AtomicUsize,
     pub table: AtomicPtr<Entry>,
+    /// This thread's counts of the arcs that have a shortcut.
+    pub counters: AtomicPtr<u8>,
     pub thread: AtomicPtr<Thread>,
     pub busy: AtomicBool,
 }
@@ -25,6 +27,7 @@ const _: () = {
     assert!(offset_of!(Local, signal_stack_start) == layout::LOCAL_SIGNAL_STACK_START);
     assert!(offset_of!(Local, signal_stack_size) == layout::LOCAL_SIGNAL_STACK_SIZE);
     assert!(offset_of!(Local, table) == layout::LOCAL_TABLE);
+    assert!(offset_of!(Local, counters) == layout::LOCAL_COUNTERS);
     assert!(offset_of!(Local, busy) == layout::LOCAL_BUSY);
     assert!(size_of::<Local>() == layout::LOCAL_SIZE);
 };

@@ -166,7 +166,7 @@ pub unsafe fn forget_in_child() {
     SPARE.store(0, Relaxed);
     for thread in all() {
         // SAFETY: as the caller promised.
-        unsafe { thread.arcs.table.clear_in_child() };
+        unsafe { thread.arcs.clear_in_child() };
         thread.sampler.clear_in_child();
         if current().is_some_and(|own| core::ptr::eq(own, thread)) {
             thread.owner.store(process::tid().unwrap_or(ENDING - 1), SeqCst);

@@ -5,6 +5,7 @@ mod rule;
 
 use super::stacks::MAX_DEPTH;
 use crate::arch::{self, registers::Registers};
+use crate::counting::patch;
 use crate::modules::{self, Frame, Module};
 use crate::{os, signals};
 use memory::Memory;
@@ -61,7 +62,7 @@ impl Stack {
             module = module
                 .filter(|last| last.code.contains(&address))
                 .or_else(|| modules::find(address));
-            if arch::own_code().contains(&address) || arch::is_frameless_hook(address) {
+            if arch::own_code().contains(&address) || patch::site_of(address).is_some() {
                 if step == 0 {
                     self.push(Frame::PROFILER);
                 }
@@ -100,7 +101,9 @@ impl Walker {
         let read = |address| self.memory.word(address);
         (self.registers, self.was_interrupted) = if callee.pc() == signals::actions::restorer() {
             (Registers::from_signal_frame(callee.sp(), read)?, true)
-        } else if arch::is_frameless_hook(address) {
+        } else if let Some(site) = patch::site_of(address) {
+            (callee.returned_to(site), false)
+        } else if arch::hook::frameless_code().contains(&address) {
             (callee.after_return(read)?, false)
         } else {
             let (_, rule) = match cached {
