@@ -68,10 +68,9 @@ impl Counters {
     }
 
     pub fn get(&self, shortcut: &Shortcut) -> u64 {
+        let Some(pages) = self.0.get() else { return 0 };
         // SAFETY: the pages hold a counter for every number, and are never unmapped.
-        self.0.get().map_or(0, |pages| {
-            unsafe { &*pages.start().cast::<AtomicU64>().add(shortcut.number) }.load(Relaxed)
-        })
+        unsafe { &*pages.start().cast::<AtomicU64>().add(shortcut.number) }.load(Relaxed)
     }
 
     pub fn counts(&self) -> impl Iterator<Item = (Arc, u64)> {
