@@ -102,6 +102,7 @@ fn read_reply(stream: &UnixStream, timeout: Duration) -> Result<Option<File>, Re
     }
     match i32::from_ne_bytes(status) {
         0 => Ok(file.map(File::from)),
+        libc::ESHUTDOWN => Err(Refusal::Finished),
         errno => Err(Refusal::Failed(io::Error::from_raw_os_error(errno))),
     }
 }

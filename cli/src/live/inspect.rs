@@ -5,7 +5,7 @@ use std::fs::File;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, Object, ReadCache};
-use procfs::process::Stat;
+use procfs::process::Status;
 
 use super::modules::{self, Module};
 use super::process::{Process, has_signal};
@@ -47,11 +47,14 @@ pub fn find_runtime(process: &Process) -> Result<Evidence, Refusal> {
 /// An active runtime catches SIGPROF and every signal that would end the process. SIGPROF alone
 /// proves nothing: `sort` catches it to clean up and die. Such programs have no use for SIGSTKFLT.
 pub fn check_handlers(process: &Process) -> Result<(), Refusal> {
-    let stat: Stat = process.parse("stat")?;
-    let catches_endings = has_signal(stat.sigcatch | stat.sigignore, libc::SIGSTKFLT);
-    match (has_signal(stat.sigcatch, libc::SIGPROF), catches_endings) {
+    let status: Status = process.parse("status")?;
+    // Only a fault can end a container's first process, so there the runtime catches only those.
+    let is_first = status.nspid.and_then(|ids| ids.last().copied()).unwrap_or(process.pid) == 1;
+    let ending = if is_first { libc::SIGSYS } else { libc::SIGSTKFLT };
+    let catches_endings = has_signal(status.sigcgt | status.sigign, ending);
+    match (has_signal(status.sigcgt, libc::SIGPROF), catches_endings) {
         (true, true) => Ok(()),
-        (false, true) if has_signal(stat.sigcatch, libc::SIGSTKFLT) => Err(Refusal::SignalTaken),
+        (false, true) if has_signal(status.sigcgt, ending) => Err(Refusal::SignalTaken),
         _ => Err(Refusal::Dormant),
     }
 }

@@ -12,6 +12,7 @@ pub enum Refusal {
     NoHandlers,
     GlibcRuntime,
     Dormant,
+    Finished,
     SetUid,
     Stopped,
     Traced,
@@ -33,7 +34,7 @@ impl Refusal {
     /// Whether there is simply no profile to be had, as opposed to one that we failed to get.
     pub fn has_no_profile(&self) -> bool {
         use Refusal::*;
-        matches!(self, Missing | Ended | NoRuntime | NoHandlers | GlibcRuntime | Dormant)
+        matches!(self, Missing | Ended | NoRuntime | NoHandlers | GlibcRuntime | Dormant | Finished)
     }
 }
 
@@ -69,6 +70,7 @@ impl fmt::Display for Refusal {
                 out,
                 "has rgmon loaded but dormant, as it has run no -pg code; build it with -pg or start it with RGMON_ALWAYS=1"
             ),
+            Self::Finished => write!(out, "has finished profiling and written its files"),
             Self::SetUid => {
                 write!(out, "is set-uid, set-gid or has file capabilities, and so ignores requests")
             }

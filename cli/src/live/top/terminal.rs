@@ -3,6 +3,7 @@
 //! [`restore`] also runs in signal handlers, so it makes system calls only.
 
 use std::io::{self, Stdout};
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -23,7 +24,8 @@ const LEAVE: &[u8] = b"\x1b[0m\x1b[?1049l\x1b[?25h";
 static FIRST_MODES: OnceLock<Termios> = OnceLock::new();
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
-pub struct Screen(Terminal<CrosstermBackend<Stdout>>);
+/// Never dropped, as a `Terminal` then panics if its terminal has hung up.
+pub struct Screen(ManuallyDrop<Terminal<CrosstermBackend<Stdout>>>);
 
 impl Screen {
     pub fn new() -> io::Result<Self> {
@@ -38,7 +40,7 @@ impl Screen {
             signals::catch_once(signal, restore_and_end);
         }
         signals::catch_once(libc::SIGTSTP, restore_and_stop);
-        Ok(Self(Terminal::new(CrosstermBackend::new(io::stdout()))?))
+        Ok(Self(ManuallyDrop::new(Terminal::new(CrosstermBackend::new(io::stdout()))?)))
     }
 
     /// Takes the terminal first if need be: at the start, and after a suspension.
