@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use rgmon_tests::{Running, Scratch};
+use rgmon_tests::{Link, Running, Scratch};
 
 use crate::pty::Terminal;
 use crate::support::*;
@@ -115,7 +115,7 @@ fn on_a_terminal_keys_sort_filter_and_walk_the_calls() {
 fn the_terminal_is_restored_on_any_exit() {
     use libc::{SIGABRT, SIGHUP, SIGINT, SIGQUIT, SIGSEGV, SIGTERM, SIGUSR1};
     let scratch = Scratch::new();
-    let daemon = Daemon::start(&scratch, &[]);
+    let daemon = Daemon::spawn(&scratch, build(&scratch, Link::Static).command());
     for keys in ["q", "\x03", "/x\x03"] {
         let (mut terminal, top) = start_top(&daemon);
         terminal.press(keys);

@@ -27,7 +27,7 @@ Keys:
 Columns:
   self     Share of the sampled CPU time spent in the function itself
   total    The same with all that it calls; for a caller or callee, through that call
-  calls/s  Exact calls per second; - for code built without -pg";
+  calls/s  Exact calls per second; - if none was counted, as without -pg";
 
 pub struct Painter {
     subject: String,
