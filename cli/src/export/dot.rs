@@ -36,7 +36,7 @@ pub fn write(profile: &Profile, limit: usize, out: &mut impl Write) -> io::Resul
     writeln!(out, "}}")
 }
 
-/// Each function keeps its heaviest caller, so that none floats free.
+/// Each function keeps its heaviest caller among those drawn, however light that edge is.
 fn heaviest_edges<'a>(profile: &'a Profile, functions: &[FunctionId]) -> Vec<&'a Edge> {
     let mut is_drawn = vec![false; profile.functions.len()];
     functions.iter().for_each(|&id| is_drawn[id] = true);

@@ -8,6 +8,7 @@ mod folded;
 mod page;
 mod pprof;
 mod properties;
+mod real_program;
 
 use rgmon_tests::{Run, Scratch};
 

@@ -92,15 +92,13 @@ testPage(
   "shop",
   "the theme follows the system and can be switched",
   async (page) => {
-    const isDark = () =>
-      page.evaluate(() => {
-        const red = (colour) => Number(colour.match(/\d+/)[0]);
-        const lightLabels = window.drawn[0].colour > "#8";
-        return [red(getComputedStyle(document.body).backgroundColor) < 128, lightLabels];
-      });
-    await eventually(isDark, [true, true]);
+    const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    const labelColour = () => page.evaluate(() => window.drawn[0].colour);
+    assert.equal(await background(), "rgb(16, 17, 19)");
+    const darkLabel = await labelColour();
     await press(page, "d");
-    await eventually(isDark, [false, false]);
+    await eventually(background, "rgb(244, 243, 241)");
+    assert.notEqual(await labelColour(), darkLabel);
   },
   { colorScheme: "dark" },
 );

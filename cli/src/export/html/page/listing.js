@@ -43,7 +43,7 @@ export function revealHottest(section) {
   const scroller = section.querySelector(".scroller");
   const hottest = section.querySelector(".hottest");
   if (!scroller || !(hottest instanceof HTMLElement)) return;
-  scroller.scrollTop = hottest.offsetTop - (scroller.clientHeight * 2) / 3;
+  scroller.scrollTop = hottest.offsetTop - scroller.clientHeight / 2;
 }
 
 /**
