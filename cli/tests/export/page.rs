@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::Path;
+use std::time::Duration;
 
 use rgmon_cli::raw::SourceFrame;
 use rgmon_tests::{Run, Scratch, target_folder};
@@ -26,7 +27,8 @@ fn install_playwright() {
 pub fn browse(scratch: &Scratch, test_file: &str) {
     install_playwright();
     let path = Path::new(PACKAGE).join("tests/export/browser").join(test_file);
-    scratch.command("node").arg("--test-reporter=spec").arg(path).run().assert_success();
+    let node = scratch.command("node").arg("--test-reporter=spec").arg(path);
+    node.timeout(Duration::from_secs(600)).run().assert_success();
 }
 
 fn browse_shop(test_file: &str) {
@@ -62,6 +64,7 @@ fn unusual_profiles() {
     add_page(&scratch, "distorted", &distorted(), "");
     add_page(&scratch, "deep", &deep(), "");
     add_page(&scratch, "scoped", &scoped(), "");
+    add_page(&scratch, "overhead", &overhead(), "");
     browse(&scratch, "unusual.test.js");
 }
 
@@ -104,5 +107,14 @@ fn scoped() -> Fixture {
         let function = fixture.at(PROGRAM, name, 0);
         fixture.sample(7, &[function], milliseconds);
     }
+    fixture
+}
+
+/// More time in the profiler than in any function.
+fn overhead() -> Fixture {
+    let mut fixture = fixtures::shop();
+    let frames = ["main", "[rgmon]"].map(|name| fixture.at(PROGRAM, name, 0));
+    fixture.raw.locations[frames[1]].mapping = None;
+    fixture.sample(7, &frames, 1000);
     fixture
 }

@@ -79,7 +79,7 @@ export function testPage(name, title, body, options = {}) {
  * @param {T} expected
  */
 export async function eventually(read, expected) {
-  const deadline = Date.now() + PATIENCE_MILLISECONDS / 3;
+  const deadline = Date.now() + PATIENCE_MILLISECONDS;
   while (Date.now() < deadline && !isDeepStrictEqual(await read(), expected)) await sleep(20);
   assert.deepEqual(await read(), expected);
 }

@@ -55,3 +55,9 @@ testPage("deep", "a deep graph opens where its stacks part", async (page) => {
 testPage("scoped", "a name that does not fit loses its outer scopes first", async (page) => {
   await draws(page, "all", "main Parser::next");
 });
+
+testPage("overhead", "the profiler's own time is explained, but is not what the page opens on", async (page) => {
+  await shows(page, "#details h2", "hash");
+  await press(page, "2 Home");
+  assert.match((await texts(page, "#details header"))[0], /^\[rgmon\] Focus Time in the profiler/);
+});

@@ -11,6 +11,15 @@ import { duration, grouped, percent } from "./numbers.js";
 const CALLS_AT_FIRST = 5;
 const CALLS_PER_REQUEST = 100;
 
+/** Frames that stand for no function. */
+const STAND_INS = new Map([
+  ["[rgmon]", "Time in the profiler, mostly for counting calls. To avoid that: rgmon run --no-counts"],
+  ["[truncated]", "The frames that were left out of very deep stacks"],
+  ["[shortened]", "The outer frames of stacks that came after the stack store was full"],
+  ["[hidden]", "Stacks of which a filter left no frame"],
+  ["[generated code]", "Code outside any module, with no name in a perf map"],
+]);
+
 export class Details {
   #pane = byId("details");
   #focusButton = element("button", { class: "chip", title: "Merge all its stacks in the flame graph (F)" }, "Focus");
@@ -44,6 +53,7 @@ export class Details {
     }
     const hadKeyboard = this.#pane.contains(document.activeElement);
     const source = sourceSection(func, this.#profile.total);
+    source.hidden = STAND_INS.has(func.name);
     this.#pane.replaceChildren(
       this.#header(func),
       this.#figures(func),
@@ -67,13 +77,13 @@ export class Details {
    */
   #header(func) {
     const place = func.file && func.line ? `${baseName(func.file)}:${func.line}` : "";
-    const where = [func.module, place].filter(Boolean).join(" · ");
+    const where = STAND_INS.get(func.name) ?? [func.module, place].filter(Boolean).join(" · ");
     const header = element(
       "header",
       {},
       element("h2", {}, func.name),
       this.#focusButton,
-      element("p", { class: "aside clip", title: func.file ?? "" }, where),
+      element("p", { class: "aside", title: func.file ?? "" }, where),
       ...func.marks.map((mark) => element("p", { class: "aside" }, mark.meaning)),
     );
     if (func.fullName) header.append(element("p", { class: "name faint full-name" }, func.fullName));
@@ -138,7 +148,7 @@ export class Details {
     const name = nameCell(other);
     if (edge.through) {
       const title = `${edge.caller.name} called ${edge.through.name}, which jumped on to ${edge.callee.name}.`;
-      name.append(element("span", { class: "mark clip", title }, `via ${edge.through.name}`));
+      name.append(element("span", { class: "mark", title }, `via ${edge.through.name}`));
     }
     const cells = [name, callsCell(edge.calls), shareCell(edge.time, func.total, "edge")];
     const link = element("button", { class: "call" }, ...cells);

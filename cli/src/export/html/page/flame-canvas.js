@@ -21,11 +21,12 @@ import { counted } from "./numbers.js";
 export const FRAME_HEIGHT = 20;
 const NARROWEST_FRAME = 0.75;
 const NARROWEST_CROWD = 2;
+const NARROWEST_OUTLINE = 6;
 const NARROWEST_LABEL = 26;
 const LABEL_MARGIN = 5;
 
 /** First hue, range of hues, and share of the theme's chroma. The legend in theme.css agrees. */
-const HUES = { program: [32, 46, 1], library: [210, 50, 0.7], other: [70, 0, 0.08] };
+const HUES = { program: [34, 38, 1], library: [210, 50, 0.7], other: [70, 0, 0.08] };
 
 export class FlameCanvas {
   #scroller = byId("flame");
@@ -114,7 +115,7 @@ export class FlameCanvas {
       this.#trace(x, top, width, 0);
       this.#pen.fill();
       if (node === cursor) this.#outline(x, top, width, 2);
-      else if (look.outlined) this.#outline(x, top, width, 1);
+      else if (look.outlined && width >= NARROWEST_OUTLINE) this.#outline(x, top, width, 1);
       if (width >= NARROWEST_LABEL) this.#label(look, x, top, width);
     }
     for (const { depth, left, right, frames } of this.#crowds) {

@@ -103,7 +103,8 @@ function main() {
   const table = new FunctionTable(profile, state);
   const details = new Details(profile, state);
   const search = startSearch(profile, state, table);
-  table.selectFirst();
+  // The profiler's own time may top the table, but nobody came to read about that.
+  state.selected.set(profile.functions.find((func) => func.origin !== "other") ?? profile.functions[0] ?? null);
   startAddress(profile, state);
   startShortcuts({
     "/": () => {
