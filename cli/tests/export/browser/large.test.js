@@ -14,8 +14,8 @@ testPage("wide", "everything can be reached, while the page stays small", async 
   await shows(page, ".more", "99,895 more…");
 
   await page.locator("#table-head").getByRole("button", { name: "Calls" }).click();
-  await page.locator("#table").hover();
-  await page.mouse.wheel(0, 28 * 50_000);
+  // Not by the wheel: on a busy machine it can reach the table as it was before the sort.
+  await page.locator("#table").evaluate((table) => table.scrollTo(0, table.scrollHeight / 2));
   await eventually(async () => (await texts(page, "#table-body .name")).includes("f50000"), true);
 
   await page.getByRole("searchbox").fill("f7777");
