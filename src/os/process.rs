@@ -19,9 +19,11 @@ pub fn effective_uid() -> Result<u32> {
     unsafe { syscall!(SYS_geteuid) }.map(|uid| uid as u32)
 }
 
-pub fn thread_is_gone(pid: u32, tid: u32) -> bool {
+/// False wherever the ids may be wrong: in a `vfork` child, or a sandbox that withholds them.
+pub fn thread_is_gone(process: u32, thread: u32) -> bool {
     // SAFETY: signal 0 is never delivered.
-    unsafe { syscall!(SYS_tgkill, pid, tid, 0) == Err(Errno(libc::ESRCH)) }
+    let probe = unsafe { syscall!(SYS_tgkill, process, thread, 0) };
+    probe == Err(Errno(libc::ESRCH)) && pid() == Ok(process) && tid().is_ok()
 }
 
 /// Padded with zeros.

@@ -38,6 +38,7 @@ pub struct ThreadSampler {
     paused_at: AtomicU64,
     rest_until: AtomicU64,
     last_stack: AtomicU32,
+    was_sampled: AtomicBool,
     is_labelled: AtomicBool,
     /// The frame of the thread's routine, or 0.
     routine: AtomicU64,
@@ -71,6 +72,7 @@ impl ThreadSampler {
         self.charged_until.store(now, Relaxed);
         self.paused_at.store(now, Relaxed);
         self.rest_until.store(0, Relaxed);
+        self.was_sampled.store(false, Relaxed);
         self.last_stack.store(0, Relaxed);
     }
 
@@ -97,7 +99,7 @@ impl ThreadSampler {
     }
 
     fn label(&self, tid: u32, now: u64) -> Label {
-        if self.last_stack.load(Relaxed) == 0 {
+        if !self.was_sampled.swap(true, Relaxed) {
             let count = |sampled: u32| (sampled < LABELLED_THREADS).then_some(sampled + 1);
             self.is_labelled
                 .store(THREADS_SAMPLED.fetch_update(Relaxed, Relaxed, count).is_ok(), Relaxed);
@@ -134,11 +136,12 @@ pub fn sample(guard: &mut Guard, tick: Tick, context: &mut libc::ucontext_t) {
     if now < sampler.rest_until.load(Relaxed) {
         return;
     }
+    let is_first = !sampler.was_sampled.load(Relaxed);
     let (label, nanos) = (sampler.label(thread.id(), now), sampler.take_owed(now));
     let mut stack = unwind::Stack::new();
     let frames = stack.capture(context);
-    let previous = sampler.last_stack.swap(sampler.record(label, frames, nanos), Relaxed);
-    if let Some(routine) = sampler.routine().filter(|_| previous == 0) {
+    sampler.last_stack.store(sampler.record(label, frames, nanos), Relaxed);
+    if let Some(routine) = sampler.routine().filter(|_| is_first) {
         short_threads::first_sample(routine, label, frames);
     }
     if stack.depth > MAX_DEPTH {
@@ -155,7 +158,7 @@ pub fn sample_profiler(tick: Tick) {
     let is_due = (tick == Tick::Thread || !sampler.timer.exists())
         && now >= sampler.rest_until.load(Relaxed);
     // Before a thread's first sample, its time is left for that one.
-    if is_due && state::phase() == Phase::Running && sampler.last_stack.load(Relaxed) != 0 {
+    if is_due && state::phase() == Phase::Running && sampler.was_sampled.load(Relaxed) {
         sampler.record(sampler.label(thread.id(), now), &[Frame::PROFILER], sampler.take_owed(now));
     }
 }

@@ -61,7 +61,8 @@ impl<T: Copy> Buffer<T> {
         let larger = Pages::new(needed.max(2 * self.pages.len()).max(Self::FIRST_SIZE))?;
         // SAFETY: the new pages are separate, and larger than what is in use.
         unsafe { larger.start().cast::<T>().copy_from_nonoverlapping(self.as_ptr(), self.length) };
-        self.pages = larger;
+        // In this order, a child that is forked meanwhile never sees pages that are gone.
+        drop(core::mem::replace(&mut self.pages, larger));
         Ok(())
     }
 }
