@@ -66,18 +66,19 @@ pub fn change(how: c_int, set: Option<SignalSet>) -> Result<SignalSet> {
     let (hidden, earlier) = (hidden(), Hidden::default());
     earlier.copy_from(hidden);
     let to_hide = if how == SIG_UNBLOCK { SignalSet::EMPTY } else { set & kept_open() };
-    if to_hide != SignalSet::EMPTY {
-        // One of them may be pending, and must find itself hidden if this call opens it.
-        hidden.set(to_hide | earlier.signals.get(), SignalSet::EMPTY);
-    }
+    let changed = |old: SignalSet, added: SignalSet| match how {
+        SIG_BLOCK => old | added,
+        SIG_UNBLOCK => old & !set,
+        _ => added,
+    };
+    // A pending signal that this call opens arrives at once, and must find the books up to date.
+    let witnesses =
+        if to_hide == SignalSet::EMPTY { earlier.witnesses.get() } else { SignalSet::EMPTY };
+    hidden.set(changed(earlier.signals.get(), to_hide), witnesses);
     let old_real =
         signal::change_mask(how, set & !to_hide).inspect_err(|_| hidden.copy_from(&earlier))?;
     let old_hidden = earlier.beside(old_real);
-    let (new_real, new_hidden) = match how {
-        SIG_BLOCK => (old_real | set & !to_hide, old_hidden | to_hide),
-        SIG_UNBLOCK => (old_real & !set, old_hidden & !set),
-        _ => (set & !to_hide, to_hide),
-    };
+    let (new_real, new_hidden) = (changed(old_real, set & !to_hide), changed(old_hidden, to_hide));
     let new_real = new_real & !SignalSet::from(&[libc::SIGKILL, libc::SIGSTOP]);
     let is_older = old_hidden.includes(new_hidden);
     hidden.set(new_hidden, if is_older { new_real & earlier.witnesses.get() } else { new_real });
