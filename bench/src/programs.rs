@@ -75,7 +75,10 @@ impl Programs {
             other: other.map(find).transpose()?,
             command: command.map(find).transpose()?.map_or_else(OnceCell::new, OnceCell::from),
         };
-        output_of(script("build-runtime.sh").arg(programs.folder.path()))?;
+        // cli/build.rs compiles the runtime in this folder too, so it is compiled once.
+        let mut build = script("build-runtime.sh");
+        build.env("CARGO_TARGET_DIR", target_folder().join("embedded"));
+        output_of(build.arg(programs.folder.path()))?;
         let source = in_repository("bench/programs/empty_hook.S");
         output_of(compiler().arg("-shared").arg(source).arg("-o").arg(programs.empty_hook()))?;
         Ok(programs)

@@ -25,6 +25,8 @@ pub(crate) fn runtime_folder() -> &'static Path {
         let folder = target_folder().join("test-runtime");
         Run::new(repository().join("scripts/build-runtime.sh"))
             .arg(&folder)
+            // cli/build.rs compiles the runtime in this folder too, so it is compiled once.
+            .env("CARGO_TARGET_DIR", target_folder().join("embedded"))
             .current_dir(repository())
             .timeout(Duration::from_secs(900))
             .run()

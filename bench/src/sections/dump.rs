@@ -1,6 +1,6 @@
 //! How long a dump stops the thread that serves it, as a client sees it.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -127,13 +127,18 @@ impl Server {
     fn stall_by_command(&mut self, command: &Path) -> Result<Duration> {
         let mut dump = Command::new(command);
         dump.args(["dump", &self.process.0.id().to_string(), "-o", "fetched.pb"]);
-        dump.current_dir(&self.folder).stdout(Stdio::null()).stderr(Stdio::null());
+        let errors = self.folder.path().join("errors");
+        dump.current_dir(&self.folder).stdout(Stdio::null()).stderr(File::create(&errors)?);
         let mut dump = KillOnDrop(dump.spawn()?);
         let mut longest = Duration::ZERO;
         loop {
             longest = longest.max(self.ping()?);
             if let Some(status) = dump.0.try_wait()? {
-                ensure!(status.success(), "rgmon dump failed, {status}");
+                ensure!(
+                    status.success(),
+                    "rgmon dump failed: {}",
+                    fs::read_to_string(errors)?.trim()
+                );
                 return Ok(longest);
             }
             // Leaves a core free, so that the wait is for the dump and not for the scheduler.
