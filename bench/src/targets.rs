@@ -23,7 +23,7 @@ impl Targets {
         }
     }
 
-    /// rgmon could not be measured. Unlike a missed target, which noise can cause, that fails the run.
+    /// rgmon could not be measured. That fails the run, unlike a missed target.
     pub fn fault(&mut self, note: String) {
         self.faults += 1;
         self.note(note);

@@ -20,8 +20,6 @@ use crate::table::Table;
 use crate::variant::Variant;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-/// The runtime spaces dumps out; this keeps each of ours from being put off.
-const REST: Duration = Duration::from_millis(250);
 const WAYS: [&str; 2] = ["kill -USR1", "rgmon dump"];
 
 pub fn run(bench: &mut Bench) -> Result<()> {
@@ -44,6 +42,13 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         bench.targets.at_most(format!("Growth over 10 times the arcs: {way}"), growth, 15.0);
     }
     Ok(())
+}
+
+/// The runtime gives dumps a fifth of the time at most, and would put an early one off.
+/// Returns the stall in milliseconds.
+fn rest_after(stall: Duration) -> f64 {
+    sleep(Duration::from_millis(100) + 5 * stall);
+    stall.as_secs_f64() * 1e3
 }
 
 struct KillOnDrop(Child);
@@ -99,10 +104,8 @@ impl Server {
         self.ping()?;
         let (mut by_signal, mut by_command) = (Vec::new(), Vec::new());
         for _ in 0..dumps {
-            sleep(REST);
-            by_signal.push(self.stall_by_signal()?.as_secs_f64() * 1e3);
-            sleep(REST);
-            by_command.push(self.stall_by_command(command)?.as_secs_f64() * 1e3);
+            by_signal.push(rest_after(self.stall_by_signal()?));
+            by_command.push(rest_after(self.stall_by_command(command)?));
         }
         Ok([Series::new(by_signal), Series::new(by_command)])
     }

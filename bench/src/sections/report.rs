@@ -10,7 +10,7 @@ use crate::variant::Variant;
 
 const SIZES: [usize; 2] = [10_000, 100_000];
 
-/// Labels and options. Each of ours also has the index of the view of gprof that it is held against.
+/// Labels and options. Each of ours also has the index of the gprof view that it is held against.
 const GPROF: [(&str, &str); 2] = [("gprof, flat", "-p"), ("gprof, graph", "-q")];
 const OURS: [(&str, &[&str], usize); 3] = [
     ("rgmon report", &["rgmon.pb"], 0),
