@@ -13,6 +13,8 @@ enum Folder {
     Starting,
     Temporary,
     SystemTemporary,
+    /// Even if that is `/`, as in a chroot that holds none of the others.
+    CurrentAfterAll,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,7 +29,8 @@ pub fn places() -> impl Iterator<Item = Place> {
     use Folder::*;
     let settings = settings::get();
     let with = |prefix| {
-        let folders = [Chosen, Current, Starting, Temporary, SystemTemporary].into_iter();
+        let folders =
+            [Chosen, Current, Starting, Temporary, SystemTemporary, CurrentAfterAll].into_iter();
         folders
             .filter(|folder| *folder != Chosen || settings.folder.is_some())
             .map(move |folder| Place { folder, prefix })
@@ -70,7 +73,7 @@ impl Place {
         path.truncate(0);
         match self.folder {
             _ if below.starts_with(b"/") => {}
-            Folder::Current => {}
+            Folder::Current | Folder::CurrentAfterAll => {}
             Folder::Chosen => drop(path.push(settings.folder.ok_or(Errno::MISSING)?)),
             Folder::Starting => drop(path.push(settings.starting_folder.ok_or(Errno::MISSING)?)),
             Folder::Temporary => {
