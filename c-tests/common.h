@@ -34,7 +34,8 @@
     for (long left_ = (rounds); left_ > 0; left_--) __asm__ volatile("")
 
 /* Uses `ms` of this thread's CPU time inside the enclosing function. It reads the clock only a few
- * times, because on a busy machine each reading can give up the CPU just before a tick. */
+ * times, because on a busy machine each reading can give up the CPU just before a tick.
+ * The steps are bounded, as the loop's speed may change severalfold on the way. */
 #define SPIN(ms)                                                            \
     do {                                                                    \
         double start_ = thread_cpu_ms(), used_, looped_ = 0;                \
@@ -44,6 +45,7 @@
             looped_ += (double)step_;                                       \
             used_ = thread_cpu_ms() - start_ + 1e-6;                        \
             step_ = (long)(((ms) - used_) * looped_ / used_ / 2) + 300000;  \
+            if (step_ > 40000000) step_ = 40000000;                         \
         } while (used_ < (ms));                                             \
     } while (0)
 

@@ -115,6 +115,10 @@ impl<'a> Build<'a> {
         let mode_flags: &[&str] = match self.link {
             Link::Plain => &[],
             Link::Static => &["-pg", "-static"],
+            // Given -pg, clang links start-up code that crashes in a static PIE, on glibc too.
+            Link::StaticPie if self.compiler.starts_with("clang") => {
+                &["-Xclang", "-pg", "-fno-omit-frame-pointer", "-static-pie", "-fPIE"]
+            }
             Link::StaticPie => &["-pg", "-static-pie", "-fPIE"],
             _ => &["-pg"],
         };

@@ -1,10 +1,27 @@
-use rgmon_tests::*;
-#[test]
-fn smoke() {
-    let s = Scratch::new();
-    let p = s.build("three_calls.c").link(Link::Glibc).compile();
-    p.command().run().assert_clean();
-    let f = p.gprof(["gmon.out"]);
-    println!("{f:?} {:?}", pprof());
-    assert_eq!(f.calls("work"), 3);
-}
+//! Tests of the built runtime, from outside: programs with known answers, read back by gprof, pprof
+//! and an independent decoder.
+
+mod support;
+
+mod builds;
+mod counts;
+mod daemons;
+mod dumps;
+mod endings;
+mod execs;
+mod footprint;
+mod forks;
+mod life_cycle;
+mod modules;
+mod output;
+mod patching;
+mod readers;
+mod real_programs;
+mod regions;
+mod registers;
+mod sanitizers;
+mod settings;
+mod signals;
+mod stacks;
+mod stress;
+mod threads;

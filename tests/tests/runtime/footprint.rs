@@ -1,0 +1,75 @@
+//! What the libraries export, import and cost.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use rgmon_tests::{Link, Run, Scratch, repository, runtime_archive, runtime_library};
+
+use crate::support::*;
+
+fn symbols(file: &Path, options: &[&str]) -> BTreeSet<String> {
+    let listing = Run::new("nm").arg("--just-symbols").args(options).arg(file).run();
+    let listing = listing.assert_success().stdout;
+    let names = listing.lines().filter(|line| !line.is_empty() && !line.ends_with(':'));
+    names.map(|name| name.split('@').next().unwrap().into()).collect()
+}
+
+#[test]
+fn both_libraries_export_the_listed_symbols_and_no_others() {
+    let list = std::fs::read_to_string(repository().join("asm/exports.txt")).unwrap();
+    let rows = list.lines().filter(|line| !line.starts_with('#') && !line.is_empty());
+    let rows: Vec<Vec<&str>> = rows.map(|line| line.split_whitespace().collect()).collect();
+    let mut listed: BTreeSet<String> = rows.iter().map(|row| row[0].into()).collect();
+    let promised = "mcount _mcount __fentry__ monstartup __monstartup moncontrol _mcleanup \
+        rgmon_dump rgmon_reset rgmon_region_begin rgmon_region_end";
+    assert!(promised.split(' ').all(|name| listed.contains(name)));
+    assert_eq!(symbols(&runtime_library(), &["-D", "--defined-only"]), listed);
+    listed.retain(|name| !rows.contains(&vec![name, "absent"]));
+    assert_eq!(symbols(&runtime_archive(), &["-g", "--defined-only"]), listed);
+}
+
+#[test]
+fn the_runtime_imports_nothing_that_allocates_or_locks() {
+    let forbidden = "alloc free memalign strdup printf fopen fwrite puts mutex rwlock pthread_cond \
+        pthread_once sem_ __tls_get_addr dlopen backtrace _Unwind opendir realpath setenv";
+    let imports = symbols(&runtime_library(), &["-D", "-u"]);
+    assert!(!imports.is_empty());
+    let is_forbidden = |name: &&String| forbidden.split(' ').any(|word| name.contains(word));
+    assert_eq!(imports.iter().filter(is_forbidden).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn the_shared_library_is_small_needs_only_libc_and_asks_for_no_executable_stack() {
+    let library = runtime_library();
+    let headers = Run::new("readelf").arg("-dlnW").arg(&library).env("LC_ALL", "C").run();
+    let headers = headers.assert_success().stdout;
+    let lines = |word: &'static str| headers.lines().filter(move |line| line.contains(word));
+    assert!(lines("NEEDED").all(|line| line.contains("libc.so") || line.contains("ld-linux")));
+    assert_eq!(lines("soname: [librgmon.so.0]").count(), 1);
+    assert_eq!(lines("GNU_STACK").filter(|line| line.contains(" RW ")).count(), 1);
+    assert_eq!(lines("TEXTREL").count(), 0);
+
+    let sizes = Run::new("size").arg(&library).run().assert_success().stdout;
+    let code: u64 =
+        sizes.lines().nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    println!("{code} bytes of code");
+    assert!(code < 256 * 1024, "{code} bytes of code");
+}
+
+#[test]
+fn it_adds_under_a_mebibyte_of_resident_memory_and_no_thread() {
+    let scratch = Scratch::new();
+    let measure = |link| {
+        let program = scratch.build("steps.c").link(link).compile();
+        let outcome = run(&program, "work other spin=100 memory").assert_clean();
+        assert_eq!(outcome.number::<u32>("threads"), 1);
+        outcome.number::<i64>("resident_kib")
+    };
+    let plain = measure(Link::Plain);
+    each(&scratch, [Link::Preloaded, Link::Archive], |link| {
+        let added = measure(link) - plain;
+        assert_eq!(scratch.files(), BOTH_FILES);
+        println!("{link:?} adds {added} KiB");
+        assert!(added < 1024, "{added} KiB");
+    });
+}
