@@ -59,11 +59,7 @@ fn signal_until_connected(
         match obstacle {
             Some(cause @ (Refusal::Ended | Refusal::Stopped)) => return Err(cause),
             Some(_) => {}
-            None => {
-                // Look just before each signal: the process may have become another program.
-                inspect::check_handlers(process)?;
-                process.queue_signal(libc::SIGPROF, request.to_word())?;
-            }
+            None => signal_if_expected(process, request)?,
         }
         if let Some(stream) = accept_from(process.pid, listener, Instant::now() + repeat) {
             return Ok(stream);
@@ -73,6 +69,19 @@ fn signal_until_connected(
         }
         repeat = SLOWEST_REPEAT.min(repeat * 2);
     }
+}
+
+/// A signal that lands inside `execve` ends the next program. The runtime changes its handlers
+/// before an `exec`, so the slow check is followed by the quickest look that shows a change.
+fn signal_if_expected(process: &Process, request: Request) -> Result<(), Refusal> {
+    let caught = process.caught_signals()?;
+    inspect::check_handlers(process)?;
+    // With a fresh time slice, we are unlikely to lose the CPU between the look and the signal.
+    std::thread::sleep(Duration::from_micros(1));
+    if process.caught_signals()? == caught {
+        process.queue_signal(libc::SIGPROF, request.to_word())?;
+    }
+    Ok(())
 }
 
 /// Anyone can connect to an abstract socket, so all other peers are turned away.

@@ -125,6 +125,16 @@ impl Process {
         }
     }
 
+    /// The `sigcatch` field of `stat`, for when there is no time to parse the rest.
+    pub fn caught_signals(&self) -> io::Result<u64> {
+        const AFTER_NAME: usize = 31;
+        let mut line = [0; 1024];
+        let length = self.open_entry("stat")?.read(&mut line)?;
+        let line = String::from_utf8_lossy(&line[..length]);
+        let field = line.rsplit_once(") ").and_then(|(_, rest)| rest.split(' ').nth(AFTER_NAME));
+        field.and_then(|mask| mask.parse().ok()).ok_or(io::ErrorKind::InvalidData.into())
+    }
+
     /// Sends nothing.
     pub fn check_may_signal(&self) -> Result<(), Refusal> {
         self.queue_signal(0, 0)
@@ -201,4 +211,18 @@ impl fmt::Display for Process {
 /// Whether a signal mask from `/proc` holds this signal.
 pub fn has_signal(mask: u64, number: i32) -> bool {
     mask >> (number - 1) & 1 == 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_look_agrees_with_the_parser() {
+        let myself = Process::open(std::process::id() as i32).unwrap();
+        let caught = myself.caught_signals().unwrap();
+        assert_eq!(caught, myself.parse::<Stat>("stat").unwrap().sigcatch);
+        // Rust's own handler, for stack overflows.
+        assert!(has_signal(caught, libc::SIGSEGV));
+    }
 }
