@@ -31,8 +31,9 @@ cmake_example() {
     enter_example cmake
     { cmake -B build -DPROFILING=ON && cmake --build build; } >/dev/null
     build/mandelbrot >/dev/null
-    expect "CMake: calls in the shared library" "$(rgmon_calls fractal::escape_time rgmon.pb)" 3120
-    expect "CMake: calls in the region" "$(rgmon_calls fractal::escape_time bottom.rgmon.pb)" 1560
+    local function=fractal::escape_time
+    expect "CMake: calls in the shared library" "$(rgmon_calls $function rgmon.pb)" 3120
+    expect "CMake: calls in the region" "$(rgmon_calls $function bottom.rgmon.pb)" 1560
 }
 
 daemon_example() {
@@ -46,8 +47,9 @@ daemon_example() {
     wait_for "the last answer" grep -qs '^50000000 3001134$' answers
     kill -USR1 "$pid"
     wait_for "the regions' files" test -e "query.gmon.out.$pid" -a -e "sieve.gmon.out.$pid"
-    expect "daemon: queries in their region" "$(gprof_calls count_primes primed "query.gmon.out.$pid")" 3
-    expect "daemon: queries in the other" "$(gprof_calls count_primes primed "sieve.gmon.out.$pid")" 0
+    queries_in() { gprof_calls count_primes primed "$1.gmon.out.$pid"; }
+    expect "daemon: queries in their region" "$(queries_in query)" 3
+    expect "daemon: queries in the other" "$(queries_in sieve)" 0
     rgmon dump "$pid" -o now.pb >/dev/null 2>&1
     expect "daemon: queries in rgmon dump" "$(rgmon_calls count_primes now.pb)" 3
 }
@@ -70,7 +72,8 @@ flags_example() {
 try_destdir() {
     local root="$scratch/a root" where=(PREFIX=/usr LIBDIR=/usr/lib64)
     make_in_checkout install DESTDIR="$root" "${where[@]}"
-    expect "DESTDIR: files" "$(files_under "$root/usr")" "$(sed s,^lib/,lib64/, "$checkout/packaging/files" | sort)"
+    expect "DESTDIR: files" "$(files_under "$root/usr")" \
+        "$(sed s,^lib/,lib64/, "$checkout/packaging/files" | sort)"
     expect "DESTDIR: mentions of it" "$(grep -rlF "$root" "$root")" ""
     expect "DESTDIR: run paths into /usr" "$(grep -c rpath "$root/usr/lib64/pkgconfig/rgmon.pc")" 0
     make_in_checkout uninstall DESTDIR="$root" "${where[@]}"
@@ -83,7 +86,8 @@ try_install() {
     use_prefix "$prefix"
     expect "soname" "$(objdump -p "$library" | awk '$1 == "SONAME" { print $2 }')" librgmon.so.0
     expect "version" "rgmon $(pkg-config --modversion rgmon)" "$(rgmon --version)"
-    expect "man page" "$(man -M "$prefix/share/man" rgmon | awk 'NR == 1 { print tolower($1) }')" "rgmon(1)"
+    expect "man page" \
+        "$(man -M "$prefix/share/man" rgmon | awk 'NR == 1 { print tolower($1) }')" "rgmon(1)"
     expect "completion" "$(bash -c '. "$1" && complete -p rgmon | grep -c _rgmon' - \
         "$prefix/share/bash-completion/completions/rgmon")" 1
     (make_example)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Takes the profile of a daemonised Redis with `kill -USR1`, and checks it against the commands sent.
+# Dumps a daemonised Redis with `kill -USR1`, and checks the counts against the commands sent.
 set -euo pipefail
 stage=$(realpath "${1:?usage: demo-redis.sh STAGE FOLDER}") folder=${2:?}
 scripts=$(realpath "$(dirname "$0")")
@@ -24,7 +24,8 @@ dump_after() {
     show kill -USR1 "$pid"
     wait_for "the profile" test -e "gmon.out.$pid" -a -e "rgmon.$pid.pb"
     expect "Redis still serves, and counted $2" "$(client cli get counter:__rand_int__)" "$2"
-    expect "gprof shows $2 calls of incrCommand" "$(gprof_calls incrCommand "$server" "gmon.out.$pid")" "$2"
+    expect "gprof shows $2 calls of incrCommand" \
+        "$(gprof_calls incrCommand "$server" "gmon.out.$pid")" "$2"
 }
 
 show env LD_PRELOAD="$stage/lib/librgmon.so" redis-server --daemonize yes --port 0 \
@@ -40,5 +41,6 @@ dump_after 250000 750000
 gprof -b -p "$server" "gmon.out.$pid" >table
 printf '\n$ gprof -b -p redis-server gmon.out.%s\n' "$pid"
 sed -n '1,15p; 16,${/ incrCommand$/p}' table
-expect "the profile has time" "$(awk '$1 ~ /^[0-9.]+$/ { sum += $3 } END { print (sum > 0) }' table)" 1
+expect "the profile has time" \
+    "$(awk '$1 ~ /^[0-9.]+$/ { sum += $3 } END { print (sum > 0) }' table)" 1
 show rgmon report --limit 10 "rgmon.$pid.pb"
