@@ -90,8 +90,8 @@ fn function_row(table: &mut Table, function: &FunctionChange) {
     ]);
     row.tone(verdict.tone());
     match (function.in_old, function.in_new) {
-        (false, _) => row.remark("only in new".into()),
-        (_, false) => row.remark("only in old".into()),
+        (false, _) => row.remark("not seen in old".into()),
+        (_, false) => row.remark("not seen in new".into()),
         _ => row,
     };
 }

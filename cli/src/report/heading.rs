@@ -1,5 +1,7 @@
 //! What a report says about the run as a whole.
 
+use rgmon_common::format::mark;
+
 use crate::model::{Profile, RunInfo};
 use crate::text::units::{self, counted, duration};
 
@@ -8,6 +10,7 @@ const FEW_SAMPLES: u64 = 100;
 const LONGEST_COMMAND: usize = 200;
 /// Start-up alone can make a shorter run look idle.
 const NOTICEABLE_NANOS: u64 = 100_000_000;
+const NOTICEABLE_OVERHEAD: f64 = 0.1;
 
 /// Two lines: what ran, and how long it took.
 pub fn heading(profile: &Profile) -> [String; 2] {
@@ -91,6 +94,18 @@ pub fn caveats(profile: &Profile) -> Vec<String> {
             "Samples account for only {} of {} of CPU time.",
             time(profile.unfiltered_nanos),
             time(info.cpu_nanos())
+        ));
+    }
+    let profiler = profile.functions.iter().find(|function| function.name == mark::PROFILER);
+    if let Some(share) = profiler.map(|function| profile.share(function.self_nanos))
+        && share >= NOTICEABLE_OVERHEAD
+        && samples >= FEW_SAMPLES
+        && profile.calls().is_some()
+    {
+        caveats.push(format!(
+            "{} is the cost of counting calls, and it swells the totals of small functions. \
+             `rgmon run --no-counts` gives times without it.",
+            mark::PROFILER
         ));
     }
     if info.estimated {

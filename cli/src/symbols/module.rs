@@ -14,6 +14,10 @@ use super::{names, x86_64};
 use crate::raw::{SourceFrame, Text};
 
 const HEADER_ENDINGS: [&str; 5] = [".h", ".hh", ".hpp", ".hxx", ".tcc"];
+/// Nearly every profile passes through these. Unpacking their debug files would take longer than
+/// all the rest of a report, only to name helpers that mean nothing to their callers.
+const TOOLCHAIN_LIBRARIES: [&str; 5] =
+    ["libc.so", "libm.so", "ld-linux", "libstdc++.so", "libgcc_s.so"];
 
 pub struct ModuleSymbols {
     pub file: Elf,
@@ -31,7 +35,10 @@ impl ModuleSymbols {
         let debug = separate.as_ref().unwrap_or(&file);
         let table = SymbolTable::new(&file, if debug.has_symbol_table() { debug } else { &file });
         let load = || Loader::new_with_sup(&debug.path, search.supplement(debug)).ok();
-        let dwarf = debug.has_debug_info().then(load).flatten();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let symbols_suffice =
+            separate.is_some() && TOOLCHAIN_LIBRARIES.iter().any(|start| name.starts_with(start));
+        let dwarf = (debug.has_debug_info() && !symbols_suffice).then(load).flatten();
         let (unwind_ranges, imports_hook, source_paths) = Default::default();
         Self { file, table, dwarf, unwind_ranges, imports_hook, source_paths }
     }

@@ -98,5 +98,5 @@ fn functions_match_across_renamed_binaries_clones_and_new_parameters() {
         assert_eq!(comparison.function(name)["self_seconds"]["change_percent"], 0.0, "{name}");
     }
     let text = output(&scratch, "diff old.pb new.pb");
-    assert_mentions(&text, &["gone only in old", "fresh only in new"]);
+    assert_mentions(&text, &["gone not seen in new", "fresh not seen in old"]);
 }

@@ -180,11 +180,13 @@ fn speedup_follows_amdahls_law() {
 }
 
 #[test]
-fn a_thin_or_idle_profile_says_so() {
+fn a_thin_idle_or_slowed_profile_says_so() {
     let mut profile = Synthetic::new().time("main", 20);
     profile.raw.info.wall_nanos = 2_000_000_000;
     let text = output(&profile.into_scratch(), "report");
     assert_mentions(&text, &["Too few samples (20)", "mostly waited", "1.0% of the time"]);
+    let costly = compiler().time("main [rgmon]", 200).into_scratch();
+    assert_mentions(&output(&costly, "report"), &["cost of counting", "--no-counts"]);
     assert_eq!(Report::of(&compiler().into_scratch(), "").0["warnings"], json!([]));
 }
 
