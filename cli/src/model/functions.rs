@@ -1,5 +1,7 @@
 //! Decides which symbols are one function, and what each function is called.
 
+use std::borrow::Cow;
+
 use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::{Function, FunctionId, ModuleId};
@@ -9,41 +11,59 @@ const LONGEST_NAME: usize = 80;
 
 pub(super) struct FunctionTable<'a> {
     fold: bool,
-    by_symbol: HashMap<(ModuleId, &'a str), FunctionId>,
-    by_full_name: HashMap<(ModuleId, String), FunctionId>,
+    /// By symbol, and by full name where that differs.
+    ids: HashMap<(ModuleId, Cow<'a, str>), FunctionId>,
+    /// Neighbouring addresses are mostly in one function.
+    latest: Option<((ModuleId, &'a str), FunctionId)>,
     names: Vec<(ModuleId, Name<'a>)>,
+    functions: Vec<Function>,
 }
 
 impl<'a> FunctionTable<'a> {
     pub fn new(fold: bool, expected: usize) -> Self {
         Self {
             fold,
-            by_symbol: HashMap::with_capacity(expected),
-            by_full_name: HashMap::with_capacity(expected),
+            ids: HashMap::with_capacity(expected),
+            latest: None,
             names: Vec::with_capacity(expected),
+            functions: Vec::with_capacity(expected),
         }
     }
 
     pub fn id(&mut self, module: ModuleId, symbol: &'a str) -> FunctionId {
-        *self.by_symbol.entry((module, symbol)).or_insert_with(|| {
-            let name = Name::new(symbol, self.fold);
-            *self.by_full_name.entry((module, name.full())).or_insert_with(|| {
-                self.names.push((module, name));
-                self.names.len() - 1
-            })
-        })
+        if let Some((_, id)) = self.latest.filter(|&(key, _)| key == (module, symbol)) {
+            return id;
+        }
+        let known = self.ids.get(&(module, symbol.into())).copied();
+        let id = known.unwrap_or_else(|| self.add(module, symbol));
+        self.latest = Some(((module, symbol), id));
+        id
+    }
+
+    fn add(&mut self, module: ModuleId, symbol: &'a str) -> FunctionId {
+        let name = Name::new(symbol, self.fold);
+        let full_name = name.full();
+        let mut id = self.functions.len();
+        if full_name != symbol {
+            id = *self.ids.entry((module, full_name.clone().into())).or_insert(id);
+        }
+        self.ids.insert((module, symbol.into()), id);
+        if id == self.functions.len() {
+            self.names.push((module, name));
+            self.functions.push(Function { full_name, module, ..Function::default() });
+        }
+        id
     }
 
     pub fn into_functions(self, full_names: bool, module_names: &[&str]) -> Vec<Function> {
-        let mut functions = vec![Function::default(); self.names.len()];
-        for ((module, full_name), id) in self.by_full_name {
-            let full_name = match full_name {
-                name if name == names::UNNAMED => format!("[{}]", module_names[module]),
-                name if names::is_address(&name) => format!("{}+{name}", module_names[module]),
-                name => name,
-            };
-            functions[id] =
-                Function { name: full_name.clone(), full_name, module, ..Function::default() };
+        let mut functions = self.functions;
+        for Function { name, full_name, module, .. } in &mut functions {
+            if full_name == names::UNNAMED {
+                *full_name = format!("[{}]", module_names[*module]);
+            } else if names::is_address(full_name) {
+                *full_name = format!("{}+{full_name}", module_names[*module]);
+            }
+            name.clone_from(full_name);
         }
         if !full_names && self.names.iter().any(|(_, name)| name.is_mangled()) {
             shorten(&mut functions, &self.names);

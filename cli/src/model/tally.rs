@@ -61,7 +61,14 @@ impl Profile {
         order.sort_by_cached_key(|&id| {
             let function = &self.functions[id];
             let weight = (function.self_nanos, function.calls, function.total_nanos);
-            (Reverse(weight), &function.name, function.module)
+            // Comparing the first bytes as a number spares most visits to the names themselves.
+            let start = function
+                .name
+                .bytes()
+                .chain([0; 16])
+                .take(16)
+                .fold(0, |sum, byte| sum << 8 | u128::from(byte));
+            (Reverse(weight), start, &function.name, function.module)
         });
         let mut new_id = vec![usize::MAX; used.len()];
         for (new, &old) in order.iter().enumerate() {

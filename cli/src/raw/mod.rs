@@ -101,6 +101,27 @@ impl RawProfile {
         Self::decode(&crate::files::read(path)?).with_context(|| path.display().to_string())
     }
 
+    /// Renumbers locations and reorders arcs by address. The runtime writes them in hash order, in
+    /// which every later step on a large profile would miss the cache.
+    pub fn sort_by_address(&mut self) {
+        let mut order: Vec<_> =
+            (self.locations.iter().enumerate()).map(|(index, at)| (at.address, index)).collect();
+        order.sort_unstable();
+        let mut new_index = vec![0; order.len()];
+        for (new, &(_, old)) in order.iter().enumerate() {
+            new_index[old] = new;
+        }
+        self.locations =
+            order.iter().map(|&(_, old)| std::mem::take(&mut self.locations[old])).collect();
+        for arc in &mut self.arcs {
+            (arc.caller, arc.callee) = (new_index[arc.caller], new_index[arc.callee]);
+        }
+        self.arcs.sort_unstable_by_key(|arc| (arc.caller, arc.callee, arc.run));
+        for frame in self.stacks.iter_mut().flat_map(|stack| &mut stack.frames) {
+            *frame = new_index[*frame];
+        }
+    }
+
     /// Writes an `rgmon.pb` atomically. Call `Symbolizer::name` first to store names in it.
     pub fn write(&self, path: &Path) -> Result<()> {
         crate::files::write_atomically(path, &self.encode())

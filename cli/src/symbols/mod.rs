@@ -84,16 +84,13 @@ impl Symbolizer {
 
     /// As [`Self::name`], for a process whose files are elsewhere.
     pub fn name_with(&mut self, profile: &mut RawProfile, locator: &dyn Locator) {
+        profile.sort_by_address();
         let loaded = self.load_modules(profile, locator);
         let mut counted = vec![false; loaded.len()];
         for mapping in profile.arcs.iter().filter_map(|arc| profile.locations[arc.callee].mapping) {
             counted[mapping] = true;
         }
-        // In address order, a large module's tables are read far faster.
-        let mut unnamed: Vec<_> =
-            profile.locations.iter_mut().filter(|at| lacks_name(at)).collect();
-        unnamed.sort_by_cached_key(|location| location.address);
-        for location in unnamed {
+        for location in profile.locations.iter_mut().filter(|at| lacks_name(at)) {
             let Some(mapping) = location.mapping else { continue };
             let Some(Loaded { module, bias }) = loaded[mapping] else { continue };
             let module = &mut self.modules[module];

@@ -89,7 +89,7 @@ impl ModuleSymbols {
     }
 
     fn debug_frames(&mut self, address: u64) -> Vec<SourceFrame> {
-        let mut frames = Vec::new();
+        let mut frames = Vec::with_capacity(1);
         let Some(Ok(mut found)) = self.dwarf.as_ref().map(|dwarf| dwarf.find_frames(address))
         else {
             return frames;

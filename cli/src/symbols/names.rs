@@ -50,7 +50,7 @@ pub fn in_unit(symbol: &str, unit: &str) -> Text {
 
 /// Whether this is the body that gcc split off a function, leaving its quick exits behind.
 pub fn is_part(symbol: &str) -> bool {
-    symbol.contains(".part.")
+    symbol.as_bytes().contains(&b'.') && symbol.contains(".part.")
 }
 
 /// The symbol of the function that `symbol` is a clone of, or `symbol` itself.

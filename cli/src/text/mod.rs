@@ -16,7 +16,7 @@ pub use page::{Column, Page, Row, Table, Tone};
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(steers) {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(steers) {
         return text.into();
     }
     let escape = |c: char| if steers(c) { c.escape_default().to_string() } else { c.to_string() };

@@ -30,12 +30,18 @@ pub fn duration(nanos: f64) -> String {
 
 /// `1.520`, for columns of seconds.
 pub fn seconds(nanos: u64) -> String {
+    if nanos == 0 {
+        return "0.000".into();
+    }
     let millis = nanos.saturating_add(500_000) / 1_000_000;
     format!("{}.{:03}", millis / 1000, millis % 1000)
 }
 
 /// `45.0%` for 0.45.
 pub fn percent(fraction: f64) -> String {
+    if fraction == 0.0 {
+        return "0.0%".into();
+    }
     let tenths = (fraction * 1000.0).round() as u64;
     format!("{}.{}%", tenths / 10, tenths % 10)
 }
