@@ -11,6 +11,7 @@ pub mod flags;
 pub mod input;
 pub mod interner;
 pub mod live;
+pub mod manual;
 pub mod model;
 pub mod raw;
 pub mod report;

@@ -68,7 +68,7 @@ impl Command {
             Self::Flags(arguments) => arguments.execute()?,
             Self::Export(arguments) => arguments.execute()?,
             Self::Live(command) => return command.execute(),
-            Self::Man => clap_mangen::Man::new(Arguments::command()).render(&mut io::stdout())?,
+            Self::Man => rgmon_cli::manual::write(Arguments::command(), &mut io::stdout())?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "rgmon", &mut script);

@@ -148,8 +148,12 @@ impl Running {
     }
 
     pub fn send_line(&mut self, line: &str) {
+        self.send(&format!("{line}\n"));
+    }
+
+    pub fn send(&mut self, text: &str) {
         let stdin = self.child.stdin.as_mut().expect("a pipe to the child");
-        stdin.write_all(format!("{line}\n").as_bytes()).expect("the child reads its input");
+        stdin.write_all(text.as_bytes()).expect("the child reads its input");
     }
 
     /// Closes the input, then waits for the child and for every descendant that holds its output.
