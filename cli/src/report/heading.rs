@@ -2,7 +2,7 @@
 
 use rgmon_common::format::mark;
 
-use crate::model::{Profile, RunInfo};
+use crate::model::{Function, Profile, RunInfo};
 use crate::text::units::{self, counted, duration};
 
 /// Below this, a share of 10% is uncertain by about a third of itself.
@@ -10,7 +10,7 @@ const FEW_SAMPLES: u64 = 100;
 const LONGEST_COMMAND: usize = 200;
 /// Start-up alone can make a shorter run look idle.
 const NOTICEABLE_NANOS: u64 = 100_000_000;
-const NOTICEABLE_OVERHEAD: f64 = 0.1;
+const NOTICEABLE_SHARE: f64 = 0.1;
 
 /// Two lines: what ran, and how long it took.
 pub fn heading(profile: &Profile) -> [String; 2] {
@@ -96,9 +96,21 @@ pub fn caveats(profile: &Profile) -> Vec<String> {
             time(info.cpu_nanos())
         ));
     }
+    let is_nameless = |function: &&Function| {
+        let module = &profile.modules[function.module];
+        module.path.has_root() && function.name == format!("[{}]", module.name)
+    };
+    let is_large = |function: &&Function| profile.share(function.self_nanos) >= NOTICEABLE_SHARE;
+    for function in profile.functions.iter().take_while(is_large).filter(is_nameless) {
+        caveats.push(format!(
+            "{} is code without symbols. For names, install its debug package or give an \
+             unstripped copy to `--exe`.",
+            function.name
+        ));
+    }
     let profiler = profile.functions.iter().find(|function| function.name == mark::PROFILER);
     if let Some(share) = profiler.map(|function| profile.share(function.self_nanos))
-        && share >= NOTICEABLE_OVERHEAD
+        && share >= NOTICEABLE_SHARE
         && samples >= FEW_SAMPLES
         && profile.calls().is_some()
     {
