@@ -158,3 +158,16 @@ pub fn end_like(status: ExitStatus) -> ExitCode {
     }
     ExitCode::from(128 + signal as u8)
 }
+
+/// The CPU time of all processes that have run and ended under us, profiled or not.
+pub fn cpu_nanos_of_all() -> u64 {
+    // SAFETY: all-zero bytes are a valid rusage, which getrusage fills in.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    let nanos =
+        |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+    nanos(usage.ru_utime) + nanos(usage.ru_stime)
+}

@@ -17,13 +17,17 @@ use rustix::fs::{Access, SeekFrom};
 
 use crate::check::inspect::{self, Binary, Obstacle};
 use crate::input::{DEFAULT_FILE, GPROF_FILE};
-use crate::model::{Options, Profile};
+use crate::model::{Options, Profile, RunInfo};
 use crate::raw::MOST_RUNS;
-use crate::text::{Page, Tone, tell};
+use crate::text::{Page, Tone, tell, units};
 use crate::{files, report, runtime};
 use child::{Ended, Supervisor};
 use collect::{Collected, Collector};
 use workspace::Workspace;
+
+/// What loading a process and writing its profile may take, which no profile includes.
+const START_UP_NANOS: u64 = 10_000_000;
+const NOTICEABLE_NANOS: u64 = 100_000_000;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,7 +45,8 @@ pub struct Arguments {
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Samples per CPU second and thread, as far as the kernel's tick allows
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=10_000))]
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
     hz: u32,
     /// Run it N times, and keep the runs apart for `rgmon diff`
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -206,6 +211,9 @@ impl Arguments {
         let file = if names[0] == DEFAULT_FILE { String::new() } else { format!(" {}", names[0]) };
         let mut page = Page::stderr();
         page.blank()?;
+        if let Some(sentence) = unprofiled_time(&profile.info) {
+            page.paragraph(&sentence, Tone::Plain)?;
+        }
         if profile.calls().is_none() && !self.no_counts {
             page.paragraph("For exact call counts, compile with -pg.", Tone::Faint)?;
         }
@@ -269,4 +277,19 @@ fn explain_daemon(ended: &Ended, folder: &Path) {
         pids[0],
         folder.display()
     ));
+}
+
+/// A sentence on the CPU time that the profile lacks, if that is most of it.
+fn unprofiled_time(info: &RunInfo) -> Option<String> {
+    let all = child::cpu_nanos_of_all();
+    let missing = all.saturating_sub(info.cpu_nanos());
+    let start_up = info.processes.saturating_mul(START_UP_NANOS);
+    let is_large = missing > all / 2 && missing > NOTICEABLE_NANOS.saturating_add(start_up);
+    (is_large && !info.estimated).then(|| {
+        format!(
+            "{} of CPU time is not in this profile: it was spent while paused, or in processes \
+             that are static, were killed, or were started with a cleared environment.",
+            units::duration(missing as f64)
+        )
+    })
 }

@@ -214,3 +214,13 @@ fn a_child_that_becomes_nobody_is_profiled_and_a_set_uid_one_is_explained() {
     fs::set_permissions(&plain.path, fs::Permissions::from_mode(0o4755)).unwrap();
     assert_mentions(&rgmon(&scratch, "run").arg(&plain.path).run().stderr, &["set-uid"]);
 }
+
+#[test]
+fn time_in_a_child_that_escaped_is_pointed_out() {
+    let scratch = Scratch::new();
+    let program = scratch.build("command/callers.c").link(Link::Plain).compile();
+    for (words, has_escaped) in [("run env -i", true), ("run env", false)] {
+        let outcome = rgmon(&scratch, words).arg(&program.path).run().assert_success();
+        assert_eq!(outcome.stderr.contains("cleared environment"), has_escaped, "{outcome}");
+    }
+}
