@@ -25,23 +25,28 @@ static WANTED: AtomicBool = AtomicBool::new(false);
 static WAITING: AtomicBool = AtomicBool::new(false);
 static TIMER: Timer = Timer::new();
 
-/// Runs `dump` and charges for it, unless it is too soon or another thread is at work.
-pub(super) fn within_budget(guard: &Guard, dump: impl FnOnce(&mut Session)) -> bool {
+/// Runs `dump` and charges its time on `meter`, unless it is too soon or another thread is at work.
+pub(super) fn within_budget(
+    guard: &Guard,
+    meter: libc::clockid_t,
+    dump: impl FnOnce(&mut Session),
+) -> bool {
     let start = clock::monotonic();
     let Some(mut session) =
         (start >= NOT_BEFORE.load(Relaxed)).then(|| SESSION.try_take(guard)).flatten()
     else {
         return false;
     };
+    let before = clock::read(meter).unwrap_or(u64::MAX);
     dump(&mut session);
-    let cost = clock::monotonic().saturating_sub(start);
+    let cost = clock::read(meter).unwrap_or(0).saturating_sub(before);
     NOT_BEFORE
         .store(NOT_BEFORE.load(Relaxed).max(start.saturating_sub(SAVINGS)) + SHARE * cost, Relaxed);
     true
 }
 
 fn try_to_write(guard: &Guard) -> bool {
-    within_budget(guard, |session| {
+    within_budget(guard, libc::CLOCK_MONOTONIC, |session| {
         // Cleared before the snapshot, so a later request gets a later one.
         if WANTED.swap(false, SeqCst) && state::is_profiling() {
             let _ = session.dump();

@@ -25,7 +25,8 @@ pub fn answer(guard: &Guard, request: Request, uid: u32) {
         let _ = answer_once(guard, session, request, uid);
     };
     if request.action == Action::Dump {
-        dumps::within_budget(guard, answer);
+        // This waits for no disk, so a busy machine should not make it seem costly.
+        dumps::within_budget(guard, libc::CLOCK_THREAD_CPUTIME_ID, answer);
     } else if let Some(mut session) = SESSION.try_take(guard) {
         answer(&mut session);
     }

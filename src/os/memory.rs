@@ -56,10 +56,10 @@ pub unsafe fn protect(address: usize, length: usize, access: i32) -> Result {
 pub fn is_readable(address: usize) -> bool {
     // The kernel copies the action in before it finds that SIGKILL can have none. Even a strict
     // sandbox allows this call, as glibc's own runtime makes it.
-    let page = address & !(PAGE - 1);
+    let action = address.min((address & !(PAGE - 1)) + (PAGE - size_of::<super::signal::Action>()));
     // SAFETY: the call always fails.
-    page != 0
-        && unsafe { syscall!(SYS_rt_sigaction, libc::SIGKILL, page, 0, 8) } == Err(Errno::INVALID)
+    action != 0
+        && unsafe { syscall!(SYS_rt_sigaction, libc::SIGKILL, action, 0, 8) } == Err(Errno::INVALID)
 }
 
 pub struct Pages {

@@ -107,7 +107,8 @@ pub fn around_exec<R>(exec: impl FnOnce() -> R) -> R {
 /// If the program has blocked this signal, really blocks it on return and leaves it pending.
 #[inline(never)]
 pub fn hold_if_hidden(info: &libc::siginfo_t, context_mask: &mut SignalSet) -> bool {
-    if !hidden().beside(*context_mask).has(info.si_signo) {
+    // One that is really blocked has come because `ppoll` or the like has opened it.
+    if context_mask.has(info.si_signo) || !hidden().beside(*context_mask).has(info.si_signo) {
         return false;
     }
     if info.si_signo == SIGPROF {

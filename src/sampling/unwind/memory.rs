@@ -14,7 +14,7 @@ impl Memory {
         let page = address & !(PAGE - 1);
         if !address.is_multiple_of(size_of::<usize>())
             || page == 0
-            || page != self.known && !memory::is_readable(page)
+            || page != self.known && !memory::is_readable(address)
         {
             return None;
         }
