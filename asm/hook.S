@@ -14,13 +14,17 @@
 
 #include "macros.h"
 
+/* A thread's slot holds the distance from its thread pointer to TABLE_BIAS bytes before its table.
+ * That spares a test for null. At distance 0 the mask is a word of glibc's thread control block
+ * that is always zero, and the words in place of the addresses point at no code. */
+#define FIELD(name) %fs:TABLE_BIAS + ENTRY_##name
+
 /* Leaves a hash of the arc in %rax. */
 .macro HASH caller
     imul $HASH_CALLER, \caller, %rax
     add (%rsp), %rax
     imul $HASH_MULTIPLIER, %rax, %rax
-    shr $HASH_SHIFT, %rax
-.endm
+    .endm
 
 /* Counts the call if its arc is in the entry that it hashes to. */
 .macro HOOK name, caller, otherwise, checked=0
@@ -34,19 +38,17 @@ FUNCTION \name, 64
     mov %rcx, -16(%rsp)
     mov rgmon_local@gottpoff(%rip), %rax
     mov %fs:LOCAL_TABLE(%rax), %rcx
-    test %rcx, %rcx
-    jz \otherwise
     HASH \caller
-    and ENTRY_EXTRA(%rcx), %rax
+    and FIELD(EXTRA)(%rcx), %rax
     add %rcx, %rax
     mov \caller, %rcx
-    cmp %rcx, ENTRY_CALLER(%rax)
+    cmp %rcx, FIELD(CALLER)(%rax)
     jne \otherwise
     mov (%rsp), %rcx
-    cmp %rcx, ENTRY_CALLEE(%rax)
+    cmp %rcx, FIELD(CALLEE)(%rax)
     jne \otherwise
     /* One instruction, so a signal on this thread cannot split it. No other thread writes here. */
-    incq ENTRY_COUNT(%rax)
+    incq FIELD(COUNT)(%rax)
     mov -8(%rsp), %rax
     mov -16(%rsp), %rcx
     /* RGMON_PATCH makes this return a nop, so that only those who want hot arcs pay for the test. */
@@ -82,31 +84,32 @@ END fentry_search
 FUNCTION mcount_search, 64
     mov 8(%rbp), %rax
 .Lsearch:
+    cmpb $0, rgmon_quiet(%rip)
+    jne .Lrestore_two
     mov %rdx, -24(%rsp)
     mov %rsi, -32(%rsp)
     mov %rax, %rdx
     mov rgmon_local@gottpoff(%rip), %rax
     mov %fs:LOCAL_TABLE(%rax), %rcx
-    test %rcx, %rcx
-    jz .Lnot_found
     HASH %rdx
-1:  mov ENTRY_EXTRA(%rcx), %rsi
+1:  mov FIELD(EXTRA)(%rcx), %rsi
     test %rsi, %rsi
     jz .Lnot_found
     and %rsi, %rax
     add $ENTRY_SIZE, %rax
-    mov ENTRY_CALLEE - ENTRY_SIZE(%rcx,%rax), %rsi
+    mov FIELD(CALLEE) - ENTRY_SIZE(%rcx,%rax), %rsi
     test %rsi, %rsi
     jz .Lnot_found
     cmp (%rsp), %rsi
     jne 1b
-    cmp ENTRY_CALLER - ENTRY_SIZE(%rcx,%rax), %rdx
+    cmp FIELD(CALLER) - ENTRY_SIZE(%rcx,%rax), %rdx
     jne 1b
-    incq ENTRY_COUNT - ENTRY_SIZE(%rcx,%rax)
+    incq FIELD(COUNT) - ENTRY_SIZE(%rcx,%rax)
     jz .Lhot
 .Lrestore:
     mov -24(%rsp), %rdx
     mov -32(%rsp), %rsi
+.Lrestore_two:
     mov -8(%rsp), %rax
     mov -16(%rsp), %rcx
 .Lreturn:
@@ -117,8 +120,6 @@ FUNCTION mcount_search, 64
     xor %esi, %esi
     jmp 2f
 .Lnot_found:
-    cmpb $0, rgmon_quiet(%rip)
-    jne .Lrestore
     mov $1, %esi
 2:  mov rgmon_local@gottpoff(%rip), %rax
     /* Zero until this library is relocated. */

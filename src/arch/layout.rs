@@ -19,6 +19,7 @@ shared_with_assembly! {
     LOCAL_BUSY = 56;
     LOCAL_SIZE = 64;
 
+    TABLE_BIAS = 8;
     ENTRY_CALLER = 0;
     ENTRY_CALLEE = 8;
     ENTRY_COUNT = 16;
@@ -27,7 +28,7 @@ shared_with_assembly! {
 
     HASH_CALLER = 0x2c1b_3c6e;
     HASH_MULTIPLIER = 0x61c8_8647;
-    HASH_SHIFT = 11;
+
 
     WORK_STACKS = 24;
     WORK_STACK_SIZE = 64 << 10;

@@ -50,11 +50,11 @@ pub fn thread_storage_offset() -> isize {
 }
 
 #[inline(always)]
-pub fn thread_storage() -> *const u8 {
-    let pointer: *const u8;
+pub fn thread_pointer() -> *const u8 {
+    let pointer;
     // SAFETY: the ABI keeps the thread pointer's own value at its offset 0.
     unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
-    pointer.wrapping_offset(thread_storage_offset())
+    pointer
 }
 
 #[inline(always)]

@@ -12,7 +12,7 @@ use crate::state::{self, Phase};
 use crate::threads::{self, guard::Guard};
 use table::{Arc, Table};
 
-/// Makes the hook return at once from a call that it finds in no table.
+/// Makes the hook return at once when its first try fails.
 #[unsafe(export_name = "rgmon_quiet")]
 static QUIET: AtomicBool = AtomicBool::new(false);
 
@@ -93,8 +93,10 @@ pub fn miss(guard: &mut Guard, call: &Call) {
         if patches {
             counters.install();
         }
-        if let Some(module) = module.filter(|_| patches && call.uncounted == 0) {
-            patch::speed_up(guard, past_stub(arc), module, counters);
+        match module.filter(|_| patches) {
+            _ if call.uncounted != 0 => {}
+            Some(module) => patch::speed_up(guard, past_stub(arc), module, counters),
+            None => table.bring_home(arc),
         }
         gate.reopen(table);
         recorded

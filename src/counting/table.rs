@@ -7,7 +7,7 @@
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
-use crate::arch::layout;
+use crate::arch::{self, layout};
 use crate::modules::{Frame, Id};
 use crate::os::{Errno, Result, memory::Pages};
 use crate::store::List;
@@ -15,6 +15,7 @@ use crate::store::List;
 /// The hook reports an arc after this many calls, as its count then passes zero.
 pub const HOT: u64 = 4096;
 const FIRST_CAPACITY: usize = 256;
+const LARGE: usize = 1 << 15;
 /// Set in the callee of an arc whose module has gone, so that the hook cannot match it.
 const RETIRED: u64 = 1 << 63;
 
@@ -27,7 +28,7 @@ pub struct Arc {
 
 /// Entry 0 is the header. Its `extra` is the hook's mask, which is 0 while the table is closed.
 #[repr(C)]
-pub struct Entry {
+struct Entry {
     caller: AtomicU64,
     /// 0 while the entry is vacant. Written last, so a reader that sees it sees the rest.
     callee: AtomicU64,
@@ -55,6 +56,10 @@ impl Entry {
         })
     }
 
+    fn calls(&self) -> u64 {
+        self.count.load(Relaxed).wrapping_add(HOT)
+    }
+
     fn set_retired(&self, retired: bool) {
         let callee = self.callee.load(Relaxed) & !RETIRED;
         self.callee.store(if retired { callee | RETIRED } else { callee }, Release);
@@ -80,7 +85,7 @@ impl Generation {
 
     /// A collision costs the hook a mispredicted branch, so tables stay sparse until they are large.
     fn is_crowded(&self) -> bool {
-        let share = if self.capacity <= 1 << 16 { 4 } else { 2 };
+        let share = if self.capacity <= LARGE { 4 } else { 2 };
         self.keys.load(Relaxed) >= self.capacity / share
     }
 
@@ -125,7 +130,7 @@ impl Generation {
 fn home(arc: Arc) -> usize {
     let mixed =
         arc.caller.address().wrapping_mul(layout::HASH_CALLER).wrapping_add(arc.callee.address());
-    (mixed.wrapping_mul(layout::HASH_MULTIPLIER) >> layout::HASH_SHIFT) / size_of::<Entry>()
+    mixed.wrapping_mul(layout::HASH_MULTIPLIER) / size_of::<Entry>()
 }
 
 pub struct Table {
@@ -158,11 +163,31 @@ impl Table {
         Ok(())
     }
 
+    /// Spends some memory on a hot arc that the hook does not find at its first try. For the owner.
+    pub fn bring_home(&self, arc: Arc) {
+        let Some(generation) = self.newest() else { return };
+        let is_home =
+            generation.entries()[home(arc) & (generation.capacity - 1)].arc() == Some(arc);
+        let can_afford = generation.capacity < LARGE
+            && generation.keys.load(Relaxed) >= generation.capacity / 16;
+        if !is_home && can_afford {
+            let _ = self.grow(generation);
+        }
+    }
+
     fn grow(&self, old: &Generation) -> Result<&'static Generation> {
         let new = Generation::new(2 * old.capacity)?;
-        let in_use =
-            old.entries()[1..].iter().filter(|entry| entry.callee.load(Relaxed) & RETIRED == 0);
-        in_use.filter_map(Entry::arc).try_for_each(|arc| new.entry(arc).map(drop))?;
+        // Hot arcs get the first choice.
+        for hot in [true, false] {
+            let chosen = |entry: &&Entry| {
+                entry.callee.load(Relaxed) & RETIRED == 0 && (entry.calls() >= HOT / 4) == hot
+            };
+            old.entries()[1..]
+                .iter()
+                .filter(chosen)
+                .filter_map(Entry::arc)
+                .try_for_each(|arc| new.entry(arc).map(drop))?;
+        }
         self.generations.push(new)
     }
 
@@ -178,9 +203,10 @@ impl Table {
         }
     }
 
-    /// What the owner's hook should search.
-    pub fn for_hook(&self) -> *mut Entry {
-        self.newest().map_or(core::ptr::null_mut(), |generation| generation.pages.start().cast())
+    /// What the owner's slot must hold for its hook to search this.
+    pub fn for_hook(&self) -> usize {
+        let origin = arch::thread_pointer().addr() + layout::TABLE_BIAS;
+        self.newest().map_or(0, |generation| generation.pages.start().addr().wrapping_sub(origin))
     }
 
     /// For the owner.
@@ -209,7 +235,7 @@ impl Table {
     pub fn counts(&self) -> impl Iterator<Item = (Arc, u64)> {
         let used = self.generations.iter().filter(|generation| generation.keys.load(Relaxed) != 0);
         used.flat_map(|generation| &generation.entries()[1..])
-            .filter_map(|entry| Some((entry.arc()?, entry.count.load(Relaxed).wrapping_add(HOT))))
+            .filter_map(|entry| Some((entry.arc()?, entry.calls())))
             .filter(|(_, count)| *count != 0)
     }
 
@@ -259,6 +285,7 @@ mod tests {
                     let arc = Arc { caller: Frame::new(1, caller * 5), callee: Frame::new(plugin, callee * 16) };
                     if !hit(&table, arc) {
                         table.record(arc).unwrap();
+                        table.bring_home(arc);
                         table.open();
                         prop_assert!(hit(&table, arc));
                         *expected.entry(arc).or_insert(0) += 1;

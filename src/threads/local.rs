@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use super::Thread;
 use crate::arch::{self, layout};
-use crate::counting::table::Entry;
+
 use crate::signals::masks::Hidden;
 
 #[repr(C)]
@@ -16,7 +16,8 @@ pub struct Local {
     /// The signal stack that the kernel has, be it ours or the program's.
     pub signal_stack_start: AtomicUsize,
     pub signal_stack_size: AtomicUsize,
-    pub table: AtomicPtr<Entry>,
+    /// Where the hook finds the arc table.
+    pub table: AtomicUsize,
     /// This thread's counts of the arcs that have a shortcut.
     pub counters: AtomicPtr<u8>,
     pub thread: AtomicPtr<Thread>,
@@ -35,5 +36,5 @@ const _: () = {
 #[inline(always)]
 pub fn get<'a>() -> &'a Local {
     // SAFETY: the block has this layout, zeros are valid, and it lasts as long as the thread.
-    unsafe { &*arch::thread_storage().cast() }
+    unsafe { &*arch::thread_pointer().wrapping_offset(arch::thread_storage_offset()).cast() }
 }
