@@ -65,6 +65,14 @@ pub fn stack_pointer() -> usize {
     pointer
 }
 
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    // SAFETY: a hint, which no address can make fault.
+    unsafe {
+        asm!("prefetcht0 [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags))
+    };
+}
+
 #[cfg(panic = "abort")]
 pub fn trap() -> ! {
     // SAFETY: raises SIGILL.

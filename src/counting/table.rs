@@ -16,6 +16,7 @@ use crate::store::List;
 pub const HOT: u64 = 4096;
 const FIRST_CAPACITY: usize = 256;
 const LARGE: usize = 1 << 15;
+const HUGE: usize = 1 << 19;
 /// Set in the callee of an arc whose module has gone, so that the hook cannot match it.
 const RETIRED: u64 = 1 << 63;
 
@@ -74,7 +75,7 @@ struct Generation {
 
 impl Generation {
     fn new(capacity: usize) -> Result<Self> {
-        let pages = Pages::wiped_on_fork(capacity * size_of::<Entry>())?;
+        let pages = Pages::wiped_on_fork(capacity * size_of::<Entry>())?.populated();
         Ok(Self { pages, capacity, keys: AtomicUsize::new(0) })
     }
 
@@ -83,9 +84,9 @@ impl Generation {
         unsafe { core::slice::from_raw_parts(self.pages.start().cast(), self.capacity) }
     }
 
-    /// A collision costs the hook a mispredicted branch, so tables stay sparse until they are large.
+    /// A collision costs the hook a mispredicted branch, so tables stay sparse until they are huge.
     fn is_crowded(&self) -> bool {
-        let share = if self.capacity <= LARGE { 4 } else { 2 };
+        let share = if self.capacity <= HUGE { 4 } else { 2 };
         self.keys.load(Relaxed) >= self.capacity / share
     }
 
@@ -176,7 +177,8 @@ impl Table {
     }
 
     fn grow(&self, old: &Generation) -> Result<&'static Generation> {
-        let new = Generation::new(2 * old.capacity)?;
+        let factor = if (LARGE..HUGE).contains(&old.capacity) { 4 } else { 2 };
+        let new = Generation::new(factor * old.capacity)?;
         // Hot arcs get the first choice.
         for hot in [true, false] {
             let chosen = |entry: &&Entry| {

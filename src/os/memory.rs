@@ -92,6 +92,12 @@ impl Pages {
         Ok(pages)
     }
 
+    /// For pages that will all be used. One call is far cheaper than two faults for each.
+    pub fn populated(self) -> Self {
+        self.advise(libc::MADV_POPULATE_WRITE);
+        self
+    }
+
     pub fn start(&self) -> *mut u8 {
         self.start as *mut u8
     }

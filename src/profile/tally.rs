@@ -41,23 +41,14 @@ impl Tally {
     pub fn snapshot(times: Times) -> Result<Self> {
         let mut tally = Self::new();
         tally.arcs.reserve(threads::all().map(|thread| thread.arcs.keys()).max().unwrap_or(0))?;
-        for (arc, count) in threads::all().flat_map(|thread| thread.arcs.counts()) {
-            tally.add_calls(arc, count)?;
-        }
-        STORE.times().try_for_each(|(stack, nanos)| tally.add_time(stack, nanos))?;
+        let counts = threads::all().flat_map(|thread| thread.arcs.counts());
+        tally.arcs.add_all(counts.map(|(arc, count)| ([arc.caller.0, arc.callee.0], count)))?;
+        tally.stacks.add_all(STORE.times().map(|(stack, nanos)| ([stack.into(), 0], nanos)))?;
         let [samples, shortened, lost] =
             [&sampling::SAMPLES, &sampling::SHORTENED_SAMPLES, &counting::LOST_CALLS]
                 .map(|total| total.load(Relaxed));
         tally.totals = [times.wall, times.user, times.system, samples, shortened, lost];
         Ok(tally)
-    }
-
-    pub fn add_calls(&mut self, arc: Arc, count: u64) -> Result {
-        self.arcs.add([arc.caller.0, arc.callee.0], count)
-    }
-
-    pub fn add_time(&mut self, stack: StackId, nanos: u64) -> Result {
-        self.stacks.add([stack.into(), 0], nanos)
     }
 
     /// Changes nothing if it fails.
@@ -66,7 +57,7 @@ impl Tally {
         self.arcs.reserve(other.arcs.keys())?;
         self.stacks.reserve(other.stacks.keys())?;
         for (own, theirs) in [(&mut self.arcs, &other.arcs), (&mut self.stacks, &other.stacks)] {
-            theirs.iter().try_for_each(|(key, value)| own.add(key, signed(value)))?;
+            own.add_all(theirs.iter().map(|(key, value)| (key, signed(value))))?;
         }
         for (own, theirs) in self.totals.iter_mut().zip(other.totals) {
             *own = own.wrapping_add(signed(theirs));

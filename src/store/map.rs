@@ -1,5 +1,6 @@
 //! A hash map from two words to one, where 0 stands for absent.
 
+use crate::arch;
 use crate::os::{Result, memory::Pages};
 
 /// Any pair but all ones.
@@ -43,6 +44,22 @@ impl Map {
         self.value(key).map(|value| *value = value.wrapping_add(amount))
     }
 
+    /// As `add` for each. A large map is mostly cache misses, so several are started at once.
+    pub fn add_all(&mut self, mut items: impl Iterator<Item = (Key, u64)>) -> Result {
+        loop {
+            let (mut batch, mut length) = ([([0; 2], 0); 16], 0);
+            for (place, item) in batch.iter_mut().zip(&mut items) {
+                let index = hash(item.0, self.capacity) & self.capacity.wrapping_sub(1);
+                arch::prefetch(self.pages.start().cast::<Slot>().wrapping_add(index));
+                (*place, length) = (item, length + 1);
+            }
+            batch[..length].iter().try_for_each(|(key, amount)| self.add(*key, *amount))?;
+            if length < batch.len() {
+                return Ok(());
+            }
+        }
+    }
+
     pub fn value(&mut self, key: Key) -> Result<&mut u64> {
         self.reserve(1)?;
         let inverted = key.map(|word| !word);
@@ -68,9 +85,12 @@ impl Map {
     #[cold]
     fn grow(&mut self, needed: usize) -> Result {
         let capacity = needed.next_power_of_two().max(128);
-        let mut larger =
-            Self { pages: Pages::new(capacity * size_of::<Slot>())?, capacity, keys: 0 };
-        self.iter().try_for_each(|(key, value)| larger.add(key, value))?;
+        let mut larger = Self {
+            pages: Pages::new(capacity * size_of::<Slot>())?.populated(),
+            capacity,
+            keys: 0,
+        };
+        larger.add_all(self.iter())?;
         *self = larger;
         Ok(())
     }

@@ -36,7 +36,8 @@ mod field {
 struct Encoder {
     out: Writer,
     strings: u64,
-    locations: Map,
+    locations: u64,
+    location_ids: Map,
     thread_names: Map,
 }
 
@@ -44,7 +45,8 @@ pub fn encode(profile: Profile) -> Result<Buffer<u8>> {
     let mut encoder = Encoder {
         out: Writer(Buffer::new()),
         strings: 0,
-        locations: Map::new(),
+        locations: 0,
+        location_ids: Map::new(),
         thread_names: Map::new(),
     };
     encoder.string(&[])?;
@@ -134,12 +136,26 @@ impl Encoder {
 
     /// Returns its id.
     fn location(&mut self, frame: Frame) -> Result<u64> {
-        let next = self.locations.keys() as u64 + 1;
-        let id = self.locations.value([frame.0, 0])?;
+        let id = self.location_ids.value([frame.0, 0])?;
         if *id != 0 {
             return Ok(*id);
         }
-        *id = next;
+        *id = self.locations + 1;
+        self.new_location(frame)
+    }
+
+    /// A search of a map that has outgrown the cache costs more than a second location.
+    fn shared_callee(&mut self, frame: Frame) -> Result<u64> {
+        if self.location_ids.keys() < 10_000 {
+            self.location(frame)
+        } else {
+            self.new_location(frame)
+        }
+    }
+
+    fn new_location(&mut self, frame: Frame) -> Result<u64> {
+        self.locations += 1;
+        let next = self.locations;
         match frame.mark() {
             None => self.out.message(
                 field::LOCATION,
@@ -177,8 +193,11 @@ impl Encoder {
         let inside_call =
             |frame: Frame| Frame::new(frame.module(), frame.address().saturating_sub(1));
         profile.tally.arcs().try_for_each(|(arc, count)| {
-            let locations =
-                [self.location(inside_call(arc.callee))?, self.location(inside_call(arc.caller))?];
+            // Few arcs share a caller's address, and an address may have several locations.
+            let locations = [
+                self.shared_callee(inside_call(arc.callee))?,
+                self.new_location(inside_call(arc.caller))?,
+            ];
             self.sample(&locations, [count, 0], &[])
         })
     }
