@@ -19,7 +19,7 @@
  * thread's signal mask is `*mask`, which is all ones if the system refused to change it.
  */
 FUNCTION rgmon_run_guarded
-    PUSH %rbp
+    STACK_PUSH %rbp
     .cfi_offset %rbp, -16
     mov %rsp, %rbp
     .cfi_def_cfa_register %rbp
@@ -87,9 +87,9 @@ END rgmon_run_guarded
 
 /* A new thread's routine. It jumps to the program's, which so sees libc as its caller. */
 FUNCTION rgmon_thread_entry
-    MOVE_STACK -8
+    STACK_MOVE -8
     call rgmon_thread_begins
-    MOVE_STACK 8
+    STACK_MOVE 8
     mov %rdx, %rdi
     jmp *%rax
 END rgmon_thread_entry

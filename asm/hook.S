@@ -131,26 +131,26 @@ FUNCTION mcount_search, 64
     jmp .Lrestore
 LABEL rgmon_frameless_end
 
-3:  MOVE_STACK -32
-    PUSH %rdi
-    PUSH %r8
-    PUSH %r9
-    PUSH %r10
-    PUSH %r11
+3:  STACK_MOVE -32
+    STACK_PUSH %rdi
+    STACK_PUSH %r8
+    STACK_PUSH %r9
+    STACK_PUSH %r10
+    STACK_PUSH %r11
     /* `Call` in src/counting/mod.rs, from its last field to its first. */
-    PUSH %rsi
-    PUSH 80(%rsp)
-    PUSH %rdx
+    STACK_PUSH %rsi
+    STACK_PUSH 80(%rsp)
+    STACK_PUSH %rdx
     lea miss_keeping_vectors(%rip), %rdi
     mov %rsp, %rsi
     call rgmon_run_guarded
-    MOVE_STACK 24
-    POP %r11
-    POP %r10
-    POP %r9
-    POP %r8
-    POP %rdi
-    MOVE_STACK 32
+    STACK_MOVE 24
+    STACK_POP %r11
+    STACK_POP %r10
+    STACK_POP %r9
+    STACK_POP %r8
+    STACK_POP %rdi
+    STACK_MOVE 32
     jmp .Lrestore
 END mcount_search
 
@@ -162,7 +162,7 @@ END mcount_search
 
 /* Calls rgmon_miss(%rdi, %rsi) on a work stack. */
 FUNCTION miss_keeping_vectors
-    PUSH %rbp
+    STACK_PUSH %rbp
     .cfi_offset %rbp, -16
     mov %rsp, %rbp
     .cfi_def_cfa_register %rbp

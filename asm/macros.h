@@ -19,17 +19,18 @@
 \name:
 .endm
 
-.macro PUSH value
+/* These keep the unwind information in step. Macro names ignore case, so none may be a mnemonic. */
+.macro STACK_PUSH value
     pushq \value
     .cfi_adjust_cfa_offset 8
 .endm
 
-.macro POP register
+.macro STACK_POP register
     popq \register
     .cfi_adjust_cfa_offset -8
 .endm
 
-.macro MOVE_STACK bytes
+.macro STACK_MOVE bytes
     lea \bytes(%rsp), %rsp
     .cfi_adjust_cfa_offset -(\bytes)
 .endm

@@ -10,6 +10,7 @@ SECTIONS {
     .data.rel.ro 0 : { *(.data.rel.ro .data.rel.ro.*) }
     .data 0 : { *(.data .data.*) }
     .bss 0 : { *(.bss .bss.*) }
+    .eh_frame 0 : { KEEP(*(.eh_frame)) }
     .init_array.00000 0 : { KEEP(*(.init_array.00000)) }
     .fini_array.00000 0 : { KEEP(*(.fini_array.00000)) }
     .note.rgmon 0 : { KEEP(*(.note.rgmon)) }

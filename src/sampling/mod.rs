@@ -8,6 +8,7 @@ mod unwind;
 
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use crate::arch::registers::Registers;
 use crate::modules::{self, Frame};
 use crate::os::{clock, process, timer::Timer};
 use crate::state::{self, Phase};
@@ -127,11 +128,18 @@ pub fn sample(guard: &mut Guard, tick: Tick, context: &mut libc::ucontext_t) {
         let before = sampler.charged_until.load(Relaxed).saturating_sub(clocks::period());
         sampler.charged_until.store(before, Relaxed);
     }
-    if tick == Tick::Process && !clocks::accept_process_tick(thread)
-        || state::phase() != Phase::Running
-    {
+    if tick == Tick::Thread || clocks::accept_process_tick(thread) {
+        take_sample(thread, Registers::interrupted(context));
+    }
+}
+
+/// Never inlined, so that the frame which `registers` describe stays as it is.
+#[inline(never)]
+fn take_sample(thread: &Thread, registers: Registers) {
+    if state::phase() != Phase::Running {
         return;
     }
+    let sampler = &thread.sampler;
     let now = own_clock().unwrap_or_else(|| sampler.charged_until.load(Relaxed) + clocks::period());
     if now < sampler.rest_until.load(Relaxed) {
         return;
@@ -139,7 +147,7 @@ pub fn sample(guard: &mut Guard, tick: Tick, context: &mut libc::ucontext_t) {
     let is_first = !sampler.was_sampled.load(Relaxed);
     let (label, nanos) = (sampler.label(thread.id(), now), sampler.take_owed(now));
     let mut stack = unwind::Stack::new();
-    let frames = stack.capture(context);
+    let frames = stack.capture(registers);
     sampler.last_stack.store(sampler.record(label, frames, nanos), Relaxed);
     if let Some(routine) = sampler.routine().filter(|_| is_first) {
         short_threads::first_sample(routine, label, frames);
@@ -150,16 +158,19 @@ pub fn sample(guard: &mut Guard, tick: Tick, context: &mut libc::ucontext_t) {
     }
 }
 
-/// For a tick that interrupted the runtime itself. All that this touches is lock-free.
+/// For a tick that interrupted the runtime itself, which takes the sample as it leaves the guard.
+pub fn postpone(tick: Tick) {
+    if threads::current()
+        .is_some_and(|thread| tick == Tick::Thread || !thread.sampler.timer.exists())
+    {
+        threads::local::get().owes_sample.store(true, Relaxed);
+    }
+}
+
 #[inline(never)]
-pub fn sample_profiler(tick: Tick) {
-    let Some((thread, now)) = threads::current().zip(own_clock()) else { return };
-    let sampler = &thread.sampler;
-    let is_due = (tick == Tick::Thread || !sampler.timer.exists())
-        && now >= sampler.rest_until.load(Relaxed);
-    // Before a thread's first sample, its time is left for that one.
-    if is_due && state::phase() == Phase::Running && sampler.was_sampled.load(Relaxed) {
-        sampler.record(sampler.label(thread.id(), now), &[Frame::PROFILER], sampler.take_owed(now));
+pub fn sample_here() {
+    if let Some(thread) = threads::current() {
+        take_sample(thread, Registers::here());
     }
 }
 

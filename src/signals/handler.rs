@@ -24,7 +24,7 @@ pub unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context:
 
     if local::get().busy.load(Relaxed) && !is_fault {
         match cause {
-            Cause::Tick(tick) => sampling::sample_profiler(tick),
+            Cause::Tick(tick) => sampling::postpone(tick),
             // The command repeats it.
             Cause::Request { .. } => {}
             _ => {

@@ -59,7 +59,12 @@ pub fn enter_from_handler(context_mask: &mut SignalSet, work: &mut dyn FnMut(&mu
 /// For code that the assembly has already brought inside.
 pub fn inside(mask: &mut SignalSet, work: &mut dyn FnMut(&mut Guard)) {
     let errno = Errno::current();
+    let owes_sample = &local::get().owes_sample;
+    owes_sample.store(false, Relaxed);
     work(&mut Guard { mask });
+    if owes_sample.load(Relaxed) {
+        crate::sampling::sample_here();
+    }
     errno.make_current();
 }
 

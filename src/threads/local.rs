@@ -22,6 +22,8 @@ pub struct Local {
     pub counters: AtomicPtr<u8>,
     pub thread: AtomicPtr<Thread>,
     pub busy: AtomicBool,
+    /// A tick came while the thread was busy.
+    pub owes_sample: AtomicBool,
 }
 
 const _: () = {

@@ -46,10 +46,10 @@ impl Stack {
         &self.frames[..self.depth.min(MAX_DEPTH)]
     }
 
-    /// `context` is that of the signal handler which is running on this thread.
-    pub fn capture(&mut self, context: &libc::ucontext_t) -> &[Frame] {
+    /// `registers` are those of a live frame of this thread.
+    pub fn capture(&mut self, registers: Registers) -> &[Frame] {
         let mut walker = Walker {
-            registers: Registers::interrupted(context),
+            registers,
             was_interrupted: true,
             memory: Memory::default(),
             scratch: Scratch::new_in(),
