@@ -49,11 +49,8 @@ fn the_shared_library_is_small_needs_only_libc_and_asks_for_no_executable_stack(
     assert_eq!(lines("GNU_STACK").filter(|line| line.contains(" RW ")).count(), 1);
     assert_eq!(lines("TEXTREL").count(), 0);
 
-    let sizes = Run::new("size").arg(&library).run().assert_success().stdout;
-    let code: u64 =
-        sizes.lines().nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
-    println!("{code} bytes of code");
-    assert!(code < 256 * 1024, "{code} bytes of code");
+    let size = library.metadata().unwrap().len();
+    assert!(size <= 256 * 1024, "{size} bytes");
 }
 
 #[test]

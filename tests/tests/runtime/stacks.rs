@@ -108,6 +108,24 @@ fn time_in_the_hook_is_the_profilers_own() {
 }
 
 #[test]
+fn time_in_the_hooks_slow_path_has_its_whole_stack() {
+    each_link("large_counts.c", [Link::Preloaded], |scratch, program| {
+        program.command().args(["arcs", "200"]).env("RGMON_HZ", "1000").run().assert_clean();
+        let profile = scratch.profile("rgmon.pb");
+        assert_share(&profile, 0.9, |stack| stack.contains("main"));
+        assert_share(&profile, 0.5, |stack| stack.passes_through(&["main", "[rgmon]"]));
+    });
+}
+
+#[test]
+fn a_throw_and_a_cancellation_pass_through_the_runtimes_frames() {
+    let links = [Link::Preloaded, Link::Archive, Link::Static];
+    each_link("unwinds_wrappers.cpp", links, |_, program| {
+        assert_eq!(program.command().run().assert_clean().number::<u32>("cleanups"), 1);
+    });
+}
+
+#[test]
 fn stacks_pass_through_a_throw() {
     each_link("throws.cpp", [Link::Preloaded, Link::StaticPie], |scratch, program| {
         let rounds =
