@@ -14,6 +14,7 @@ mod forks;
 mod life_cycle;
 mod modules;
 mod output;
+mod past_wrappers;
 mod patching;
 mod readers;
 mod real_programs;
