@@ -44,7 +44,7 @@ fn compare_with_glibc(scratch: &Scratch, program: &Program, workload: impl Fn(Ru
 fn lua_has_glibcs_counts_and_whole_stacks() {
     let script = repository().join("bench/workloads/work.lua");
     let scratch = Scratch::new();
-    let flags = [&(build("lua") + ".a"), "-lm", "-no-pie", "-Wl,--wrap=luaS_hash"];
+    let flags = [&(build("lua") + ".a"), "-lm", "-no-pie", "-Wl,--wrap=luaS_hash,--wrap=luaS_new"];
     let lua = scratch.build("fixed_lua_seeds.c").link(Link::Glibc).flags(flags).compile();
     compare_with_glibc(&scratch, &lua, |lua| lua.arg(&script));
 }
@@ -54,5 +54,7 @@ fn sqlite_has_glibcs_counts_and_whole_stacks() {
     let script = repository().join("bench/workloads/work.sql");
     let scratch = Scratch::new();
     let sqlite = Program::new(&scratch, build("sqlite"), Link::Glibc);
-    compare_with_glibc(&scratch, &sqlite, |sqlite| sqlite.arg(":memory:").stdin_file(&script));
+    compare_with_glibc(&scratch, &sqlite, |sqlite| {
+        sqlite.args(["-cmd", ".parameter set @divisor 4", ":memory:"]).stdin_file(&script)
+    });
 }

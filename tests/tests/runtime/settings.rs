@@ -92,7 +92,7 @@ fn seconds_are_right_at_any_rate() {
 #[test]
 fn the_lowest_rate_takes_one_sample_a_second() {
     each_value("RGMON_HZ", ["1"], |scratch, program, run, value| {
-        run(value, "spin=1100").assert_clean();
+        run(value, "spin=1400").assert_clean();
         let sampled = [
             scratch.profile("rgmon.pb").self_seconds("spin"),
             program.gprof(["gmon.out"]).seconds("spin"),
