@@ -3,6 +3,7 @@
 mod bad_input;
 mod binaries;
 mod check;
+mod compatibility;
 mod diff;
 mod gmon;
 mod names;

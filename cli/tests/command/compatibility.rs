@@ -1,0 +1,53 @@
+//! Profiles that earlier versions wrote still open, whole. Never rewrite a file in `tests/compat`.
+
+use rgmon_tests::{Link, Program, Scratch, repository};
+
+use crate::support::*;
+
+fn sample(scratch: &Scratch) -> Program<'_> {
+    let placing = "-Wl,--section-start=.sample=0x500000,--build-id=0x73616d706c65";
+    let source = repository().join("tests/compat/sample.s");
+    scratch.build(source).link(Link::Glibc).flags(["-no-pie", placing]).compile()
+}
+
+fn open(scratch: &Scratch, file: &str, program: Option<&Program>) -> Report {
+    let mut command =
+        rgmon(scratch, "report --json").arg(repository().join("tests/compat").join(file));
+    if let Some(program) = program {
+        command = command.arg("--exe").arg(&program.path);
+    }
+    // The libc that the profile names may be gone, which is worth a warning and no more.
+    Report(serde_json::from_str(&command.run().assert_success().stdout).unwrap())
+}
+
+#[track_caller]
+fn assert_holds(report: &Report, runs: u64, seconds: f64) {
+    assert_eq!([report.calls("work"), report.calls("leaf")], [Some(3 * runs), Some(3000 * runs)]);
+    assert_eq!(report.edge("work", "leaf")["calls"], 3000 * runs);
+    assert!((report.self_seconds("work") - seconds).abs() < 1e-9);
+    assert!((report.total_seconds("main") - seconds).abs() < 1e-9);
+}
+
+#[test]
+fn version_1_gmon_out() {
+    let scratch = Scratch::new();
+    let program = sample(&scratch);
+    assert_holds(&open(&scratch, "v1/gmon.out", Some(&program)), 1, 0.22);
+    assert_eq!(program.gprof([repository().join("tests/compat/v1/gmon.out")]).calls("leaf"), 3000);
+}
+
+#[test]
+fn version_1_as_the_runtime_wrote_it() {
+    let scratch = Scratch::new();
+    let report = open(&scratch, "v1/rgmon.pb", Some(&sample(&scratch)));
+    assert_holds(&report, 1, 0.222588317);
+    assert_eq!(report.list("threads")[0]["tid"], 17246);
+    assert_eq!(report.list("threads")[0]["name"], "sample");
+}
+
+#[test]
+fn version_1_as_the_command_wrote_it() {
+    let report = open(&Scratch::new(), "v1/named.pb", None);
+    assert_holds(&report, 2, 0.443903645);
+    assert_eq!(report.list("threads").len(), 2);
+}
