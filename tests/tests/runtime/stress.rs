@@ -20,6 +20,10 @@ fn storm(scratch: &Scratch, program: &Program, pid: u32, done: &AtomicBool) -> u
             unsafe { libc::kill(pid as i32, libc::SIGUSR1) };
             thread::sleep(Duration::from_micros(50));
         }
+        // The first dump makes gmon.out last.
+        if files_read == 0 && !scratch.path("gmon.out").exists() {
+            continue;
+        }
         let Ok(bytes) = fs::read(scratch.path(format!("rgmon.{pid}.pb"))) else { continue };
         let calls = Profile::decode(&bytes).calls("steady");
         assert!(calls >= most_calls, "{most_calls} calls became {calls}");
