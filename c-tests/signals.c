@@ -104,6 +104,10 @@ static void unblocked_later(void) {
     CHECK(caught == 1);
     sigprocmask(SIG_SETMASK, &earlier, NULL);
     CHECK(caught == 2 && !is_blocked(chosen));
+
+    sigprocmask(SIG_BLOCK, &only_chosen, NULL);
+    raise(chosen);
+    CHECK(pselect(0, NULL, NULL, NULL, NULL, &earlier) == -1 && caught == 3 && is_blocked(chosen));
 }
 
 static void suspended(void) {

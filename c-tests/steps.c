@@ -65,6 +65,8 @@ UNCOUNTED static void take_step(const char *step) {
     STEP("raise") raise(number);
     STEP("exit") exit(number);
     STEP("fork") { if (fork() > 0) wait(NULL), exit(0); }
+    STEP("fork_and_die") { if (fork() > 0) wait(NULL), raise(SIGKILL); }
+    STEP("exec") CHECK(execl(value, value, (char *)NULL) == 0);
     STEP("memory") print_memory();
 
     STEP("monstartup") monstartup(low, high);

@@ -55,6 +55,9 @@ KEEP void *fork_children(void *unused) {
         }
         CHECK(child > 0 && wait_status(child) == 0);
         SAY("child %d", child);
+        /* Threads use up PIDs within seconds, so the child's files must go before the next fork. */
+        char checked;
+        CHECK(read(STDIN_FILENO, &checked, 1) == 1);
         usleep(20000);
     }
     return unused;

@@ -6,6 +6,7 @@ use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::{enter, session};
 use crate::os::{clock, libc_links::OPTIONAL};
+use crate::output::files::Writer;
 use crate::state::{self, Phase};
 use crate::threads::guard::Guard;
 use crate::{modules, sampling};
@@ -89,7 +90,7 @@ fn write_last(guard: &Guard) {
     sampling::clocks::stop();
     sampling::settle();
     if core::mem::take(&mut session.execs) > 0 {
-        session.files.remove(true);
+        session.files.remove(Writer::AboutToExec);
     }
     let _ = session.dump();
     session.enter_phase(guard, Phase::Stopped);

@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use super::{enter, session};
+use super::{enter, fork, session};
 use crate::os::signal::{self, SignalSet};
 use crate::os::{Errno, clock};
 use crate::output::files::Writer;
@@ -34,7 +34,7 @@ fn prepare(guard: &mut Guard) -> Option<bool> {
     drop_pending_tick();
     sampling::settle();
     session.execs += 1;
-    Some(session.write(Writer::AboutToExec).is_ok() && session.files.remove(false))
+    Some(session.write(Writer::AboutToExec).is_ok() && session.files.remove(fork::role()))
 }
 
 /// A pending signal outlives `exec`, and this one would end the new program.
@@ -50,7 +50,7 @@ fn carry_on(guard: &Guard, replaced_dumps: bool) {
     let Some(mut session) = session(guard) else { return };
     session.execs = session.execs.saturating_sub(1);
     if session.execs == 0 {
-        session.files.remove(true);
+        session.files.remove(Writer::AboutToExec);
         clocks::start();
         if replaced_dumps {
             let _ = session.dump();

@@ -8,7 +8,7 @@ use once_cell::race::OnceRef;
 
 use super::{SESSION, dumps, ending};
 use crate::os::memory;
-use crate::output::files::Files;
+use crate::output::files::{Files, Writer};
 use crate::state::{self, Phase};
 use crate::threads::guard::{self, Guard};
 use crate::{arch, counting, sampling, signals, threads};
@@ -22,10 +22,13 @@ pub fn was_forked() -> bool {
     WAS_FORKED.load(Relaxed)
 }
 
-pub fn has_family() -> bool {
-    HAS_FORKED.load(Relaxed)
-        || was_forked()
-        || HAS_CHILDREN.get().is_some_and(|flag| flag.load(Relaxed))
+pub fn role() -> Writer {
+    let has_children = HAS_CHILDREN.get().is_some_and(|flag| flag.load(Relaxed));
+    if HAS_FORKED.load(Relaxed) || was_forked() || has_children {
+        Writer::InFamily
+    } else {
+        Writer::Alone
+    }
 }
 
 pub fn watch() {

@@ -79,7 +79,7 @@ impl Session {
         if self.execs > 0 {
             return Ok(());
         }
-        self.write(if fork::has_family() { Writer::InFamily } else { Writer::Alone })
+        self.write(fork::role())
     }
 
     fn write(&mut self, writer: Writer) -> Result {

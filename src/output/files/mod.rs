@@ -128,13 +128,19 @@ impl Files {
         Err(Errno::EXISTS)
     }
 
-    /// Removes those written for an `exec`, or else the others. Says if there were any.
+    /// Removes what was written in this role, and says if there was any. In a family `gmon.out`
+    /// stays, as it is the others' too.
     #[inline(never)]
-    pub fn remove(&mut self, for_exec: bool) -> bool {
+    pub fn remove(&mut self, writer: Writer) -> bool {
+        let is_doomed = |style| match style {
+            Style::Exec => writer == Writer::AboutToExec,
+            Style::Pid => writer != Writer::AboutToExec,
+            Style::Plain => writer == Writer::Alone,
+        };
         let (mut path, mut kept, before) = (Path::new(), 0, self.written.len());
         for index in 0..before {
             let written = self.written[index];
-            if (written.name.style == Style::Exec) != for_exec {
+            if !is_doomed(written.name.style) {
                 self.written[kept] = written;
                 kept += 1;
             } else if written.name.path(written.number, &mut path).is_ok()

@@ -62,6 +62,16 @@ fn the_file_written_at_exec_replaces_earlier_dumps_and_leaves_room_for_the_next_
 }
 
 #[test]
+fn a_childs_exec_leaves_the_files_that_the_family_shares() {
+    each_link("steps.c", PRELOADED_AND_STATIC, |scratch, program| {
+        // Here the parent dies with no profile, so the child is the last writer.
+        run(program, "fork_and_die work dump exec=/bin/true");
+        assert_calls(scratch, program, &[("work", 1)]);
+        assert_eq!(scratch.files_starting("gmon.out.").len(), 1);
+    });
+}
+
+#[test]
 fn after_a_failed_exec_profiling_goes_on() {
     each_case("execs.c", ["execl", "execvp", "execve"], |scratch, program, function| {
         let outcome = program.run([function, "/absent"]).assert_clean();

@@ -114,11 +114,12 @@ fn an_unusable_output_folder_is_reported_and_the_profile_is_kept() {
     let program = steps(&scratch);
     each(
         &scratch,
-        ["/proc/absent".into(), "file/out".into(), "x".repeat(300)],
+        ["/proc/absent".into(), "file/out".into(), "x".repeat(2000)],
         |folder: String| {
             fs::write(scratch.path("file"), "").unwrap();
             let outcome = program.command().env("RGMON_DIR", &folder).arg("work").run();
-            assert_one_message(&outcome, &[&folder]);
+            // A long name loses its middle, and leaves room for the rest.
+            assert_one_message(&outcome, &[&folder[..folder.len().min(100)], "the profile is in"]);
             assert_calls(&scratch, &program, &[("work", 1)]);
         },
     );

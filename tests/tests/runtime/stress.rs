@@ -47,6 +47,7 @@ fn check_children(scratch: &Scratch, running: &mut Running) -> u32 {
             .map(|it| [it.calls("in_child"), it.calls("steady")]);
         assert_eq!(counts.collect::<Vec<_>>(), [[1000, 0]], "{files:?}");
         files.iter().for_each(|name| fs::remove_file(scratch.path(name)).unwrap());
+        running.send_line("");
         children += 1;
     }
     children
