@@ -7,8 +7,8 @@
  *     (%rsp)    callee's address       (%rsp)    callee's address
  *     -8(%rsp)  saved %rax, then %rcx, %rdx and %rsi: the red zone, which signals leave alone
  *
- * src/counting/table.rs describes the table. Its entry 0 holds the mask that turns a hash into a
- * byte offset. A mask of 0 sends every call to the slow path. A count starts below zero, and the
+ * src/counting/table describes the table. Its entry 0 holds the mask that turns a hash into an
+ * index. A mask of 0 sends every call to the slow path. A count starts below zero, and the
  * call that brings it to zero takes the slow path too, to report a hot arc.
  */
 
@@ -19,11 +19,17 @@
  * that is always zero, and the words in place of the addresses point at no code. */
 #define FIELD(name) %fs:TABLE_BIAS + ENTRY_##name
 
-/* Leaves a hash of the arc in %rax. */
+/* The entry at the masked hash in %rax, in the table in %rcx. */
+#define AT_HASH (%rcx,%rax,ENTRY_SIZE / HASH_GRAIN)
+#define STRIDE -40(%rsp)
+
+/* Leaves the thread's table in %rcx, and a hash of the arc in %rax. */
 .macro HASH caller
-    imul $HASH_CALLER, \caller, %rax
-    add (%rsp), %rax
-    imul $HASH_MULTIPLIER, %rax, %rax
+    mov rgmon_local@gottpoff(%rip), %rax
+    mov %fs:LOCAL_TABLE(%rax), %rcx
+    mov (%rsp), %rax
+    imul FIELD(SPREAD)(%rcx), %rax
+    add \caller, %rax
     .endm
 
 /* Counts the call if its arc is in the entry that it hashes to. */
@@ -36,11 +42,9 @@ FUNCTION \name, 64
 .endif
     mov %rax, -8(%rsp)
     mov %rcx, -16(%rsp)
-    mov rgmon_local@gottpoff(%rip), %rax
-    mov %fs:LOCAL_TABLE(%rax), %rcx
     HASH \caller
-    and FIELD(EXTRA)(%rcx), %rax
-    add %rcx, %rax
+    and FIELD(MASK)(%rcx), %rax
+    lea AT_HASH, %rax
     mov \caller, %rcx
     cmp %rcx, FIELD(CALLER)(%rax)
     jne \otherwise
@@ -70,7 +74,7 @@ LABEL rgmon_frameless_start
     HOOK rgmon_archive_mcount, 8(%rbp), mcount_search, checked=1
     HOOK rgmon_archive_fentry, 8(%rsp), fentry_search, checked=1
 
-/* The rest of a hook whose first try failed: walks on from that entry. */
+/* The rest of a hook whose first try failed: strides on from that entry. */
 FUNCTION fentry_search
     mov (%rsp), %rcx
     mov 8(%rsp), %rax
@@ -89,22 +93,28 @@ FUNCTION mcount_search, 64
     mov %rdx, -24(%rsp)
     mov %rsi, -32(%rsp)
     mov %rax, %rdx
-    mov rgmon_local@gottpoff(%rip), %rax
-    mov %fs:LOCAL_TABLE(%rax), %rcx
+    imul $SCATTER, (%rsp), %rax
+    add %rdx, %rax
+    imul $SCATTER, %rax, %rax
+    shr $STRIDE_SHIFT, %rax
+    and $-HASH_GRAIN, %rax
+    or $HASH_GRAIN, %rax
+    mov %rax, STRIDE
     HASH %rdx
-1:  mov FIELD(EXTRA)(%rcx), %rsi
+    jmp 2f
+1:  add STRIDE, %rax
+2:  mov FIELD(MASK)(%rcx), %rsi
     test %rsi, %rsi
     jz .Lnot_found
     and %rsi, %rax
-    add $ENTRY_SIZE, %rax
-    mov FIELD(CALLEE) - ENTRY_SIZE(%rcx,%rax), %rsi
+    mov FIELD(CALLEE)AT_HASH, %rsi
     test %rsi, %rsi
-    jz .Lnot_found
+    jz .Lvacant
     cmp (%rsp), %rsi
     jne 1b
-    cmp FIELD(CALLER) - ENTRY_SIZE(%rcx,%rax), %rdx
+    cmp FIELD(CALLER)AT_HASH, %rdx
     jne 1b
-    incq FIELD(COUNT) - ENTRY_SIZE(%rcx,%rax)
+    incq FIELD(COUNT)AT_HASH
     jz .Lhot
 .Lrestore:
     mov -24(%rsp), %rdx
@@ -114,6 +124,38 @@ FUNCTION mcount_search, 64
     mov -16(%rsp), %rcx
 .Lreturn:
     ret
+
+    /* Adds an arc within the executable, if the table is under a quarter full. That spares most new
+     * arcs the guard's two system calls. */
+.Lvacant:
+    lea AT_HASH, %rsi
+.irp address, %rdx, (%rsp)
+    mov \address, %rax
+    sub rgmon_executable + EXECUTABLE_START(%rip), %rax
+    cmp rgmon_executable + EXECUTABLE_LENGTH(%rip), %rax
+    jae .Lnot_found
+.endr
+    imul $4 * HASH_GRAIN, FIELD(KEYS)(%rcx), %rax
+    cmp FIELD(MASK)(%rcx), %rax
+    jae .Lnot_found
+    mov rgmon_local@gottpoff(%rip), %rax
+    cmpb $0, %fs:LOCAL_BUSY(%rax)
+    jne .Lnot_found
+    incq FIELD(KEYS)(%rcx)
+    /* A handler may have taken the entry by now. From here on it passes it by, as do readers. */
+    xor %eax, %eax
+    mov $TAKEN, %ecx
+    cmpxchg %rcx, FIELD(CALLEE)(%rsi)
+    jne .Lnot_found
+    mov %rdx, FIELD(CALLER)(%rsi)
+    movq $1 - HOT_CALLS, FIELD(COUNT)(%rsi)
+    mov rgmon_executable + EXECUTABLE_MODULES(%rip), %rax
+    mov %rax, FIELD(EXTRA)(%rsi)
+    /* If a handler has forked, the child's entry is wiped, and must stay vacant. */
+    mov $TAKEN, %eax
+    mov (%rsp), %rcx
+    cmpxchg %rcx, FIELD(CALLEE)(%rsi)
+    jmp .Lrestore
 
     /* From here on %rdx is the caller, and %esi is 1 if the call is yet to be counted. */
 .Lhot:
@@ -197,7 +239,7 @@ FUNCTION miss_keeping_vectors
     ret
 END miss_keeping_vectors
 
-    .hidden rgmon_quiet, rgmon_lost_calls, rgmon_has_thread_storage
+    .hidden rgmon_executable, rgmon_quiet, rgmon_lost_calls, rgmon_has_thread_storage
     .local cpu_features
     .comm cpu_features, 4, 4
 

@@ -26,9 +26,22 @@ shared_with_assembly! {
     ENTRY_EXTRA = 24;
     ENTRY_SIZE = 32;
 
-    HASH_CALLER = 0x2c1b_3c6e;
-    HASH_MULTIPLIER = 0x61c8_8647;
+    // Entry 0 is the header, with other meanings for the same words.
+    ENTRY_KEYS = ENTRY_CALLER;
+    ENTRY_SPREAD = ENTRY_COUNT;
+    ENTRY_MASK = ENTRY_EXTRA;
 
+    // A hash counts in bytes of code, and this many share an entry.
+    HASH_GRAIN = 4;
+    SCATTER = 0x61c8_8647;
+    STRIDE_SHIFT = 30;
+    // In place of a callee: the entry is taken, but holds no arc.
+    TAKEN = 1;
+    HOT_CALLS = 4096;
+
+    EXECUTABLE_START = 0;
+    EXECUTABLE_LENGTH = 8;
+    EXECUTABLE_MODULES = 16;
 
     WORK_STACKS = 24;
     WORK_STACK_SIZE = 64 << 10;

@@ -6,7 +6,7 @@ pub mod table;
 
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
-use crate::modules::{self, Frame, Module};
+use crate::modules::{self, Frame};
 use crate::settings;
 use crate::state::{self, Phase};
 use crate::threads::{self, guard::Guard};
@@ -74,8 +74,9 @@ fn is_counting() -> bool {
 pub fn miss(guard: &mut Guard, call: &Call) {
     let site = patch::site_of(call.callee).unwrap_or(call.callee);
     let module = modules::find(site);
-    if module.is_some_and(Module::is_executable) {
+    if let Some(executable) = module.filter(|module| module.is_executable()) {
         state::INSTRUMENTED.store(true, Relaxed);
+        table::let_hook_add_arcs_of(executable);
     }
     let patches = settings::get().patch;
     if !is_counting() {

@@ -40,6 +40,23 @@ fn a_signal_handler_may_interrupt_a_hit_an_insert_or_a_growth() {
     });
 }
 
+#[test]
+fn a_handler_may_act_after_any_instruction_that_adds_an_arc() {
+    let scratch = Scratch::new();
+    let program = scratch.build("stepped_hook.c").compile();
+    each(&scratch, [("same", 2..=2), ("grow", 2..=2), ("fork", 1..=2)], |(mode, calls)| {
+        let children: usize = run(&program, mode).assert_clean().number("children");
+        let flat = program.gprof(scratch.files_starting("gmon.out."));
+        for child in 0..children {
+            let counted = flat.calls(&format!("target_{child}"));
+            assert!(calls.contains(&counted), "{counted} calls in child {child}");
+        }
+        let files = scratch.files_starting("rgmon.");
+        let most = files.iter().flat_map(|file| scratch.profile(file).arcs).map(|arc| arc.calls);
+        assert!(most.max() < Some(10), "an arc was read while half written");
+    });
+}
+
 fn keeps_arcs(thousands: u64, patch: &str) {
     let scratch = Scratch::new();
     let program = scratch.build("large_counts.c").compile();
