@@ -71,7 +71,7 @@ impl Grid {
     }
 
     /// Prints nothing if the unit's variant was not chosen.
-    pub fn print(&self, title: &str, metric: Metric, unit: Unit, decimals: usize) {
+    pub fn print(&self, title: &str, metric: Metric, unit: Unit) {
         if !self.variants.contains(&unit.variant) {
             return;
         }
@@ -90,7 +90,7 @@ impl Grid {
         for &variant in &self.variants {
             let cells = row(&|workload| {
                 let series = self.series(workload, variant, metric)?;
-                let ratio = series.in_units_of(base(workload)?, decimals);
+                let ratio = series.in_units_of(base(workload)?, 2);
                 Some(if series.least() == 0.0 { "none".into() } else { ratio })
             });
             table.row(variant.label(), cells);

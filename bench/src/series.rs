@@ -1,6 +1,7 @@
 //! Repeated measurements, and what is reported of them.
 
 use std::io::{self, IsTerminal};
+use std::{mem, thread};
 
 use anyhow::{Result, ensure};
 
@@ -32,6 +33,11 @@ impl Series {
 
     pub fn most(&self) -> f64 {
         self.0[self.0.len() - 1]
+    }
+
+    pub fn middle_half(&self) -> (f64, f64) {
+        let quarter = self.0.len() / 4;
+        (self.0[quarter], self.0[self.0.len() - 1 - quarter])
     }
 
     /// The least value in the given unit, with the spread.
@@ -89,6 +95,40 @@ pub fn interleave(
     entrants.into_iter().map(|entrant| entrant.map(|(_, costs)| costs)).collect()
 }
 
+/// The second job's CPU time over the first's, when the two share one core. They then take turns
+/// every few milliseconds and meet the same noise, so a gap of under 1% shows. The turns also empty
+/// the caches, which is fair only between jobs that run the same code.
+pub fn side_by_side(title: &str, jobs: [Job; 2], runs: usize) -> Result<Series> {
+    // SAFETY: sched_getcpu has no preconditions.
+    let core = usize::try_from(unsafe { libc::sched_getcpu() })?;
+    let seconds = |job: &Job| -> Result<f64> {
+        stay_on(core)?;
+        Ok(job.run()?.cost.cpu_seconds)
+    };
+    let ratio = |round: usize| {
+        show_progress(&format!("{title}: round {} of {runs}", round + 1));
+        let [first, second] = thread::scope(|scope| {
+            let threads = jobs.each_ref().map(|job| scope.spawn(|| seconds(job)));
+            threads.map(|thread| thread.join().expect("a job does not panic"))
+        });
+        Ok(second? / first?)
+    };
+    let ratios = (0..runs).map(ratio).collect::<Result<Vec<_>>>();
+    show_progress("");
+    Ok(Series::new(ratios?))
+}
+
+/// Binds this thread, and so its children, to one core.
+fn stay_on(core: usize) -> io::Result<()> {
+    // SAFETY: zeros are an empty set, and the size given is the set's.
+    let result = unsafe {
+        let mut cores = mem::zeroed();
+        libc::CPU_SET(core, &mut cores);
+        libc::sched_setaffinity(0, size_of_val(&cores), &cores)
+    };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
 fn show_progress(line: &str) {
     if io::stderr().is_terminal() {
         eprint!("\r\x1b[K{line}");
@@ -103,6 +143,13 @@ mod tests {
     fn a_figure_is_the_least_with_the_median_as_its_spread() {
         assert_eq!(Series::new([9.0, 3.0, 3.3]).in_units_of(2.0, 2), "1.50 (+10%)");
         assert_eq!(Series::new([4.0, 1.0, 2.0, 9.0]).median(), 3.0);
+        assert_eq!(Series::new([4.0, 1.0, 2.0, 9.0, 3.0]).middle_half(), (2.0, 4.0));
+    }
+
+    #[test]
+    fn jobs_side_by_side_get_one_core() {
+        let on_one_core = Job::new("sh").args(&["-c", "test $(nproc) = 1"]);
+        assert!(side_by_side("nproc", [on_one_core.clone(), on_one_core], 1).is_ok());
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod counts;
 mod dump;
 mod overhead;
 mod report;
+mod sampling;
 mod startup;
 
 use anyhow::Result;
@@ -35,7 +36,7 @@ impl Section {
             Self::Overhead => overhead::beside_samplers(bench),
             Self::Tracers => overhead::beside_tracers(bench),
             Self::Counts => counts::run(bench),
-            Self::Sampling => overhead::of_sampling(bench),
+            Self::Sampling => sampling::run(bench)?,
             Self::Startup => startup::run(bench)?,
             Self::Dump => dump::run(bench)?,
             Self::Report => report::run(bench)?,

@@ -15,7 +15,7 @@ pub fn beside_samplers(bench: &mut Bench) {
         Plain, Glibc, Empty, Preloaded, Linked, Patched, Paused, NoCounts, Other, OtherPatched,
         Perf, Gperftools,
     ];
-    let Some(grid) = Grid::measure(bench, Workload::value_variants(), &variants, Size::Full, 7)
+    let Some(grid) = Grid::measure(bench, Workload::value_variants(), &variants, Size::Full, 15)
     else {
         return;
     };
@@ -45,22 +45,10 @@ pub fn beside_tracers(bench: &mut Bench) {
     }
 }
 
-/// At 1 Hz a run of under a second has no sample, so the difference is the cost of the stacks.
-pub fn of_sampling(bench: &mut Bench) {
-    let workloads = [Tiny, Lua, Sqlite];
-    if let Some(grid) = Grid::measure(bench, &workloads, &[Hz1, Preloaded, Hz1000], Size::Full, 21)
-    {
-        let title = "CPU time by sampling rate; the default is 100 Hz";
-        grid.print(title, CPU, Unit::time_of(Hz1), 3);
-        grid.judge(bench, (Preloaded, Hz1), &workloads, 1.01);
-        grid.judge(bench, (Hz1000, Hz1), &workloads, 1.03);
-    }
-}
-
 fn print_costs(grid: &Grid, suffix: &str) {
-    grid.print(&format!("CPU time{suffix}"), CPU, Unit::time_of(Plain), 2);
+    grid.print(&format!("CPU time{suffix}"), CPU, Unit::time_of(Plain));
     let unit = Unit { variant: Plain, name: "MiB", size: 1024.0 * 1024.0 };
-    grid.print(&format!("Peak memory{suffix}"), MEMORY, unit, 2);
+    grid.print(&format!("Peak memory{suffix}"), MEMORY, unit);
     let unit = Unit { variant: Glibc, name: "KiB", size: 1024.0 };
-    grid.print(&format!("Size of all files written{suffix}"), FILES, unit, 2);
+    grid.print(&format!("Size of all files written{suffix}"), FILES, unit);
 }
