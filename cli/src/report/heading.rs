@@ -75,8 +75,8 @@ pub fn caveats(profile: &Profile) -> Vec<String> {
         caveats.push("Too few samples: none was taken, so there are no times.".into());
     } else if samples < FEW_SAMPLES {
         caveats.push(format!(
-            "Too few samples ({samples}) for the shares to be more than rough. Give the program \
-             more work, or use `rgmon run --repeat N`."
+            "Too few samples ({samples}) for the shares to be more than rough. Profile more \
+             work: a larger input, a longer time, or `rgmon run --repeat N`."
         ));
     }
     if !info.estimated && info.wall_nanos > NOTICEABLE_NANOS {
