@@ -138,6 +138,12 @@ impl Profile {
         }
     }
 
+    /// The share of the time that `--my-code` would give to callers.
+    pub fn system_share(&self) -> f64 {
+        let system = self.functions.iter().filter(|function| self.is_system_code(function));
+        self.share(system.map(|function| function.self_nanos).sum())
+    }
+
     fn is_system_code(&self, function: &Function) -> bool {
         let module = &self.modules[function.module];
         let file = function.source.map_or("", |source| &self.files[source.file]);

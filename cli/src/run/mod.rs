@@ -217,6 +217,13 @@ impl Arguments {
         if profile.calls().is_none() && !self.no_counts {
             page.paragraph("For exact call counts, compile with -pg.", Tone::Faint)?;
         }
+        if profile.system_share() > 0.5 {
+            let advice = format!(
+                "Most of the time is in system code. `rgmon report --my-code{file}` gives it to \
+                 the functions of yours that asked for it."
+            );
+            page.paragraph(&advice, Tone::Faint)?;
+        }
         let next = format!(
             "Wrote {}. For more: `rgmon report{file}`, or `rgmon export --format html{file}`.",
             names.join(", ")

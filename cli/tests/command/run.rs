@@ -48,6 +48,16 @@ fn time_goes_to_the_caller_that_caused_it_in_every_kind_of_link() {
 }
 
 #[test]
+fn my_code_is_suggested_when_a_library_has_most_of_the_time() {
+    let scratch = Scratch::new();
+    for (source, is_suggested) in [("command/in_libc.c", true), ("command/callers.c", false)] {
+        let program = scratch.build(source).compile();
+        let summary = rgmon(&scratch, "run").arg(&program.path).run().assert_success().stderr;
+        assert_eq!(summary.contains("--my-code"), is_suggested, "{summary}");
+    }
+}
+
+#[test]
 fn a_family_is_summed_through_a_wrapper_script() {
     let scratch = Scratch::new();
     let program = guest(&scratch);
