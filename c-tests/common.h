@@ -91,8 +91,9 @@ HELPER int wait_status(pid_t child) {
     return status;
 }
 
-/* Prints one line at once, for the test that is watching. */
-#define SAY(...) (printf(__VA_ARGS__), putchar('\n'), fflush(stdout))
+/* Prints one line at once, for the test that is watching. One printf, so that no other thread's
+ * line can land inside it. */
+#define SAY(format, ...) (printf(format "\n", ##__VA_ARGS__), fflush(stdout))
 
 /* Blocks in read() until the test sends a line or closes the input. */
 HELPER void await_line(void) {
