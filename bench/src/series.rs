@@ -74,7 +74,7 @@ pub fn interleave(
         let outcome = job.run()?;
         if outputs == Outputs::Alike {
             let expected = first_output.get_or_insert_with(|| outcome.output.clone());
-            ensure!(*expected == outcome.output, "the program's output changed");
+            ensure_alike(expected, &outcome.output)?;
         }
         Ok(outcome.cost)
     };
@@ -101,21 +101,28 @@ pub fn interleave(
 pub fn side_by_side(title: &str, jobs: [Job; 2], runs: usize) -> Result<Series> {
     // SAFETY: sched_getcpu has no preconditions.
     let core = usize::try_from(unsafe { libc::sched_getcpu() })?;
-    let seconds = |job: &Job| -> Result<f64> {
+    let run = |job: &Job| {
         stay_on(core)?;
-        Ok(job.run()?.cost.cpu_seconds)
+        job.run()
     };
     let ratio = |round: usize| {
         show_progress(&format!("{title}: round {} of {runs}", round + 1));
         let [first, second] = thread::scope(|scope| {
-            let threads = jobs.each_ref().map(|job| scope.spawn(|| seconds(job)));
+            let threads = jobs.each_ref().map(|job| scope.spawn(|| run(job)));
             threads.map(|thread| thread.join().expect("a job does not panic"))
         });
-        Ok(second? / first?)
+        let (first, second) = (first?, second?);
+        ensure_alike(&first.output, &second.output)?;
+        Ok(second.cost.cpu_seconds / first.cost.cpu_seconds)
     };
     let ratios = (0..runs).map(ratio).collect::<Result<Vec<_>>>();
     show_progress("");
     Ok(Series::new(ratios?))
+}
+
+fn ensure_alike(expected: &[u8], output: &[u8]) -> Result<()> {
+    ensure!(expected == output, "the program's output changed");
+    Ok(())
 }
 
 /// Binds this thread, and so its children, to one core.
@@ -150,6 +157,13 @@ mod tests {
     fn jobs_side_by_side_get_one_core() {
         let on_one_core = Job::new("sh").args(&["-c", "test $(nproc) = 1"]);
         assert!(side_by_side("nproc", [on_one_core.clone(), on_one_core], 1).is_ok());
+    }
+
+    #[test]
+    fn jobs_side_by_side_must_print_the_same() {
+        let jobs = ["a", "b"].map(|word| Job::new("echo").arg(word));
+        let error = side_by_side("echo", jobs, 1).err().expect("the outputs differ");
+        assert_eq!(error.to_string(), "the program's output changed");
     }
 
     #[test]
