@@ -1,22 +1,26 @@
-//! The `rgmon` command.
+//! The `rgmon` command, in layers. Each may use only those under it.
 //!
-//! Data flows one way: files → [`raw`] → [`symbols`] → [`model`] → views. A view knows the model
-//! only.
+//! ```text
+//! commands                 one module for each subcommand
+//! views                    tables, headings and JSON that subcommands share
+//! input, live              profiles from files, and from running processes
+//! model                    functions, calls and stacks, with no addresses left
+//! formats                  readers and writers of rgmon.pb and gmon.out
+//! binary                   ELF, DWARF, symbols and demangling
+//! raw, runtime, sources    a profile of addresses; the embedded runtime; source files
+//! files, interner, text    small helpers
+//! ```
 
-pub mod check;
-pub mod diff;
-pub mod export;
+pub mod binary;
+pub mod commands;
 pub mod files;
-pub mod flags;
+pub mod formats;
 pub mod input;
 pub mod interner;
 pub mod live;
-pub mod manual;
 pub mod model;
 pub mod raw;
-pub mod report;
-pub mod run;
 pub mod runtime;
 pub mod sources;
-pub mod symbols;
 pub mod text;
+pub mod views;

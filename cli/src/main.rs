@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use rgmon_cli::{check, diff, export, flags, report, run, text};
+use rgmon_cli::commands::{check, diff, export, flags, live, manual, report, run};
+use rgmon_cli::text;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,7 +42,7 @@ enum Command {
     Export(Box<export::Arguments>),
 
     #[command(flatten)]
-    Live(rgmon_cli::live::Command),
+    Live(live::Command),
 
     /// Tell how a program was built, which runtime it will get, and what to do next
     Check(check::Arguments),
@@ -68,7 +69,7 @@ impl Command {
             Self::Flags(arguments) => arguments.execute()?,
             Self::Export(arguments) => arguments.execute()?,
             Self::Live(command) => return command.execute(),
-            Self::Man => rgmon_cli::manual::write(Arguments::command(), &mut io::stdout())?,
+            Self::Man => manual::write(Arguments::command(), &mut io::stdout())?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "rgmon", &mut script);

@@ -27,7 +27,7 @@ pub struct Target {
     children: bool,
 
     /// How long to wait for a process to answer
-    #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = super::parse_seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = crate::text::units::parse_seconds)]
     timeout: Duration,
 }
 

@@ -9,8 +9,8 @@ use procfs::process::{MMPermissions, MMapPath};
 
 use super::process::Process;
 use super::refusal::Refusal;
+use crate::binary::Locator;
 use crate::raw::Mapping;
-use crate::symbols::Locator;
 
 pub struct Module {
     /// As the kernel shows it, which may be a name that now leads elsewhere or nowhere.

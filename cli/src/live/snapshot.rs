@@ -11,8 +11,8 @@ use super::family::Family;
 use super::modules::FilesOf;
 use super::process::Process;
 use super::refusal::Refusal;
+use crate::binary::Symbolizer;
 use crate::raw::{RawProfile, Sum};
-use crate::symbols::Symbolizer;
 
 pub struct Snapshot {
     /// Never empty.

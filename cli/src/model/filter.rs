@@ -5,11 +5,8 @@ use clap::Args;
 use regex::Regex;
 
 use super::{Frame, Function, Profile, Thread};
-use crate::symbols::names;
 
 const HIDDEN: &str = "[hidden]";
-const SYSTEM_MODULES: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
-const SYSTEM_SOURCES: [&str; 3] = ["/usr/include/", "/usr/lib/", "/rustc/"];
 
 /// How to turn a raw profile into a model. The default keeps everything.
 #[derive(Args, Clone, Debug, Default)]
@@ -142,18 +139,6 @@ impl Profile {
     pub fn system_share(&self) -> f64 {
         let system = self.functions.iter().filter(|function| self.is_system_code(function));
         self.share(system.map(|function| function.self_nanos).sum())
-    }
-
-    fn is_system_code(&self, function: &Function) -> bool {
-        let module = &self.modules[function.module];
-        let file = function.source.map_or("", |source| &self.files[source.file]);
-        function.module != 0 && SYSTEM_MODULES.iter().any(|root| module.path.starts_with(root))
-            || module.name.starts_with("librgmon.so")
-            || SYSTEM_SOURCES.iter().any(|root| file.starts_with(root))
-            || function.name.starts_with('[') && function.module != 0 && !module.path.has_root()
-            || names::is_stub(&function.name)
-            || function.name == "_start"
-            || ["std::", "__gnu_cxx::"].iter().any(|prefix| function.name.starts_with(prefix))
     }
 
     /// A frame that stands for no code. It is dropped again if no stack uses it.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::{Function, FunctionId, ModuleId};
-use crate::symbols::names::{self, Name};
+use crate::binary::names::{self, Name};
 
 const LONGEST_NAME: usize = 80;
 

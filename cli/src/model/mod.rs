@@ -4,6 +4,8 @@ mod build;
 mod estimate;
 mod filter;
 mod functions;
+mod places;
+mod system_code;
 mod tally;
 
 use std::path::PathBuf;

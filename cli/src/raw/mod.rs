@@ -1,30 +1,16 @@
 //! A profile as the files hold it: addresses, with names where they have been added.
 
 mod combine;
-mod decode;
-mod encode;
-pub mod gmon;
 mod info;
-pub mod proto;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
-
-use anyhow::{Context, Result};
 
 pub use combine::Sum;
 pub use info::{MOST_RUNS, RunInfo};
 
 /// Shared text. Most names occur many times.
 pub type Text = Rc<str>;
-
-/// Labels that only the command writes.
-mod label {
-    /// Which repetition a sample belongs to, from 1.
-    pub const RUN: &str = "run";
-    /// On an arc: the function that was called at this site, and that jumped on to the callee.
-    pub const THROUGH: &str = "through";
-}
 
 /// All indices are valid, and every stack has a frame.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,11 +82,6 @@ pub struct ThreadLabel {
 }
 
 impl RawProfile {
-    /// Reads an `rgmon.pb`. An error names the file.
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::decode(&crate::files::read(path)?).with_context(|| path.display().to_string())
-    }
-
     /// Renumbers locations and reorders arcs by address. The runtime writes them in hash order, in
     /// which every later step on a large profile would miss the cache.
     pub fn sort_by_address(&mut self) {
@@ -120,11 +101,6 @@ impl RawProfile {
         for frame in self.stacks.iter_mut().flat_map(|stack| &mut stack.frames) {
             *frame = new_index[*frame];
         }
-    }
-
-    /// Writes an `rgmon.pb` atomically. Call `Symbolizer::name` first to store names in it.
-    pub fn write(&self, path: &Path) -> Result<()> {
-        crate::files::write_atomically(path, &self.encode())
     }
 }
 

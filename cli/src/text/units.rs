@@ -1,5 +1,7 @@
 //! Numbers as people read them.
 
+use std::time::Duration;
+
 /// `1,234,567`
 pub fn count(number: u64) -> String {
     let digits = number.to_string();
@@ -57,4 +59,12 @@ pub fn local_time(nanos: u64) -> String {
     };
     let (year, month, day) = (time.tm_year + 1900, time.tm_mon + 1, time.tm_mday);
     format!("{year}-{month:02}-{day:02} {:02}:{:02}:{:02}", time.tm_hour, time.tm_min, time.tm_sec)
+}
+
+/// Parses a command-line argument that gives a length of time in seconds.
+pub fn parse_seconds(text: &str) -> Result<Duration, String> {
+    match text.parse() {
+        Ok(seconds) if (0.01..=1e8).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("expected a number of seconds, from 0.01 to 100000000".into()),
+    }
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use rgmon_cli::raw::proto;
+use rgmon_cli::formats::pprof::proto;
 use rgmon_tests::Scratch;
 
 use crate::support::*;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use rgmon_cli::raw::gmon::Gmon;
+use rgmon_cli::formats::gmon::Gmon;
 use rgmon_tests::{Link, Program, Scratch};
 
 use crate::support::*;

@@ -2,10 +2,10 @@
 
 use std::fs;
 
+use rgmon_cli::binary::Symbolizer;
+use rgmon_cli::binary::elf::Elf;
+use rgmon_cli::binary::names::Name;
 use rgmon_cli::raw::{Location, RawProfile};
-use rgmon_cli::symbols::Symbolizer;
-use rgmon_cli::symbols::elf::Elf;
-use rgmon_cli::symbols::names::Name;
 use rgmon_tests::{Link, Scratch, repository};
 
 use crate::support::*;

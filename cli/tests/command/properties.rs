@@ -7,12 +7,13 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use prost::Message;
+use rgmon_cli::binary::Symbolizer;
+use rgmon_cli::binary::elf::Elf;
+use rgmon_cli::binary::names::Name;
+use rgmon_cli::formats::gmon::Gmon;
+use rgmon_cli::formats::pprof::proto;
 use rgmon_cli::model::{Options, Profile};
-use rgmon_cli::raw::gmon::Gmon;
-use rgmon_cli::raw::{RawProfile, proto};
-use rgmon_cli::symbols::Symbolizer;
-use rgmon_cli::symbols::elf::Elf;
-use rgmon_cli::symbols::names::Name;
+use rgmon_cli::raw::RawProfile;
 use rgmon_tests::{Link, Scratch};
 
 use crate::synthetic::{Synthetic, compiler};

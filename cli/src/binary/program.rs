@@ -1,0 +1,181 @@
+//! What a program's file says about how it was built and how it will be loaded.
+
+use std::env;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use object::read::elf::ProgramHeader;
+use object::{LittleEndian, Object, ObjectKind};
+use regex::bytes::Regex;
+use rustix::fs::{Access, StatVfsMountFlags};
+use rustix::process::{getegid, geteuid};
+
+use super::elf::{Elf, HOOKS};
+use super::x86_64;
+
+const SYSTEM_LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// The file that a shell would run for `name`.
+pub fn find_program(name: &OsStr) -> Result<PathBuf> {
+    if name.as_bytes().contains(&b'/') {
+        return Ok(name.into());
+    }
+    let runs = |path: &PathBuf| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
+    let path = env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
+    env::split_paths(&path).map(|folder| folder.join(name)).find(runs).with_context(|| {
+        let name = name.display();
+        let is_here = Path::new(&name.to_string()).is_file();
+        let hint = if is_here { format!("; did you mean ./{name}?") } else { String::new() };
+        format!("{name}: no such program on the PATH{hint}")
+    })
+}
+
+/// Why the loader would ignore `LD_PRELOAD`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    Static,
+    Privileged,
+    OtherLibc,
+}
+
+impl Obstacle {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Static => "statically linked",
+            Self::Privileged => "set-uid, set-gid or given capabilities",
+            Self::OtherLibc => "not linked with glibc",
+        }
+    }
+}
+
+pub struct Binary(pub Elf);
+
+/// A library that the loader would load, or look for in vain.
+pub struct Dependency {
+    pub name: String,
+    pub file: Option<Binary>,
+}
+
+impl Binary {
+    pub fn open(path: &Path) -> Result<Self> {
+        Elf::open(path).map(Self).with_context(|| path.display().to_string())
+    }
+
+    fn loader(&self) -> Option<&[u8]> {
+        let parsed = self.0.parsed();
+        let mut headers = parsed.elf_program_headers().iter();
+        headers.find_map(|header| header.interpreter(LittleEndian, self.0.bytes()).ok()?)
+    }
+
+    pub fn is_object_file(&self) -> bool {
+        self.0.parsed().kind() == ObjectKind::Relocatable
+    }
+
+    pub fn is_library(&self) -> bool {
+        use object::elf::{DF_1_PIE, DT_FLAGS_1};
+        use object::read::elf::Dyn;
+        let parsed = self.0.parsed();
+        let mut headers = parsed.elf_program_headers().iter();
+        let entries = headers.find_map(|it| it.dynamic(LittleEndian, self.0.bytes()).ok()?);
+        let is_pie = entries.unwrap_or_default().iter().any(|entry| {
+            entry.tag32(LittleEndian) == Some(DT_FLAGS_1)
+                && entry.d_val(LittleEndian) & u64::from(DF_1_PIE) != 0
+        });
+        parsed.kind() == ObjectKind::Dynamic && self.loader().is_none() && !is_pie
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.loader().is_none() && !self.is_library() && !self.is_object_file()
+    }
+
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        if self.gains_privileges() {
+            Some(Obstacle::Privileged)
+        } else if self.is_static() {
+            Some(Obstacle::Static)
+        } else {
+            let is_glibc = |loader: &[u8]| loader.ends_with(b"ld-linux-x86-64.so.2");
+            self.loader().filter(|loader| !is_glibc(loader)).map(|_| Obstacle::OtherLibc)
+        }
+    }
+
+    fn gains_privileges(&self) -> bool {
+        let path = &self.0.path;
+        let (Ok(file), Ok(mount)) = (fs::metadata(path), rustix::fs::statvfs(path)) else {
+            return false;
+        };
+        let has_capabilities =
+            rustix::fs::getxattr(path, "security.capability", &mut [0; 64]).is_ok();
+        !mount.f_flag.contains(StatVfsMountFlags::NOSUID)
+            && (file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw()
+                || file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw()
+                || has_capabilities && !geteuid().is_root())
+    }
+
+    /// Whether rgmon's runtime is part of this file.
+    pub fn holds_runtime(&self) -> bool {
+        let parsed = self.0.parsed();
+        let headers = parsed.elf_program_headers().iter();
+        let mut all_notes = headers.filter_map(|it| it.notes(LittleEndian, self.0.bytes()).ok()?);
+        all_notes.any(|notes| notes.map_while(Result::ok).any(|note| note.name() == b"rgmon"))
+    }
+
+    pub fn defines_hook(&self) -> bool {
+        HOOKS.iter().any(|hook| self.0.address_of(hook).is_some())
+    }
+
+    /// Whether any code was compiled with `-pg`; `None` if stripping has hidden that.
+    pub fn calls_hook(&self) -> Option<bool> {
+        let is_called = |hook: u64| {
+            self.0.code_segments().any(|(address, code)| x86_64::calls(code, address, hook))
+        };
+        let mut hooks = HOOKS.iter().filter_map(|hook| self.0.address_of(hook));
+        let found = self.0.imports(&HOOKS) || hooks.any(is_called);
+        let may_be_hidden = !self.0.has_symbol_table()
+            && !self.defines_hook()
+            && (self.holds_runtime() || self.holds_glibc_runtime());
+        (found || !may_be_hidden).then_some(found)
+    }
+
+    /// Whether it was linked with `-pg`, which adds the code that starts the runtime.
+    pub fn starts_runtime(&self) -> Option<bool> {
+        let found =
+            self.0.imports(&["__monstartup"]) || self.0.address_of("__gmon_start__").is_some();
+        let may_be_hidden = self.is_static() && self.calls_hook().is_none();
+        (found || !may_be_hidden).then_some(found)
+    }
+
+    fn holds_glibc_runtime(&self) -> bool {
+        let variable = Regex::new("GMON_OUT_PREFIX").expect("a valid expression");
+        self.is_static() && variable.is_match(self.0.bytes())
+    }
+
+    /// In the loader's order, with `LD_PRELOAD` as it is now. The system's loader is asked, not
+    /// the one that the file names, so none of the file's code runs.
+    pub fn dependencies(&self) -> Result<Vec<Dependency>> {
+        if self.is_static() || self.is_object_file() || self.obstacle() == Some(Obstacle::OtherLibc)
+        {
+            return Ok(Vec::new());
+        }
+        let listing = Command::new(SYSTEM_LOADER)
+            .arg(fs::canonicalize(&self.0.path)?)
+            .env("LD_TRACE_LOADED_OBJECTS", "1")
+            .stdin(Stdio::null())
+            .output()
+            .with_context(|| format!("cannot run {SYSTEM_LOADER}"))?;
+        let dependency = |line: &str| {
+            let line = line.trim().rsplit_once(" (0x").map_or(line.trim(), |(line, _)| line);
+            let (name, path) = line.split_once(" => ").unwrap_or((line, line));
+            let file =
+                if path == "not found" { None } else { Some(Self::open(path.as_ref()).ok()?) };
+            Some(Dependency { name: name.rsplit('/').next()?.into(), file })
+        };
+        Ok(String::from_utf8_lossy(&listing.stdout).lines().filter_map(dependency).collect())
+    }
+}

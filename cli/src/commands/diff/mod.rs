@@ -1,0 +1,206 @@
+//! `rgmon diff`: what changed between two profiles, and a gate for CI.
+
+mod compare;
+mod noise;
+mod output;
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, ValueEnum};
+
+use crate::input::{Binaries, Reader};
+use crate::model::{Options, Profile};
+use crate::text::Column::Left;
+use crate::text::{Page, Table, Tone, units};
+use crate::views;
+use compare::{Comparison, FunctionChange};
+use noise::{Change, Verdict};
+
+const DEFAULT_ROWS: usize = 15;
+const MOST_CULPRITS: usize = 3;
+
+const EXAMPLES: &str = "\
+Examples:
+  rgmon run --repeat 5 -o old.pb ./prog       before the change
+  rgmon run --repeat 5 -o new.pb ./prog       after it
+  rgmon diff old.pb new.pb                    what changed
+  rgmon diff old.pb new.pb --fail-above 10    exit status 1 if over 10% slower, beyond the noise
+  rgmon diff old.pb new.pb --fail-above 0 --metric calls";
+
+#[derive(Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The profile from before the change
+    old: PathBuf,
+    /// The profile from after it
+    new: PathBuf,
+    /// Fail if the metric grew by more than this, and by more than the noise
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_above: Option<f64>,
+    /// What --fail-above and the order of rows go by
+    #[arg(long, default_value = "cpu", ignore_case = true)]
+    metric: Metric,
+    /// Show at most N functions; 0 shows all [default: 15, or all with --json]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
+    /// Everything, for programs
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    binaries: Binaries,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Metric {
+    Cpu,
+    Calls,
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
+    (percent.filter(|percent| percent.is_finite() && *percent >= 0.0))
+        .ok_or("expected a percentage of 0 or more, such as 10 or 2.5")
+}
+
+impl Metric {
+    fn of(self, function: &FunctionChange) -> Change {
+        match self {
+            Self::Cpu => function.self_seconds,
+            Self::Calls => function.calls.unwrap_or_default(),
+        }
+    }
+
+    /// Changes beyond the noise come first, and large ones before small.
+    fn sort(self, functions: &mut [FunctionChange]) {
+        let weight = |function: &FunctionChange| {
+            let change = self.of(function);
+            let size = |change: Change| change.difference().abs().to_bits();
+            let stands_out = change.verdict() != Verdict::WithinNoise;
+            (stands_out, size(change), size(Self::Calls.of(function)))
+        };
+        functions.sort_by_key(|function| std::cmp::Reverse(weight(function)));
+    }
+
+    /// The functions that grew most, with their growth.
+    fn culprits(self, functions: &[FunctionChange]) -> String {
+        let mut grown = functions.iter().filter(|function| self.of(function).difference() > 0.0);
+        let first = grown.next();
+        let bar = first.map_or(0.0, |first| self.of(first).difference() / 5.0);
+        let others = grown.filter(|function| {
+            let change = self.of(function);
+            change.verdict() == Verdict::Slower && change.difference() >= bar
+        });
+        let describe = |function: &FunctionChange| {
+            let difference = self.of(function).difference();
+            match self {
+                Self::Cpu => format!("{} (+{})", function.name, units::duration(difference * 1e9)),
+                Self::Calls => format!("{} ({})", function.name, output::signed_calls(difference)),
+            }
+        };
+        let culprits = first.into_iter().chain(others).take(MOST_CULPRITS);
+        culprits.map(describe).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Arguments {
+    pub fn execute(&self) -> Result<()> {
+        let [old, new] = self.load()?;
+        let mut comparison = Comparison::new(&old, &new);
+        self.metric.sort(&mut comparison.functions);
+        let gated = match self.metric {
+            Metric::Cpu => comparison.seconds,
+            Metric::Calls => comparison.calls.with_context(|| {
+                let path = if old.calls().is_none() { &self.old } else { &self.new };
+                format!("{}: it has no call counts; build with -pg", path.display())
+            })?,
+        };
+        let failure = self.failure(gated, &comparison);
+        let limit = match self.limit {
+            None if !self.json => DEFAULT_ROWS,
+            None | Some(0) => usize::MAX,
+            Some(limit) => limit,
+        };
+        let printed = if self.json {
+            Page::stdout().json(&output::json(&comparison, limit, failure.as_deref()))
+        } else {
+            self.print([&old, &new], &comparison, limit, gated)
+        };
+        match (failure, printed) {
+            (_, Err(error)) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            (Some(failure), _) => bail!(failure),
+            (None, _) => Ok(()),
+        }
+    }
+
+    fn load(&self) -> Result<[Profile; 2]> {
+        let mut reader = Reader::new(&self.binaries)?;
+        let raw = [reader.read(&self.old)?, reader.read(&self.new)?];
+        reader.finish()?;
+        ensure!(
+            raw[0].info.estimated == raw[1].info.estimated,
+            "a gmon.out leaves out libraries, so it cannot be compared with an rgmon.pb"
+        );
+        let [old, new] = raw.map(|raw| Profile::new(&raw, &self.options));
+        // A function may well be in only one of the two.
+        self.options.check_matches(&old).or_else(|_| self.options.check_matches(&new))?;
+        Ok([old, new])
+    }
+
+    fn failure(&self, gated: Change, comparison: &Comparison) -> Option<String> {
+        let threshold = self.fail_above?;
+        if gated.percent() <= threshold || gated.verdict() != Verdict::Slower {
+            return None;
+        }
+        let what = if self.metric == Metric::Cpu { "CPU time" } else { "calls" };
+        let growth = output::signed_percent(gated);
+        let mut failure = format!("{what} grew {growth}, which is above {threshold}%");
+        let culprits = self.metric.culprits(&comparison.functions);
+        if !culprits.is_empty() {
+            failure += &format!("; most of all in {culprits}");
+        }
+        Some(failure.replacen("grew +", "grew by ", 1))
+    }
+
+    fn print(
+        &self,
+        profiles: [&Profile; 2],
+        comparison: &Comparison,
+        limit: usize,
+        gated: Change,
+    ) -> io::Result<()> {
+        let mut page = Page::stdout();
+        let mut subjects = Table::new([Left(""); 3]);
+        for ((label, path), profile) in
+            [("old", &self.old), ("new", &self.new)].iter().zip(profiles)
+        {
+            let [subject, _] = views::heading(profile);
+            subjects.row([(*label).into(), path.display().to_string(), subject]);
+        }
+        page.table(&subjects)?;
+        page.blank()?;
+        output::print(&mut page, comparison, limit)?;
+        page.blank()?;
+        let basis = if profiles.iter().all(|profile| profile.info.runs() > 1) {
+            "Figures are those of a typical run. Self time is in seconds."
+        } else {
+            "Self time is in seconds. The noise of a single run is a guess: measure it with \
+             `rgmon run --repeat 5`."
+        };
+        page.paragraph(basis, Tone::Faint)?;
+        if let Some(threshold) = self.fail_above
+            && gated.noise_percent() > threshold.max(gated.percent())
+            && gated.difference() > 0.0
+        {
+            let warning = format!(
+                "The noise is above the limit of {threshold}%, so a change of that size could be \
+                 missed. Use more runs, longer ones, or a quieter machine."
+            );
+            page.paragraph(&warning, Tone::Plain)?;
+        }
+        page.finish()
+    }
+}

@@ -1,0 +1,62 @@
+//! Chooses the source lines that go into the page: those with figures, and a few around them.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::commands::export::heaviest_first;
+use crate::commands::export::labels::shortened;
+use crate::model::{FileId, FunctionId, Profile, SourceLine};
+use crate::sources::Sources;
+use crate::text::printable;
+use crate::views::lines::{Figures, tally};
+
+const LINES_BEFORE: u32 = 4;
+const LINES_AFTER: u32 = 3;
+/// Lines this far apart are shown with all that lies between them.
+const WIDEST_BRIDGE: u32 = 16;
+const LONGEST_LINE: usize = 240;
+/// Keeps the page of a large program from holding all its source.
+const MOST_FUNCTIONS_WITH_TEXT: usize = 2000;
+
+/// Function, file, line number, self time, total time, calls made and text.
+#[derive(Serialize)]
+pub struct LineRow(FunctionId, pub FileId, u32, u64, u64, Option<u64>, Option<String>);
+
+pub fn rows(profile: &Profile, mut sources: Option<&mut Sources>) -> Vec<LineRow> {
+    let functions = heaviest_first(profile);
+    let mut tallies: BTreeMap<_, _> = tally(profile, &functions).into_iter().collect();
+    let starts = functions.iter().filter_map(|&id| Some((id, profile.functions[id].source?)));
+    let mut rows = Vec::new();
+    for (rank, (function, start)) in starts.enumerate() {
+        let mut lines = tallies.remove(&function).unwrap_or_default();
+        lines.entry(start).or_default();
+        let places: Vec<SourceLine> = lines.keys().copied().collect();
+        for in_file in places.chunk_by(|first, second| first.file == second.file) {
+            let file = in_file[0].file;
+            let sources = sources.as_mut().filter(|_| rank < MOST_FUNCTIONS_WITH_TEXT);
+            let text = sources.and_then(|all| all.lines(&profile.files[file])).unwrap_or_default();
+            for line in numbers_shown(in_file, text.len()) {
+                let Figures { self_nanos, total_nanos, calls, .. } =
+                    lines.get(&SourceLine { file, line }).copied().unwrap_or_default();
+                let text = text.get(line as usize - 1);
+                let text = text.map(|text| printable(&shortened(text, LONGEST_LINE)).into());
+                rows.push(LineRow(function, file, line, self_nanos, total_nanos, calls, text));
+            }
+        }
+    }
+    rows
+}
+
+/// The lines of `places`, and those near them in a file of `length` lines.
+fn numbers_shown(places: &[SourceLine], length: usize) -> Vec<u32> {
+    let mut shown = Vec::<u32>::new();
+    for &SourceLine { line, .. } in places {
+        let last = shown.last().copied().unwrap_or(0);
+        let is_near = last > 0 && line.saturating_sub(last) <= WIDEST_BRIDGE;
+        let skipped = if is_near { last } else { line.saturating_sub(LINES_BEFORE + 1) };
+        let around = skipped + 1..=line.saturating_add(LINES_AFTER);
+        shown.extend(around.filter(|&number| number == line || number as usize <= length));
+    }
+    shown
+}

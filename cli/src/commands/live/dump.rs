@@ -1,0 +1,164 @@
+//! `rgmon dump`.
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{Access, access};
+
+use crate::binary::Symbolizer;
+use crate::live::family::{Family, Target};
+use crate::live::signals;
+use crate::live::snapshot::{Combined, Snapshot};
+use crate::model::{Options, Profile};
+use crate::text::{Progress, tell};
+use crate::{files, views};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  rgmon dump 1234                              everything since the process started
+  rgmon dump 1234 --seconds 30 --children      the next 30 seconds, with its workers
+  rgmon report \"$(rgmon dump 1234)\" --graph    the path is all that goes to standard output
+
+The process must have been started with rgmon: preloaded, linked in, or by `rgmon run`.";
+
+/// How many processes are named for one kind of remark.
+const MOST_NOTES: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    target: Target,
+
+    /// Only the next N seconds; Ctrl-C ends them early
+    #[arg(long, value_name = "N", value_parser = crate::text::units::parse_seconds)]
+    seconds: Option<Duration>,
+
+    /// The file to write, or - for standard output [default: rgmon-dump.PID.N.pb, first free N]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(Arguments { target, seconds, output }: Arguments) -> Result<ExitCode> {
+    let mut family = Family::open(target)?;
+    let destination = match output {
+        Some(path) if path == Path::new("-") => Destination::StandardOutput,
+        Some(path) => Destination::File(path),
+        None => Destination::NewFile { pid: family.root().pid },
+    };
+    destination.check()?;
+
+    let mut symbolizer = Symbolizer::default();
+    let Combined { profile, paused, failures, notes } =
+        collect(&mut family, seconds, &mut symbolizer)?;
+    let written = destination.write(&profile.encode())?;
+
+    views::print_summary(&Profile::new(&profile, &Options::default()));
+    symbolizer.take_warnings().into_iter().chain(family.left_out()).for_each(tell);
+    match paused {
+        0 => {}
+        all if all == profile.info.processes => {
+            tell("profiling is paused; `rgmon resume` continues it")
+        }
+        some => tell(format_args!("profiling is paused in {some} of the processes")),
+    }
+    tell_some(&notes);
+    tell_some(&failures);
+    if let Some(path) = written {
+        io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
+    }
+    Ok(super::exit_code(failures.is_empty()))
+}
+
+fn collect(
+    family: &mut Family,
+    window: Option<Duration>,
+    symbolizer: &mut Symbolizer,
+) -> Result<Combined> {
+    let naming = || Progress::start("Finding names");
+    let first = Snapshot::take(family)?;
+    let Some(window) = window else {
+        let _progress = naming();
+        return Ok(first.whole(symbolizer));
+    };
+    signals::catch_interrupt();
+    let paused = if first.is_paused() { ", though it is paused" } else { "" };
+    let (process, seconds) = (family.root(), window.as_secs_f64());
+    tell(format_args!("profiling {process} for {seconds} s{paused}; Ctrl-C ends that early"));
+    signals::sleep_while(window, || family.is_alive());
+    let last = Snapshot::take(family)?;
+    let _progress = naming();
+    Ok(last.since(&first, symbolizer))
+}
+
+fn tell_some(sentences: &[String]) {
+    sentences.iter().take(MOST_NOTES).for_each(tell);
+    if sentences.len() > MOST_NOTES {
+        tell(format_args!("and {} more like that", sentences.len() - MOST_NOTES));
+    }
+}
+
+enum Destination {
+    StandardOutput,
+    File(PathBuf),
+    /// Named unlike the runtime's own files, which hold the same calls and are summed by pattern.
+    NewFile {
+        pid: i32,
+    },
+}
+
+impl Destination {
+    /// Finds most faults before a window has been waited for in vain.
+    fn check(&self) -> Result<()> {
+        let writable = |path: &Path| access(path, Access::WRITE_OK).map_err(io::Error::from);
+        match self {
+            Self::StandardOutput => {
+                ensure!(!io::stdout().is_terminal(), "a profile is not text; redirect `-o -`");
+                Ok(())
+            }
+            Self::File(path) => {
+                let context = || format!("cannot write {}", path.display());
+                ensure!(!path.is_dir(), "{}: it is a folder", context());
+                let in_place = path.exists() && !path.is_file();
+                writable(if in_place { path } else { files::folder_of(path) }).with_context(context)
+            }
+            Self::NewFile { .. } => writable(Path::new(".")).context(NO_NEW_FILE),
+        }
+    }
+
+    fn write(self, bytes: &[u8]) -> Result<Option<PathBuf>> {
+        match self {
+            Self::StandardOutput => {
+                io::stdout().write_all(bytes)?;
+                io::stdout().flush()?;
+                Ok(None)
+            }
+            Self::File(path) => files::write_atomically(&path, bytes).map(|()| Some(path)),
+            Self::NewFile { pid } => write_new(pid, bytes).map(Some).context(NO_NEW_FILE),
+        }
+    }
+}
+
+const NO_NEW_FILE: &str = "cannot write to the current folder, so give a path with -o";
+
+/// Dumps that run at once each get a name of their own.
+fn write_new(pid: i32, bytes: &[u8]) -> io::Result<PathBuf> {
+    let permissions = PermissionsExt::from_mode(0o666);
+    let mut file =
+        tempfile::Builder::new().prefix(".rgmon-").permissions(permissions).tempfile_in(".")?;
+    file.write_all(bytes)?;
+    let mut number = 1u64;
+    loop {
+        let path = PathBuf::from(format!("rgmon-dump.{pid}.{number}.pb"));
+        match file.persist_noclobber(&path) {
+            Ok(_) => return Ok(path),
+            Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => file = taken.file,
+            Err(failure) => return Err(failure.error),
+        }
+        number += 1;
+    }
+}

@@ -1,0 +1,56 @@
+//! Takes a snapshot at each interval, and tells what changed.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::activity::Activity;
+use crate::binary::Symbolizer;
+use crate::live::family::Family;
+use crate::live::signals;
+use crate::live::snapshot::Snapshot;
+use crate::model::{Options, Profile};
+
+pub struct Watch {
+    family: Family,
+    interval: Duration,
+    symbolizer: Symbolizer,
+    last: Snapshot,
+    due: Instant,
+}
+
+pub struct Update {
+    /// `None` if no process answered this time.
+    pub activity: Option<Activity>,
+    pub troubles: Vec<String>,
+}
+
+impl Watch {
+    pub fn start(mut family: Family, interval: Duration) -> Result<Self> {
+        let last = Snapshot::take(&mut family)?;
+        let due = Instant::now() + interval;
+        Ok(Self { family, interval, symbolizer: Symbolizer::default(), last, due })
+    }
+
+    /// Fails only once the processes have ended: one that is stopped may be continued.
+    pub fn next_update(&mut self) -> Result<Update> {
+        // However slow the last round was, the process gets time to itself.
+        let wait = self.due.saturating_duration_since(Instant::now()).max(self.interval / 2);
+        signals::sleep_while(wait, || self.family.is_alive());
+        self.due = Instant::now() + self.interval;
+        let snapshot = match Snapshot::take(&mut self.family) {
+            Ok(snapshot) => snapshot,
+            Err(error) if self.family.is_alive() => {
+                return Ok(Update { activity: None, troubles: vec![format!("{error:#}")] });
+            }
+            Err(_) => anyhow::bail!("{} has ended", self.family.root()),
+        };
+        let change = snapshot.since(&self.last, &mut self.symbolizer);
+        self.last = snapshot;
+        let model = Profile::new(&change.profile, &Options::default());
+        Ok(Update {
+            activity: Some(Activity::new(&model, change.paused)),
+            troubles: [change.failures, self.symbolizer.take_warnings()].concat(),
+        })
+    }
+}

@@ -1,0 +1,182 @@
+//! `rgmon report`: views of a profile as text or JSON.
+
+use std::cmp::Reverse;
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::input::{self, Input};
+use crate::model::{FunctionId, Profile};
+use crate::sources::Sources;
+use crate::text::Page;
+use crate::views::cells::Cells;
+use crate::views::flat::{self, Detail, Sort};
+use crate::views::speedup::{Assumption, Forecast};
+use crate::views::tree::{self, Direction, Grower};
+use crate::views::{
+    Views, graph, groups, json, lines, print_heading_and_tables, print_notes, select,
+};
+
+/// How much a terminal is shown unless `--limit` says otherwise: rows of a list, and entries that
+/// take several rows each.
+const SCREEN_ROWS: usize = 30;
+const SCREEN_ENTRIES: usize = 10;
+
+const EXAMPLES: &str = "\
+Examples:
+  rgmon report                            the flat profile of rgmon.pb
+  rgmon report --callers malloc           who calls malloc, and who calls them
+  rgmon report --lines=parse              the source of parse, with time by line
+  rgmon report --my-code                  charge library time to the code that asked for it
+  rgmon report --speedup parse=3          the gain if parse ran three times as fast
+  rgmon report rgmon.*.pb                 the sum of a family of processes
+  rgmon report gmon.out --exe ./prog      a profile written for gprof
+
+A view's RE is a function's exact name, or else a regular expression.";
+
+#[derive(Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// Each function with its callers and callees
+    #[arg(long, help_heading = "Views")]
+    graph: bool,
+    /// A tree of the function's callers
+    #[arg(long, value_name = "RE", help_heading = "Views")]
+    callers: Option<String>,
+    /// A tree of the function's callees
+    #[arg(long, value_name = "RE", help_heading = "Views")]
+    callees: Option<String>,
+    /// Annotated source of the busiest functions, or of those named
+    #[arg(long, value_name = "RE", require_equals = true, help_heading = "Views")]
+    lines: Option<Option<String>>,
+    /// Time by thread, with each one's top functions
+    #[arg(long, help_heading = "Views")]
+    threads: bool,
+    /// Time and calls by executable and library
+    #[arg(long, help_heading = "Views")]
+    modules: bool,
+    /// The program's gain if F and all that it calls ran N times as fast
+    #[arg(long, value_name = "F=N", help_heading = "Views")]
+    speedup: Vec<Assumption>,
+    /// Everything, for programs
+    #[arg(long, help_heading = "Views")]
+    json: bool,
+
+    /// Show at most N rows or entries; 0 shows all [default: a screenful on a terminal, else all]
+    #[arg(long, short = 'n', value_name = "N", help_heading = "Layout")]
+    limit: Option<usize>,
+    /// The order of functions [default: self, or total for --graph]
+    #[arg(long, value_name = "BY", ignore_case = true, help_heading = "Layout")]
+    sort: Option<Sort>,
+    /// Levels in a tree of callers or callees
+    #[arg(long, value_name = "N", default_value_t = 4, help_heading = "Layout")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
+    depth: u16,
+    /// Look for source files here first
+    #[arg(long, value_name = "DIR", help_heading = "Layout")]
+    source_dir: Vec<PathBuf>,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+impl Arguments {
+    pub fn execute(&self) -> Result<()> {
+        let profile = self.input.load()?;
+        let views = self.views(&profile)?;
+        let mut page = Page::stdout();
+        if self.json {
+            let mut functions = self.sort.unwrap_or(Sort::SelfTime).order(&profile);
+            functions.truncate(self.limit(&page, usize::MAX));
+            page.json(&json::Report::new(&profile, &functions, &views))?;
+        } else {
+            self.print(&profile, &views, &mut page)?;
+            page.finish()?;
+        }
+        if self.input.files.is_empty() && !profile.info.estimated {
+            input::hint_at_family(&profile);
+        }
+        // The command is about to end, and freeing this piece by piece only takes time.
+        std::mem::forget(profile);
+        Ok(())
+    }
+
+    fn views(&self, profile: &Profile) -> Result<Views> {
+        let trees = |pattern: &Option<String>, direction| -> Result<_> {
+            let Some(pattern) = pattern else { return Ok(None) };
+            let mut roots = select(profile, pattern)?;
+            roots.sort_by_key(|&id| Reverse(profile.functions[id].total_nanos));
+            Ok(Some(Grower::new(profile, direction).trees(&roots, self.depth.into())))
+        };
+        let has_forecast = !self.speedup.is_empty();
+        Ok(Views {
+            callers: trees(&self.callers, Direction::Callers)?,
+            callees: trees(&self.callees, Direction::Callees)?,
+            lines: self.lines.as_ref().map(|pattern| self.lines(profile, pattern)).transpose()?,
+            forecast: has_forecast.then(|| Forecast::new(profile, &self.speedup)).transpose()?,
+        })
+    }
+
+    fn lines(
+        &self,
+        profile: &Profile,
+        pattern: &Option<String>,
+    ) -> Result<Vec<(FunctionId, lines::Lines)>> {
+        let functions = match pattern {
+            Some(pattern) => select(profile, pattern)?,
+            None => self.sort.unwrap_or(Sort::SelfTime).order(profile),
+        };
+        let has_source = functions.iter().any(|&id| profile.functions[id].source.is_some());
+        ensure!(has_source, "there are no source lines; build with -g and profile again");
+        Ok(lines::tally(profile, &functions))
+    }
+
+    fn limit(&self, page: &Page, on_screen: usize) -> usize {
+        match self.limit {
+            None if page.is_terminal => on_screen,
+            None | Some(0) => usize::MAX,
+            Some(limit) => limit,
+        }
+    }
+
+    fn print(&self, profile: &Profile, views: &Views, page: &mut Page) -> io::Result<()> {
+        let cells = Cells::new(profile);
+        let (rows, entries) = (self.limit(page, SCREEN_ROWS), self.limit(page, SCREEN_ENTRIES));
+        let mut tables = Vec::new();
+        let mut legend = Vec::new();
+        if self.graph {
+            tables.push(graph::table(&cells, self.sort.unwrap_or(Sort::Total), entries));
+            legend.push(graph::LEGEND);
+        }
+        for (trees, direction) in
+            [(&views.callers, Direction::Callers), (&views.callees, Direction::Callees)]
+        {
+            if let Some(trees) = trees {
+                tables.push(tree::table(&cells, trees, direction, entries));
+                legend.extend(profile.calls().map(|_| tree::LEGEND));
+            }
+        }
+        if let Some(functions) = &views.lines {
+            let mut sources = Sources::new(&self.source_dir, profile.info.start_nanos);
+            tables.push(lines::table(&cells, functions, &mut sources, entries));
+            legend.push(lines::LEGEND);
+        }
+        tables.extend(self.threads.then(|| groups::thread_table(&cells, entries)));
+        tables.extend(self.modules.then(|| groups::module_table(&cells, rows)));
+        if tables.is_empty() && views.forecast.is_none() {
+            let sort = self.sort.unwrap_or(Sort::SelfTime);
+            tables.push(flat::table(&cells, sort, rows, Detail::Full));
+        }
+
+        print_heading_and_tables(page, profile, &tables)?;
+        if let Some(forecast) = &views.forecast {
+            page.blank()?;
+            forecast.print(&cells, page)?;
+        }
+        legend.dedup();
+        legend.extend(cells.legend());
+        print_notes(page, profile, &legend)
+    }
+}

@@ -1,0 +1,144 @@
+//! Gathers the files that a run's processes wrote into one profile, and one for each region.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+
+use super::child::Ended;
+use crate::binary::Symbolizer;
+use crate::binary::elf::Elf;
+use crate::files;
+use crate::formats::gmon::Gmon;
+use crate::raw::{RawProfile, Sum};
+use crate::text::{Progress, tell};
+
+/// The last part of `GMON_OUT_PREFIX`.
+pub const GMON_PREFIX: &str = "gmon";
+
+#[derive(Default)]
+pub struct Collector {
+    symbolizer: Symbolizer,
+    /// By what comes before their file names: nothing for the whole run, else `REGION.`.
+    totals: BTreeMap<String, Total>,
+    runs: u32,
+    processes: u64,
+    wall_nanos: u64,
+    first_pid: Option<u32>,
+}
+
+#[derive(Default)]
+struct Total {
+    sum: Sum,
+    run_cpu_nanos: Vec<u64>,
+    /// A `gmon.out` covers one executable: the busiest of those built with `-pg`.
+    gmon: Option<(PathBuf, Gmon)>,
+}
+
+pub struct Collected {
+    /// What comes before the file names.
+    pub prefix: String,
+    pub profile: RawProfile,
+    pub gmon: Option<Gmon>,
+}
+
+/// One process's profile, and where its `gmon.out` would be.
+struct Written {
+    prefix: String,
+    profile: RawProfile,
+    gmon_path: PathBuf,
+}
+
+impl Collector {
+    /// Adds the files in `folder`, and says whether there were any.
+    pub fn add_run(&mut self, folder: &Path, ended: &Ended, program: &Path) -> bool {
+        let progress = Progress::start("Finding names");
+        let mut problems = Vec::new();
+        let mut family = read_family(folder, &mut problems);
+        if family.is_empty() {
+            family.extend(read_glibc_file(folder, ended.pid, program));
+        }
+        // The first gives the sum its executable, which a wrapper script should not be.
+        family.sort_by_key(|file| Reverse(file.profile.info.cpu_nanos()));
+        let pids: BTreeSet<_> = family.iter().map(|file| file.profile.info.pid).collect();
+        for mut file in family {
+            self.symbolizer.name(&mut file.profile);
+            self.totals.entry(file.prefix.clone()).or_default().add(file, self.runs);
+        }
+        drop(progress);
+        problems.into_iter().chain(self.symbolizer.take_warnings()).for_each(tell);
+        if !pids.is_empty() {
+            self.runs += 1;
+            self.processes += pids.len() as u64;
+            self.wall_nanos += ended.wall.as_nanos() as u64;
+            self.first_pid.get_or_insert(ended.pid);
+        }
+        !pids.is_empty()
+    }
+
+    /// The whole run comes first.
+    pub fn finish(self, command: &str) -> Vec<Collected> {
+        let finish = |(prefix, mut total): (String, Total)| {
+            let mut profile = total.sum.finish();
+            let info = &mut profile.info;
+            info.command = command.into();
+            info.pid = self.first_pid;
+            if prefix.is_empty() {
+                (info.processes, info.wall_nanos) = (self.processes, self.wall_nanos);
+            }
+            if self.runs > 1 {
+                total.run_cpu_nanos.resize(self.runs as usize, 0);
+                info.run_cpu_nanos = total.run_cpu_nanos;
+            }
+            Collected { prefix, profile, gmon: total.gmon.map(|(_, gmon)| gmon) }
+        };
+        self.totals.into_iter().map(finish).collect()
+    }
+}
+
+impl Total {
+    fn add(&mut self, Written { mut profile, gmon_path, .. }: Written, run: u32) {
+        profile.arcs.iter_mut().for_each(|arc| arc.run = run);
+        profile.stacks.iter_mut().for_each(|stack| stack.run = run);
+        self.run_cpu_nanos.resize(run as usize + 1, 0);
+        let cpu_nanos = &mut self.run_cpu_nanos[run as usize];
+        *cpu_nanos = cpu_nanos.saturating_add(profile.info.cpu_nanos());
+        if let Some(executable) = profile.mappings.first().filter(|_| profile.info.instrumented) {
+            let (path, gmon) =
+                self.gmon.get_or_insert_with(|| (executable.path.clone(), Gmon::default()));
+            if *path == executable.path {
+                gmon.add(read_gmon(&gmon_path).unwrap_or_default());
+            }
+        }
+        self.sum.add(profile);
+    }
+}
+
+fn read_gmon(path: &Path) -> Option<Gmon> {
+    Gmon::decode(&files::map(path).ok()?).ok()
+}
+
+fn read_family(folder: &Path, problems: &mut Vec<String>) -> Vec<Written> {
+    let pattern = Regex::new(r"^(.*\.)?rgmon(\.[0-9.]+)\.pb$").expect("a valid expression");
+    let read = |entry: fs::DirEntry| {
+        entry.file_type().ok().filter(fs::FileType::is_file)?;
+        let name = entry.file_name().into_string().ok()?;
+        let parts = pattern.captures(&name)?;
+        let prefix = parts.get(1).map_or("", |prefix| prefix.as_str()).to_owned();
+        let profile = RawProfile::read(&entry.path());
+        let profile = profile.map_err(|error| problems.push(format!("{error:#}"))).ok()?;
+        let gmon_path = folder.join(format!("{prefix}{GMON_PREFIX}{}", &parts[2]));
+        Some(Written { prefix, profile, gmon_path })
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(read).collect()
+}
+
+/// A static `-pg` program keeps glibc's runtime, whose file is better than none.
+fn read_glibc_file(folder: &Path, pid: u32, program: &Path) -> Option<Written> {
+    let gmon_path = folder.join(format!("{GMON_PREFIX}.{pid}"));
+    let program = Elf::open(program).ok()?;
+    let gmon = read_gmon(&gmon_path).filter(|gmon| gmon.fits(&program))?;
+    Some(Written { prefix: String::new(), profile: gmon.into_profile(&program), gmon_path })
+}

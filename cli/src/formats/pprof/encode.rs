@@ -1,0 +1,157 @@
+//! Writes `rgmon.pb`.
+
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+use rgmon_common::format;
+
+use super::{label, proto};
+use crate::binary::names::Name;
+use crate::interner::Interner;
+use crate::raw::{RawProfile, Text};
+
+impl RawProfile {
+    /// The bytes of an `rgmon.pb`.
+    pub fn encode(&self) -> Vec<u8> {
+        self.to_proto().to_gzip()
+    }
+
+    pub fn to_proto(&self) -> proto::Profile {
+        let mut strings = Strings::default();
+        strings.add("");
+        let [calls, cpu] = [format::CALLS, format::CPU].map(|(name, unit)| proto::ValueType {
+            r#type: strings.add(name),
+            unit: strings.add(unit),
+        });
+        let (location, function) = self.locations_and_functions(&mut strings);
+        proto::Profile {
+            sample_type: vec![calls, cpu],
+            sample: self.samples(&mut strings),
+            mapping: self.proto_mappings(&mut strings),
+            location,
+            function,
+            time_nanos: signed(self.info.start_nanos),
+            duration_nanos: signed(self.info.wall_nanos),
+            period_type: Some(cpu),
+            period: signed(self.info.period_nanos),
+            comment: self.info.notes().iter().map(|note| strings.add(note)).collect(),
+            default_sample_type: cpu.r#type,
+            string_table: strings.0.into_values(),
+        }
+    }
+
+    fn samples(&self, strings: &mut Strings) -> Vec<proto::Sample> {
+        let [tid_key, thread_key, run_key, through_key] =
+            [format::label::TID, format::label::THREAD_NAME, label::RUN, label::THROUGH]
+                .map(|key| strings.add(key));
+        let number = |key, num: u64| proto::Label { key, str: 0, num: num as i64 };
+        let mut text = |key, text: &Text| proto::Label { key, str: strings.add(&**text), num: 0 };
+        let run = |run: u32| (self.info.runs() > 1).then(|| number(run_key, u64::from(run) + 1));
+        let mut samples = Vec::with_capacity(self.arcs.len() + self.stacks.len());
+        for arc in &self.arcs {
+            let through = arc.through.as_ref().map(|symbol| text(through_key, symbol));
+            samples.push(proto::Sample {
+                location_id: vec![id(arc.callee), id(arc.caller)],
+                value: vec![signed(arc.calls), 0],
+                label: through.into_iter().chain(run(arc.run)).collect(),
+            });
+        }
+        for stack in &self.stacks {
+            let name = Some(&stack.thread.name).filter(|name| !name.is_empty());
+            let labels = [
+                stack.thread.tid.map(|tid| number(tid_key, tid)),
+                name.map(|name| text(thread_key, name)),
+                run(stack.run),
+            ];
+            samples.push(proto::Sample {
+                location_id: stack.frames.iter().copied().map(id).collect(),
+                value: vec![0, signed(stack.nanos)],
+                label: labels.into_iter().flatten().collect(),
+            });
+        }
+        samples
+    }
+
+    fn proto_mappings(&self, strings: &mut Strings) -> Vec<proto::Mapping> {
+        // Marking a module as named keeps pprof from looking for a binary that may have changed.
+        let mut named = vec![false; self.mappings.len()];
+        for location in self.locations.iter().filter(|location| !location.frames.is_empty()) {
+            if let Some(mapping) = location.mapping {
+                named[mapping] = true;
+            }
+        }
+        let mappings = self.mappings.iter().zip(named).enumerate();
+        mappings
+            .map(|(index, (mapping, named))| proto::Mapping {
+                id: id(index),
+                memory_start: mapping.start,
+                memory_limit: mapping.limit,
+                file_offset: mapping.offset,
+                filename: strings.add(mapping.path.as_os_str().as_bytes()),
+                build_id: strings.add(&mapping.build_id),
+                has_functions: named,
+                has_filenames: named,
+                has_line_numbers: named,
+                has_inline_frames: named,
+            })
+            .collect()
+    }
+
+    fn locations_and_functions(
+        &self,
+        strings: &mut Strings,
+    ) -> (Vec<proto::Location>, Vec<proto::Function>) {
+        let mut functions = Interner::default();
+        let mut locations = Vec::with_capacity(self.locations.len());
+        for (index, location) in self.locations.iter().enumerate() {
+            let lines = location.frames.iter().map(|frame| proto::Line {
+                function_id: id(functions.add((&*frame.symbol, frame.file.as_deref()))),
+                line: frame.line.into(),
+            });
+            locations.push(proto::Location {
+                id: id(index),
+                mapping_id: location.mapping.map_or(0, id),
+                address: location.address,
+                line: lines.collect(),
+            });
+        }
+        let functions = functions.into_values().into_iter().enumerate();
+        let functions = functions.map(|(index, (symbol, file))| proto::Function {
+            id: id(index),
+            name: strings.add(Name::new(symbol, true).short()),
+            system_name: strings.add(symbol),
+            filename: strings.add(file.unwrap_or_default()),
+            start_line: 0,
+        });
+        (locations, functions.collect())
+    }
+}
+
+impl proto::Profile {
+    pub fn to_gzip(&self) -> Vec<u8> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        let written = encoder.write_all(&self.encode_to_vec()).and_then(|()| encoder.finish());
+        written.expect("writing to memory cannot fail")
+    }
+}
+
+#[derive(Default)]
+struct Strings(Interner<Vec<u8>>);
+
+impl Strings {
+    fn add(&mut self, text: impl AsRef<[u8]>) -> i64 {
+        self.0.add(text.as_ref().to_vec()) as i64
+    }
+}
+
+/// pprof keeps id 0 for "none".
+fn id(index: usize) -> u64 {
+    index as u64 + 1
+}
+
+fn signed(value: u64) -> i64 {
+    value.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,34 @@
+//! `rgmon.pb`: a gzipped pprof profile. `docs/formats.md` describes what it holds.
+
+mod decode;
+mod encode;
+mod notes;
+pub mod proto;
+mod samples;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::files;
+use crate::raw::RawProfile;
+
+/// Labels that only the command writes.
+mod label {
+    /// Which repetition a sample belongs to, from 1.
+    pub const RUN: &str = "run";
+    /// On an arc: the function that was called at this site, and that jumped on to the callee.
+    pub const THROUGH: &str = "through";
+}
+
+impl RawProfile {
+    /// Reads an `rgmon.pb`. An error names the file.
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::decode(&files::read(path)?).with_context(|| path.display().to_string())
+    }
+
+    /// Writes an `rgmon.pb` atomically. Call `Symbolizer::name` first to store names in it.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        files::write_atomically(path, &self.encode())
+    }
+}

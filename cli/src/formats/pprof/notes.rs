@@ -1,0 +1,77 @@
+//! The `key=value` comments of an `rgmon.pb`, which describe the run as a whole.
+
+use anyhow::{Result, bail};
+use rgmon_common::format::{VERSION, note};
+
+use crate::raw::{MOST_RUNS, RunInfo};
+
+/// Notes that only the command writes.
+const PROCESSES: &str = "processes";
+const RUN_CPU_NS: &str = "run_cpu_ns";
+const ESTIMATED: &str = "estimated";
+const NAMED: &str = "named";
+
+impl RunInfo {
+    pub(super) fn from_notes(comments: &[&str]) -> Result<Self> {
+        let text = |key: &str| {
+            comments.iter().find_map(|comment| comment.strip_prefix(key)?.strip_prefix('='))
+        };
+        let number = |key: &str| text(key).and_then(|value| value.parse::<u64>().ok());
+        match number(note::FORMAT) {
+            Some(VERSION) => {}
+            Some(other) => bail!("it has format {other}, and this rgmon reads format {VERSION}"),
+            None => bail!("it is a pprof profile, but rgmon did not write it"),
+        }
+        let run_times = text(RUN_CPU_NS).unwrap_or_default().split(',').take(MOST_RUNS as usize);
+        Ok(Self {
+            command: text(note::COMMAND).unwrap_or_default().into(),
+            pid: text(note::PID).and_then(|pid| pid.parse().ok()),
+            user_nanos: number(note::USER_NS).unwrap_or(0),
+            system_nanos: number(note::SYSTEM_NS).unwrap_or(0),
+            samples: number(note::SAMPLES).unwrap_or(0),
+            instrumented: number(note::INSTRUMENTED) == Some(1),
+            counting: number(note::COUNTING) != Some(0),
+            paused: number(note::PAUSED) == Some(1),
+            resets: number(note::RESETS).unwrap_or(0),
+            region: text(note::REGION).map(String::from),
+            lost_calls: number(note::LOST_CALLS).unwrap_or(0),
+            shortened_samples: number(note::SHORTENED_SAMPLES).unwrap_or(0),
+            processes: number(PROCESSES).unwrap_or(1),
+            run_cpu_nanos: run_times.filter_map(|nanos| nanos.parse().ok()).collect(),
+            estimated: number(ESTIMATED) == Some(1),
+            named: number(NAMED) == Some(1),
+            ..Self::default()
+        })
+    }
+
+    /// The profile's comments.
+    pub fn notes(&self) -> Vec<String> {
+        let always = [
+            (note::FORMAT, VERSION),
+            (note::USER_NS, self.user_nanos),
+            (note::SYSTEM_NS, self.system_nanos),
+            (note::SAMPLES, self.samples),
+            (note::INSTRUMENTED, self.instrumented.into()),
+            (note::COUNTING, self.counting.into()),
+            (PROCESSES, self.processes),
+        ];
+        let unless_zero = [
+            (note::PID, self.pid.unwrap_or(0).into()),
+            (note::PAUSED, self.paused.into()),
+            (note::RESETS, self.resets),
+            (note::LOST_CALLS, self.lost_calls),
+            (note::SHORTENED_SAMPLES, self.shortened_samples),
+            (ESTIMATED, self.estimated.into()),
+            (NAMED, self.named.into()),
+        ];
+        let numbers = always.into_iter().chain(unless_zero.into_iter().filter(|note| note.1 != 0));
+        let mut notes = vec![format!("{}={}", note::COMMAND, self.command)];
+        notes.extend(numbers.map(|(key, value)| format!("{key}={value}")));
+        notes.extend(self.region.iter().map(|name| format!("{}={name}", note::REGION)));
+        if !self.run_cpu_nanos.is_empty() {
+            let times: Vec<String> = self.run_cpu_nanos.iter().map(u64::to_string).collect();
+            notes.push(format!("{RUN_CPU_NS}={}", times.join(",")));
+        }
+        notes
+    }
+}

@@ -1,0 +1,99 @@
+//! From the files on a command line to a model.
+
+mod reader;
+
+use std::path::{Path, PathBuf};
+use std::{fs, mem};
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use crate::binary::elf::Elf;
+use crate::files;
+use crate::model::{Options, Profile};
+use crate::raw::RawProfile;
+use crate::text::units::counted;
+use crate::text::{Progress, tell};
+pub use reader::{Binaries, Reader};
+
+pub const DEFAULT_FILE: &str = "rgmon.pb";
+pub const GPROF_FILE: &str = "gmon.out";
+
+/// The arguments of every command that reads one profile.
+#[derive(Args, Clone, Debug, Default)]
+pub struct Input {
+    /// Profiles to read and sum: rgmon.pb or gmon.out files [default: rgmon.pb]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub binaries: Binaries,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+impl Input {
+    /// Reads, names, sums and filters. Warnings go to standard error.
+    pub fn load(&self) -> Result<Profile> {
+        let raw = self.load_raw()?;
+        let _progress = Progress::start("Adding up");
+        let profile = Profile::new(&raw, &self.options);
+        self.options.check_matches(&profile)?;
+        // The command is about to end, and freeing this piece by piece only takes time.
+        mem::forget(raw);
+        Ok(profile)
+    }
+
+    /// Reads, names and sums, but does not filter.
+    pub fn load_raw(&self) -> Result<RawProfile> {
+        let mut binaries = self.binaries.clone();
+        let files = match &self.files[..] {
+            [] => vec![default_file(!binaries.exe.is_empty())?],
+            // gprof's order of arguments.
+            [program, files @ ..] if !files.is_empty() && Elf::open(program).is_ok() => {
+                binaries.exe.push(program.clone());
+                files.to_vec()
+            }
+            files => files.to_vec(),
+        };
+        let mut reader = Reader::new(&binaries)?;
+        let profile = reader.sum(&files)?;
+        reader.finish()?;
+        Ok(profile)
+    }
+}
+
+fn default_file(has_program: bool) -> Result<PathBuf> {
+    let others = family_files();
+    if Path::new(DEFAULT_FILE).exists() {
+        return Ok(DEFAULT_FILE.into());
+    }
+    match (others.first(), Path::new(GPROF_FILE).exists()) {
+        (_, true) if has_program => Ok(GPROF_FILE.into()),
+        (Some(_), _) => bail!("there is no {DEFAULT_FILE} here; try `rgmon report rgmon.*.pb`"),
+        (_, true) => bail!("there is no {DEFAULT_FILE} here; to read {GPROF_FILE}, add --exe PROG"),
+        _ => bail!("there is no {DEFAULT_FILE} here; make one with `rgmon run PROG`"),
+    }
+}
+
+/// The `rgmon.PID.pb` and `rgmon.PID.N.pb` files in the current folder.
+fn family_files() -> Vec<PathBuf> {
+    let is_member = |name: &str| {
+        let middle = name.strip_prefix("rgmon.").and_then(|rest| rest.strip_suffix(".pb"));
+        middle.is_some_and(|middle| middle.split('.').all(|part| part.parse::<u32>().is_ok()))
+    };
+    let names = fs::read_dir(".").into_iter().flatten().flatten().map(|entry| entry.file_name());
+    names.filter(|name| name.to_str().is_some_and(is_member)).map(PathBuf::from).collect()
+}
+
+/// Says so if the default file is only one process of several.
+pub fn hint_at_family(profile: &Profile) {
+    let own = profile.info.pid.map(|pid| PathBuf::from(format!("rgmon.{pid}.pb")));
+    let is_other = |path: &&PathBuf| {
+        Some(*path) != own.as_ref() && files::modified_nanos(path) >= Some(profile.info.start_nanos)
+    };
+    let others = family_files().iter().filter(is_other).count() as u64;
+    if others > 0 && profile.info.processes <= 1 {
+        let others = counted(others, "other process", "other processes");
+        tell(format_args!("{others} wrote here too; `rgmon report rgmon.*.pb` sums the family"));
+    }
+}

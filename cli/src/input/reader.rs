@@ -1,0 +1,170 @@
+//! Reads profile files of any format, and names their addresses from the right binaries.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+
+use crate::binary::elf::Elf;
+use crate::binary::{Locator, Symbolizer, Trouble};
+use crate::files;
+use crate::formats::gmon::{self, Gmon};
+use crate::raw::{Mapping, RawProfile, Sum};
+use crate::text::{Progress, tell};
+
+/// Where names come from.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Finding names")]
+pub struct Binaries {
+    /// The program that wrote a gmon.out; or a moved or unstripped copy of a program or library
+    #[arg(long, value_name = "PROG")]
+    pub exe: Vec<PathBuf>,
+    /// Look for separate debug files here too, by build id and by debug link
+    #[arg(long, value_name = "DIR")]
+    pub debug_dir: Vec<PathBuf>,
+    /// Go on without the program's names if it was rebuilt since the run
+    #[arg(long)]
+    pub allow_rebuilt: bool,
+}
+
+/// Reads and names profiles of either format.
+pub struct Reader {
+    symbolizer: Symbolizer,
+    given: Given,
+    /// Which of the given binaries some profile has had a use for.
+    used: Vec<bool>,
+    allow_rebuilt: bool,
+}
+
+/// The binaries of `--exe`, which come before those at the recorded paths.
+struct Given(Vec<Elf>);
+
+fn is_copy_of(file: &Elf, mapping: &Mapping) -> bool {
+    file.build_id == mapping.build_id
+        && (!file.build_id.is_empty() || file.path.file_name() == mapping.path.file_name())
+}
+
+impl Locator for Given {
+    fn module(&self, mapping: &Mapping) -> Vec<PathBuf> {
+        let copies = self.0.iter().filter(|file| is_copy_of(file, mapping));
+        copies.map(|file| file.path.clone()).chain([mapping.path.clone()]).collect()
+    }
+}
+
+impl Reader {
+    pub fn new(binaries: &Binaries) -> Result<Self> {
+        let open = |path: &PathBuf| Elf::open(path).with_context(|| path.display().to_string());
+        Ok(Self {
+            symbolizer: Symbolizer::with_debug_folders(binaries.debug_dir.clone()),
+            given: Given(binaries.exe.iter().map(open).collect::<Result<_>>()?),
+            used: vec![false; binaries.exe.len()],
+            allow_rebuilt: binaries.allow_rebuilt,
+        })
+    }
+
+    pub fn sum(&mut self, paths: &[PathBuf]) -> Result<RawProfile> {
+        if let [only] = paths {
+            return self.read(only);
+        }
+        let mut sum = Sum::default();
+        let mut first_kind = None;
+        let mut writers = foldhash::HashMap::default();
+        for path in paths {
+            let profile = self.read(path)?;
+            ensure!(
+                *first_kind.get_or_insert(profile.info.estimated) == profile.info.estimated,
+                "{}: a gmon.out and an rgmon.pb cannot be summed",
+                path.display()
+            );
+            // `*.pb` takes in rgmon.pb, which is a copy of some process's own file.
+            let info = &profile.info;
+            let writer = (info.pid, info.start_nanos, info.region.clone(), info.wall_nanos);
+            match writers.insert(writer, path).filter(|twin| *twin != path && info.pid.is_some()) {
+                Some(twin) => tell(format_args!(
+                    "{} is a copy of {}, and is left out",
+                    path.display(),
+                    twin.display()
+                )),
+                None => sum.add(profile),
+            }
+        }
+        Ok(sum.finish())
+    }
+
+    pub fn read(&mut self, path: &Path) -> Result<RawProfile> {
+        let progress = Progress::start(format!("Reading {}", path.display()));
+        let bytes = files::read(path)?;
+        let decoded = match bytes.starts_with(gmon::MAGIC) {
+            true => self.decode_gmon(&bytes, path),
+            false => self.decode_pprof(&bytes),
+        };
+        let mut profile = decoded.with_context(|| path.display().to_string())?;
+        self.symbolizer.name_with(&mut profile, &self.given);
+        drop(progress);
+        self.symbolizer.take_warnings().into_iter().for_each(tell);
+        Ok(profile)
+    }
+
+    /// Fails if a binary was given that belongs to none of the profiles.
+    pub fn finish(self) -> Result<()> {
+        match self.given.0.iter().zip(self.used).find(|(_, used)| !used) {
+            Some((file, _)) => {
+                bail!("{}: it is not a build that was profiled", file.path.display())
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn decode_gmon(&mut self, bytes: &[u8], path: &Path) -> Result<RawProfile> {
+        let gmon = Gmon::decode(bytes)?;
+        let programs = &self.given.0;
+        let first = programs.first().context("a gmon.out needs its program: add --exe PROG")?;
+        // Of two builds that both fit, each file of a diff takes its own.
+        let fitting = (0..programs.len()).filter(|&index| gmon.fits(&programs[index]));
+        let index = fitting.min_by_key(|&index| self.used[index]).with_context(|| {
+            format!("it was not written by this build of {}", first.path.display())
+        })?;
+        self.used[index] = true;
+        let program = &programs[index];
+        if path.is_file() && files::modified_nanos(&program.path) > files::modified_nanos(path) {
+            let (program, path) = (program.path.display(), path.display());
+            tell(format_args!(
+                "{program} is newer than {path}; if it was rebuilt, names may be off"
+            ));
+        }
+        Ok(gmon.into_profile(program))
+    }
+
+    fn decode_pprof(&mut self, bytes: &[u8]) -> Result<RawProfile> {
+        let mut profile = RawProfile::decode(bytes)?;
+        let mut has_copy = vec![false; profile.mappings.len()];
+        for (file, used) in self.given.0.iter().zip(&mut self.used) {
+            for (mapping, has_copy) in profile.mappings.iter().zip(&mut has_copy) {
+                if is_copy_of(file, mapping) {
+                    *used = true;
+                    *has_copy |= !file.build_id.is_empty() && file.has_debug_info();
+                }
+            }
+        }
+        // A copy with debug information may know more than the stored names.
+        for location in &mut profile.locations {
+            if location.mapping.is_some_and(|mapping| has_copy[mapping]) {
+                location.frames.clear();
+            }
+        }
+        let needs_program = !profile.info.named
+            && profile.locations.iter().any(|at| at.mapping == Some(0) && at.frames.is_empty());
+        if needs_program
+            && !self.allow_rebuilt
+            && self.symbolizer.trouble_with_executable(&profile, &self.given)
+                == Some(Trouble::Rebuilt)
+        {
+            bail!(
+                "{} was rebuilt since the run; give the old build with --exe, or go on without \
+                 its names with --allow-rebuilt",
+                profile.mappings[0].path.display()
+            );
+        }
+        Ok(profile)
+    }
+}

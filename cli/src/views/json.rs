@@ -1,0 +1,197 @@
+//! The report for programs. `docs/command.md` describes it.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::tree::Node;
+use super::{Views, caveats, groups};
+use crate::model::{FunctionId, Profile, seconds};
+
+pub const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    version: u32,
+    command: &'a str,
+    pid: Option<u32>,
+    region: Option<&'a str>,
+    processes: u64,
+    runs: usize,
+    wall_seconds: Option<f64>,
+    cpu_seconds: Option<f64>,
+    user_seconds: Option<f64>,
+    system_seconds: Option<f64>,
+    sampled_seconds: f64,
+    samples: u64,
+    estimated: bool,
+    warnings: Vec<String>,
+    functions: Vec<Function<'a>>,
+    edges: Vec<Edge<'a>>,
+    threads: Vec<Value>,
+    modules: Vec<Value>,
+    #[serde(flatten)]
+    views: serde_json::Map<String, Value>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    full_name: &'a str,
+    module: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    self_seconds: f64,
+    total_seconds: f64,
+    calls: Option<u64>,
+    recursive_calls: u64,
+    inlined: bool,
+    tail_calls: bool,
+}
+
+#[derive(Serialize)]
+struct Edge<'a> {
+    caller: &'a str,
+    callee: &'a str,
+    caller_module: &'a str,
+    callee_module: &'a str,
+    calls: Option<u64>,
+    seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    through: Option<&'a str>,
+}
+
+impl<'a> Report<'a> {
+    /// Lists `functions`, in that order, and the edges between them.
+    pub fn new(profile: &'a Profile, functions: &[FunctionId], views: &Views) -> Self {
+        let info = &profile.info;
+        let measured = |nanos| (!info.estimated).then(|| seconds(nanos));
+        Self {
+            version: VERSION,
+            command: &info.command,
+            pid: info.pid,
+            region: info.region.as_deref(),
+            processes: info.processes,
+            runs: info.runs(),
+            wall_seconds: measured(info.wall_nanos),
+            cpu_seconds: measured(info.cpu_nanos()),
+            user_seconds: measured(info.user_nanos),
+            system_seconds: measured(info.system_nanos),
+            sampled_seconds: seconds(profile.sampled_nanos),
+            samples: info.samples,
+            estimated: info.estimated,
+            warnings: caveats(profile),
+            functions: functions.iter().map(|&id| function(profile, id)).collect(),
+            edges: edges(profile, functions),
+            threads: threads(profile),
+            modules: modules(profile),
+            views: requested_views(profile, views),
+        }
+    }
+}
+
+fn module_of(profile: &Profile, id: FunctionId) -> &str {
+    &profile.modules[profile.functions[id].module].name
+}
+
+fn function(profile: &Profile, id: FunctionId) -> Function<'_> {
+    let function = &profile.functions[id];
+    Function {
+        name: &function.name,
+        full_name: &function.full_name,
+        module: module_of(profile, id),
+        file: function.source.map(|source| &*profile.files[source.file]),
+        line: function.source.map(|source| source.line),
+        self_seconds: seconds(function.self_nanos),
+        total_seconds: seconds(function.total_nanos),
+        calls: function.calls,
+        recursive_calls: function.recursive_calls,
+        inlined: function.inlined,
+        tail_calls: function.tail_calls,
+    }
+}
+
+fn edges<'a>(profile: &'a Profile, functions: &[FunctionId]) -> Vec<Edge<'a>> {
+    let mut is_listed = vec![false; profile.functions.len()];
+    functions.iter().for_each(|&id| is_listed[id] = true);
+    let name = |id: FunctionId| &*profile.functions[id].name;
+    (profile.edges.iter())
+        .filter(|edge| is_listed[edge.caller] && is_listed[edge.callee])
+        .map(|edge| Edge {
+            caller: name(edge.caller),
+            callee: name(edge.callee),
+            caller_module: module_of(profile, edge.caller),
+            callee_module: module_of(profile, edge.callee),
+            calls: edge.calls,
+            seconds: seconds(edge.nanos),
+            through: edge.through.map(name),
+        })
+        .collect()
+}
+
+fn threads(profile: &Profile) -> Vec<Value> {
+    let function = |&(id, nanos): &(FunctionId, u64)| json!({"name": profile.functions[id].name, "self_seconds": seconds(nanos)});
+    let thread = |busy: groups::BusyThread| {
+        json!({
+            "tid": busy.thread.tid,
+            "name": busy.thread.name,
+            "seconds": seconds(busy.thread.nanos),
+            "top_functions": busy.top.iter().map(function).collect::<Value>(),
+        })
+    };
+    groups::threads(profile).into_iter().map(thread).collect()
+}
+
+fn modules(profile: &Profile) -> Vec<Value> {
+    let module = |module: &crate::model::Module| {
+        json!({
+            "name": module.name,
+            "path": module.path.to_string_lossy(),
+            "build_id": module.build_id,
+            "self_seconds": seconds(module.self_nanos),
+            "total_seconds": seconds(module.total_nanos),
+            "calls": module.calls,
+        })
+    };
+    groups::modules(profile).into_iter().map(module).collect()
+}
+
+fn tree(profile: &Profile, node: &Node) -> Value {
+    json!({
+        "name": profile.functions[node.function].name,
+        "seconds": seconds(node.nanos),
+        "calls": node.calls,
+        "children": node.children.iter().map(|child| tree(profile, child)).collect::<Value>(),
+    })
+}
+
+fn requested_views(profile: &Profile, views: &Views) -> serde_json::Map<String, Value> {
+    let trees = |roots: &Vec<Node>| roots.iter().map(|root| tree(profile, root)).collect();
+    let lines = views.lines.as_ref().map(|functions| {
+        let lines = functions.iter().flat_map(|(id, lines)| lines.iter().map(move |at| (id, at)));
+        let lines = lines.map(|(&id, (source, figures))| {
+            json!({
+                "function": profile.functions[id].name,
+                "file": &*profile.files[source.file],
+                "line": source.line,
+                "self_seconds": seconds(figures.self_nanos),
+                "total_seconds": seconds(figures.total_nanos),
+                "calls": figures.calls,
+            })
+        });
+        lines.collect()
+    });
+    let speedup = views.forecast.as_ref().map(|forecast| {
+        json!({
+            "factor": forecast.speedup(),
+            "limit": forecast.limit(),
+            "seconds": forecast.nanos_after / 1e9,
+        })
+    });
+    let named = [
+        ("callers", views.callers.as_ref().map(trees)),
+        ("callees", views.callees.as_ref().map(trees)),
+        ("lines", lines),
+        ("speedup", speedup),
+    ];
+    named.into_iter().filter_map(|(name, view)| Some((name.into(), view?))).collect()
+}

@@ -1,0 +1,88 @@
+//! Ways of showing a profile, as text or JSON, that the subcommands share.
+
+pub mod cells;
+pub mod flat;
+pub mod graph;
+pub mod groups;
+mod heading;
+pub mod json;
+pub mod lines;
+pub mod speedup;
+pub mod tree;
+
+use std::io;
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+
+use crate::model::{FunctionId, Profile};
+use crate::text::{Page, Table, Tone};
+use cells::Cells;
+pub use flat::per_call;
+use flat::{Detail, Sort};
+pub use heading::{caveats, heading};
+use speedup::Forecast;
+use tree::Node;
+
+const SUMMARY_ROWS: usize = 10;
+
+/// The views that can fail, worked out before anything is printed.
+pub struct Views {
+    pub callers: Option<Vec<Node>>,
+    pub callees: Option<Vec<Node>>,
+    pub lines: Option<Vec<(FunctionId, lines::Lines)>>,
+    pub forecast: Option<Forecast>,
+}
+
+/// The functions with exactly this name, or else those that match it as a regular expression.
+pub fn select(profile: &Profile, pattern: &str) -> Result<Vec<FunctionId>> {
+    let functions = || profile.functions.iter().enumerate();
+    let exact = functions().filter(|(_, it)| it.name == pattern || it.full_name == pattern);
+    let mut found: Vec<FunctionId> = exact.map(|(id, _)| id).collect();
+    if found.is_empty() {
+        let expression = Regex::new(pattern).ok().with_context(|| {
+            format!("`{pattern}` is neither a function's name nor a regular expression")
+        })?;
+        found.extend(functions().filter(|(_, it)| it.matches(&expression)).map(|(id, _)| id));
+    }
+    ensure!(!found.is_empty(), "no function matches `{pattern}`");
+    Ok(found)
+}
+
+pub fn print_heading_and_tables(
+    page: &mut Page,
+    profile: &Profile,
+    tables: &[Table],
+) -> io::Result<()> {
+    let [subject, figures] = heading(profile);
+    page.line(&subject, Tone::Strong)?;
+    page.line(&figures, Tone::Plain)?;
+    for table in tables.iter().filter(|table| !table.is_empty()) {
+        page.blank()?;
+        page.table(table)?;
+    }
+    Ok(())
+}
+
+pub fn print_notes(page: &mut Page, profile: &Profile, legend: &[&str]) -> io::Result<()> {
+    let caveats = caveats(profile);
+    if !legend.is_empty() || !caveats.is_empty() {
+        page.blank()?;
+    }
+    legend.iter().try_for_each(|text| page.paragraph(text, Tone::Faint))?;
+    caveats.iter().try_for_each(|text| page.paragraph(text, Tone::Plain))
+}
+
+/// Prints the heading, the busiest functions and any caveats on standard error.
+pub fn print_summary(profile: &Profile) {
+    let is_busy = |id: &usize| {
+        profile.functions[*id].self_nanos > 0 || profile.functions[*id].calls.is_some()
+    };
+    let rows = (0..profile.functions.len()).take(SUMMARY_ROWS).take_while(is_busy).count();
+    let table = flat::table(&Cells::new(profile), Sort::SelfTime, rows, Detail::Summary);
+    let mut page = Page::stderr();
+    // There is nowhere left to report a failure to.
+    let _ = print_heading_and_tables(&mut page, profile, &[table])
+        .and_then(|()| print_notes(&mut page, profile, &[]))
+        .and_then(|()| page.finish());
+}
