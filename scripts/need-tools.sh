@@ -31,6 +31,13 @@ test,bench             valgrind                 command -v callgrind_annotate
 test,lint              nodejs                   command -v node
 test,lint              npm                      command -v npm
 lint                   shellcheck               command -v shellcheck
+hosts-posix,hosts-boehm  dpkg-dev               command -v dpkg-source
+hosts-boehm            cmake                    command -v cmake
+hosts-go               golang-go                command -v go
+hosts-python           libpython3.11-testsuite  /usr/bin/python3 -c "import test.test_signal"
+hosts-python           python3                  test -x /usr/bin/python3
+lint,hosts-fibers      libboost-fiber-dev       has_library libboost_fiber.so
+hosts-fibers           g++                      command -v g++
 peers                  valgrind                 command -v valgrind
 peers                  uftrace                  command -v uftrace
 peers                  linux-perf               command -v perf
@@ -61,7 +68,7 @@ missing_packages() {
     done <<<"$tools" | sort -u
 }
 
-[ $# -gt 0 ] || die "usage: need-tools.sh build|test|lint|bench|peers|source|distcheck..."
+[ $# -gt 0 ] || die "usage: need-tools.sh build|test|lint|bench|peers|source|distcheck|hosts-SUITE..."
 command -v cargo >/dev/null || die "cargo is missing: install Rust, for example from https://rustup.rs"
 mapfile -t packages < <(missing_packages "$@")
 [ ${#packages[@]} -gt 0 ] || exit 0
