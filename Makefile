@@ -1,4 +1,5 @@
 # make               build everything into target/stage, laid out as it is installed
+# make lib           build only librgmon.so and librgmon.a, into target/stage/lib
 # make demo          profile an example;  make demo-redis  does so for a running Redis
 # make test          run the tests;  make lint  and  make distcheck  are the rest of CI
 # make bench         measure rgmon beside its peers;  make bench ARGS=--help  lists the options
@@ -21,7 +22,7 @@ SOURCES := $(shell find $(wildcard Cargo.* README.md build.rs asm cli common inc
 # The tests that need root are marked as ignored.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--include-ignored)
 
-.PHONY: all demo demo-redis test lint distcheck bench install uninstall dist clean
+.PHONY: all lib demo demo-redis test lint distcheck bench install uninstall dist clean
 
 all: $(STAMP)
 
@@ -32,8 +33,15 @@ $(STAMP): $(SOURCES)
 	packaging/stage.sh $(TARGET) $(PROFILE:dev=debug) $(VERSION)
 	@touch $@
 
-demo: all
-	@scripts/demo.sh $(STAGE) $(TARGET)/demo
+lib:
+	@scripts/need-tools.sh build
+	CARGO_TARGET_DIR=$(TARGET)/embedded scripts/build-runtime.sh $(STAGE)/lib
+
+# gprof's table needs only the libraries, so it is shown before the command is built.
+demo: lib
+	@scripts/demo.sh gprof $(STAGE) $(TARGET)/demo
+	@$(MAKE) --no-print-directory all
+	@scripts/demo.sh rgmon $(STAGE) $(TARGET)/demo
 
 demo-redis: all
 	@scripts/need-tools.sh source

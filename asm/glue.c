@@ -10,18 +10,40 @@
 
 extern char **environ;
 
+/* Defined in Rust. Declaring them hidden keeps them out of the shared library's exports. */
+#pragma GCC visibility push(hidden)
 void rgmon_loaded(int argc, char **argv);
 void rgmon_unloading(void);
 void rgmon_clean_up(void *caller);
-int rgmon_export_execve(const char *path, char *const *argv, char *const *envp);
-int rgmon_export_execvpe(const char *file, char *const *argv, char *const *envp);
+int rgmon_exec(const char *path, char *const *argv, char *const *envp);
+int rgmon_exec_searching(const char *file, char *const *argv, char *const *envp);
+#pragma GCC visibility pop
+
+/* For `arch::own_code`. The link of each installed library defines them. */
+extern const char rgmon_code_start[] __attribute__((weak, visibility("hidden")));
+extern const char rgmon_code_end[] __attribute__((weak, visibility("hidden")));
+const char *const rgmon_code_bounds[] = {rgmon_code_start, rgmon_code_end};
+
+/* Names that we never call, to make a static link take these parts of libc.a. The first two bring
+ * in the functions that the wrappers go on to. GCC's libraries take pthread_key_create, which we
+ * use, for a sign that the rest are there too, and call them unchecked. */
+__asm__(".globl thrd_create, posix_spawnp\n"
+        ".globl pthread_self, pthread_once, pthread_join, pthread_detach, pthread_equal\n"
+        ".globl pthread_key_delete, pthread_getspecific\n"
+        ".globl pthread_mutex_init, pthread_mutex_destroy\n"
+        ".globl pthread_mutex_lock, pthread_mutex_trylock, pthread_mutex_unlock\n"
+        ".globl pthread_cond_init, pthread_cond_destroy\n"
+        ".globl pthread_cond_wait, pthread_cond_signal, pthread_cond_broadcast\n"
+        ".globl pthread_rwlock_init, pthread_rwlock_destroy, pthread_rwlock_unlock\n"
+        ".globl pthread_rwlock_rdlock, pthread_rwlock_wrlock\n"
+        ".globl pthread_rwlock_tryrdlock, pthread_rwlock_trywrlock");
 
 STATIC_LINK_ONLY void __pthread_create(void);
 STATIC_LINK_ONLY void __execvpe(void);
 STATIC_LINK_ONLY void __dlclose(void);
 OPTIONAL void __sanitizer_set_death_callback(void);
 
-/* `Optional` in src/os/libc_links.rs. */
+/* `Optional` in src/os/libc/next.rs. */
 void (*const rgmon_optional[])(void) = {
     __pthread_create,
     __execvpe,
@@ -39,7 +61,7 @@ __attribute__((used, section(".note.rgmon"), aligned(4))) static const struct {
     char owner[8];
 } note = {sizeof "rgmon", 0, 1, "rgmon"};
 
-NO_HOOK void rgmon_export__mcleanup(void) {
+NO_HOOK void rgmon_mcleanup(void) {
     rgmon_clean_up(__builtin_return_address(0));
 }
 
@@ -61,7 +83,7 @@ NO_HOOK static int exec_list(exec_function *exec, const char *path, const char *
 }
 
 #define EXEC_LIST(name, exec, has_envp)                                         \
-    NO_HOOK int rgmon_export_##name(const char *path, const char *first, ...) { \
+    NO_HOOK int rgmon_##name(const char *path, const char *first, ...) {        \
         va_list rest;                                                           \
         va_start(rest, first);                                                  \
         int result = exec_list(exec, path, first, rest, has_envp);              \
@@ -69,6 +91,6 @@ NO_HOOK static int exec_list(exec_function *exec, const char *path, const char *
         return result;                                                          \
     }
 
-EXEC_LIST(execl, rgmon_export_execve, 0)
-EXEC_LIST(execle, rgmon_export_execve, 1)
-EXEC_LIST(execlp, rgmon_export_execvpe, 0)
+EXEC_LIST(execl, rgmon_exec, 0)
+EXEC_LIST(execle, rgmon_exec, 1)
+EXEC_LIST(execlp, rgmon_exec_searching, 0)

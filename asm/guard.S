@@ -99,6 +99,13 @@ END rgmon_thread_entry
 short_wait:
     .quad 0, 20000
 
-    .hidden rgmon_work_stacks_taken
+    .hidden rgmon_work_stacks_taken, rgmon_thread_begins, rgmon_on_signal
     .local work_stacks
     .comm work_stacks, WORK_STACKS * WORK_STACK_SIZE, 64
+
+    .section .tbss, "awT", @nobits
+    .balign 8
+    .type rgmon_local, @tls_object
+LABEL rgmon_local
+    .zero LOCAL_SIZE
+    .size rgmon_local, LOCAL_SIZE

@@ -25,8 +25,8 @@
 
 /* Leaves the thread's table in %rcx, and a hash of the arc in %rax. */
 .macro HASH caller
-    mov rgmon_local@gottpoff(%rip), %rax
-    mov %fs:LOCAL_TABLE(%rax), %rcx
+    mov rgmon_hook_local@gottpoff(%rip), %rax
+    mov %fs:HOOK_LOCAL_TABLE(%rax), %rcx
     mov (%rsp), %rax
     imul FIELD(SPREAD)(%rcx), %rax
     add \caller, %rax
@@ -239,13 +239,13 @@ FUNCTION miss_keeping_vectors
     ret
 END miss_keeping_vectors
 
-    .hidden rgmon_executable, rgmon_quiet, rgmon_lost_calls, rgmon_has_thread_storage
+    .hidden rgmon_miss, rgmon_executable, rgmon_quiet, rgmon_lost_calls, rgmon_has_thread_storage
     .local cpu_features
     .comm cpu_features, 4, 4
 
     .section .tbss, "awT", @nobits
     .balign 8
-    .type rgmon_local, @tls_object
-LABEL rgmon_local
-    .zero LOCAL_SIZE
-    .size rgmon_local, LOCAL_SIZE
+    .type rgmon_hook_local, @tls_object
+LABEL rgmon_hook_local
+    .zero HOOK_LOCAL_SIZE
+    .size rgmon_hook_local, HOOK_LOCAL_SIZE

@@ -9,11 +9,7 @@ rm -rf "$stage"
 while read -r file; do mkdir -p "$stage/${file%/*}"; done <packaging/files
 
 # cli/build.rs has already compiled the runtime in this folder.
-CARGO_TARGET_DIR=$target/embedded scripts/build-runtime.sh "$stage/built"
-install -m 644 "$stage/built/librgmon.a" "$stage/lib"
-install -m 755 "$stage/built/librgmon.so" "$stage/lib/librgmon.so.0"
-ln -s librgmon.so.0 "$stage/lib/librgmon.so"
-rm -r "$stage/built"
+CARGO_TARGET_DIR=$target/embedded scripts/build-runtime.sh "$stage/lib"
 install -m 644 include/rgmon.h "$stage/include"
 sed "s/@VERSION@/$version/" packaging/rgmon.pc.in >"$stage/lib/pkgconfig/rgmon.pc"
 

@@ -4,11 +4,11 @@
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
 use super::{SESSION, Session};
-use crate::os::clock;
+use crate::guard::Guard;
+use crate::life_cycle::Part;
 use crate::os::timer::{Alarm, Schedule, Timer};
-use crate::sampling::clocks;
-use crate::signals::cause;
-use crate::threads::guard::Guard;
+use crate::os::{clock, fork::NewChild};
+use crate::signals::{cause, spare};
 use crate::{settings, state};
 
 /// Dumps may take one part in this many of the wall time.
@@ -49,7 +49,7 @@ fn try_to_write(guard: &Guard) -> bool {
     within_budget(guard, libc::CLOCK_MONOTONIC, |session| {
         // Cleared before the snapshot, so a later request gets a later one.
         if WANTED.swap(false, SeqCst) && state::is_profiling() {
-            let _ = session.dump();
+            let _ = session.dump(guard);
         }
     })
 }
@@ -65,7 +65,7 @@ pub fn ask(guard: &Guard) {
 fn write_or_wait(guard: &Guard) {
     if !try_to_write(guard) && !WAITING.swap(true, SeqCst) {
         let first = NOT_BEFORE.load(Relaxed).saturating_sub(clock::monotonic()).max(SHORTEST_WAIT);
-        let alarm = Alarm { signal: clocks::signal(), value: cause::DUMP_DUE, thread: None };
+        let alarm = Alarm { signal: spare::timer_signal(), value: cause::DUMP_DUE, thread: None };
         // Without a timer, the next sample writes it.
         let _ = TIMER.start(libc::CLOCK_MONOTONIC, alarm, Schedule { first, period: SAVINGS });
     }
@@ -79,7 +79,7 @@ pub fn wait_is_over(guard: &Guard) {
     }
 }
 
-pub fn start_interval() {
+fn start_interval() {
     if let Some(interval) = settings::get().interval {
         NEXT_INTERVAL.store(clock::monotonic().saturating_add(interval), Relaxed);
     }
@@ -96,10 +96,18 @@ pub fn write_if_due(guard: &Guard) {
     }
 }
 
-pub fn forget_in_child() {
-    TIMER.forget();
-    WAITING.store(false, SeqCst);
-    WANTED.store(false, SeqCst);
-    NOT_BEFORE.store(0, Relaxed);
-    start_interval();
+pub struct Dumps;
+
+impl Part for Dumps {
+    fn start(&self, _: &Guard) {
+        start_interval();
+    }
+
+    fn forked(&self, _: &Guard, _: &NewChild) {
+        TIMER.forget();
+        WAITING.store(false, SeqCst);
+        WANTED.store(false, SeqCst);
+        NOT_BEFORE.store(0, Relaxed);
+        start_interval();
+    }
 }

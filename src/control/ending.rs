@@ -1,24 +1,14 @@
 //! The last profile, however the process ends.
 
-use core::ffi::{c_int, c_void};
-use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::{enter, session};
-use crate::os::{clock, libc_links::OPTIONAL};
+use crate::guard::Guard;
+use crate::life_cycle::Part;
+use crate::os::{self, clock, fork::NewChild, libc::next::OPTIONAL};
 use crate::output::files::Writer;
 use crate::state::{self, Phase};
-use crate::threads::guard::Guard;
 use crate::{modules, sampling};
-
-unsafe extern "C" {
-    safe fn __cxa_atexit(
-        handler: extern "C" fn(),
-        argument: *mut c_void,
-        module: *mut c_void,
-    ) -> c_int;
-    safe fn __cxa_at_quick_exit(handler: extern "C" fn(), module: *mut c_void) -> c_int;
-}
 
 static WILL_FINISH_AT_EXIT: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -32,24 +22,22 @@ pub fn watch() {
     // Handlers run last to first. A library's precedes the one that runs the destructors, while an
     // executable's does not; there, our destructor adds another.
     let handler = if modules::runtime_is_in_executable() { note_exit } else { finish };
-    WILL_FINISH_AT_EXIT.store(__cxa_atexit(handler, null_mut(), null_mut()) == 0, SeqCst);
-    __cxa_at_quick_exit(finish, null_mut());
+    WILL_FINISH_AT_EXIT.store(os::libc::at_exit(handler), SeqCst);
+    os::libc::at_quick_exit(finish);
     if let Some(on_sanitizer_death) = OPTIONAL.on_sanitizer_death {
         on_sanitizer_death(finish);
     }
 }
 
 /// The destructor. A handler that is added during `exit` runs next.
-#[unsafe(no_mangle)]
-extern "C" fn rgmon_unloading() {
-    if state::is_profiling() && __cxa_atexit(finish, null_mut(), null_mut()) != 0 {
+pub fn finish_after_destructors() {
+    if state::is_profiling() && !os::libc::at_exit(finish) {
         finish();
     }
 }
 
 /// `_mcleanup`. The call that the start-up code arranges comes too early, and is left to `watch`.
-#[unsafe(no_mangle)]
-extern "C" fn rgmon_clean_up(caller: usize) {
+pub fn clean_up(caller: usize) {
     let is_from_exit = EXITING.load(SeqCst) || modules::is_in_shared_libc(caller);
     if !(is_from_exit && WILL_FINISH_AT_EXIT.load(SeqCst)) {
         finish();
@@ -60,7 +48,7 @@ pub extern "C" fn finish() {
     if state::is_profiling() {
         enter(|guard| write_last(guard));
     }
-    if DYING.load(SeqCst) && !state::borrows_memory() && !state::memory_was_wiped() {
+    if DYING.load(SeqCst) && !state::borrows_memory() && !os::fork::memory_was_wiped() {
         // Without the profile to write, a signal would have ended the process by now.
         clock::sleep(clock::SECOND);
     }
@@ -74,24 +62,28 @@ pub fn before_death(guard: &Guard) {
 }
 
 /// For an end that may or may not follow.
-pub fn write_in_case(guard: &mut Guard) {
+pub fn write_in_case(guard: &Guard) {
     if let Some(mut session) = session(guard) {
-        sampling::settle();
-        let _ = session.dump();
+        sampling::attribute_unsampled_time(guard);
+        let _ = session.dump(guard);
     }
 }
 
-pub fn forget_in_child() {
-    DYING.store(false, SeqCst);
+pub struct Ending;
+
+impl Part for Ending {
+    fn forked(&self, _: &Guard, _: &NewChild) {
+        DYING.store(false, SeqCst);
+    }
 }
 
 fn write_last(guard: &Guard) {
     let Some(mut session) = session(guard) else { return };
-    sampling::clocks::stop();
-    sampling::settle();
+    sampling::clocks::stop(guard);
+    sampling::attribute_unsampled_time(guard);
     if core::mem::take(&mut session.execs) > 0 {
         session.files.remove(Writer::AboutToExec);
     }
-    let _ = session.dump();
+    let _ = session.dump(guard);
     session.enter_phase(guard, Phase::Stopped);
 }

@@ -3,13 +3,13 @@
 use core::ffi::c_int;
 
 use super::{enter, fork, session};
+use crate::guard::Guard;
 use crate::os::signal::{self, SignalSet};
 use crate::os::{Errno, clock};
 use crate::output::files::Writer;
 use crate::sampling::{self, clocks};
 use crate::signals::{actions, cause, masks};
 use crate::state::{self, Phase};
-use crate::threads::guard::Guard;
 
 pub fn around(exec: impl FnOnce() -> c_int) -> c_int {
     if state::phase() == Phase::Dormant {
@@ -30,11 +30,11 @@ pub fn around(exec: impl FnOnce() -> c_int) -> c_int {
 /// Says if earlier dumps were removed; `None` if there is no profile to write.
 fn prepare(guard: &mut Guard) -> Option<bool> {
     let mut session = session(guard)?;
-    clocks::stop();
+    clocks::stop(guard);
     drop_pending_tick();
-    sampling::settle();
+    sampling::attribute_unsampled_time(guard);
     session.execs += 1;
-    Some(session.write(Writer::AboutToExec).is_ok() && session.files.remove(fork::role()))
+    Some(session.write(guard, Writer::AboutToExec).is_ok() && session.files.remove(fork::role()))
 }
 
 /// A pending signal outlives `exec`, and this one would end the new program.
@@ -51,9 +51,9 @@ fn carry_on(guard: &Guard, replaced_dumps: bool) {
     session.execs = session.execs.saturating_sub(1);
     if session.execs == 0 {
         session.files.remove(Writer::AboutToExec);
-        clocks::start();
+        clocks::start(guard);
         if replaced_dumps {
-            let _ = session.dump();
+            let _ = session.dump(guard);
         }
     }
 }

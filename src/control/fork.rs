@@ -1,17 +1,16 @@
 //! A forked child starts from zero. It keeps the settings, the pause, the open regions, the known
 //! modules and the patched code; it forgets counts, times, timers, files, locks and other threads.
 
-use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::race::OnceRef;
 
-use super::{SESSION, dumps, ending};
-use crate::os::memory;
+use super::{PARTS, SESSION, thread};
+use crate::guard::{self, Guard};
+use crate::os::{self, fork::NewChild, memory};
 use crate::output::files::{Files, Writer};
 use crate::state::{self, Phase};
-use crate::threads::guard::{self, Guard};
-use crate::{arch, counting, sampling, signals, threads};
+use crate::{arch, modules, sampling, signals, threads};
 
 static HAS_FORKED: AtomicBool = AtomicBool::new(false);
 static WAS_FORKED: AtomicBool = AtomicBool::new(false);
@@ -32,16 +31,7 @@ pub fn role() -> Writer {
 }
 
 pub fn watch() {
-    type Handler = Option<extern "C" fn()>;
-    unsafe extern "C" {
-        safe fn __register_atfork(
-            before: Handler,
-            parent: Handler,
-            child: Handler,
-            module: *mut c_void,
-        ) -> c_int;
-    }
-    __register_atfork(Some(before), None, Some(in_child), core::ptr::null_mut());
+    os::libc::at_fork(before, in_child);
 }
 
 pub fn share_family_flag() {
@@ -60,8 +50,8 @@ pub extern "C" fn in_child() {
     WAS_FORKED.store(true, Relaxed);
     if state::phase() == Phase::Dormant {
         // SAFETY: a new child has one thread.
-        drop(unsafe { SESSION.take_over() });
-    } else if state::memory_was_wiped() || state::borrows_memory() {
+        drop(SESSION.take_over(&unsafe { NewChild::new() }));
+    } else if os::fork::memory_was_wiped() || state::borrows_memory() {
         guard::enter(become_child);
     }
 }
@@ -69,7 +59,7 @@ pub extern "C" fn in_child() {
 /// Catches up with a fork that ran no handlers, or has not yet run ours.
 #[inline]
 pub fn notice(guard: &mut Guard) {
-    if state::memory_was_wiped() {
+    if os::fork::memory_was_wiped() {
         become_child(guard);
     }
 }
@@ -82,17 +72,13 @@ fn become_child(guard: &mut Guard) {
         flag.store(true, Relaxed);
     }
     // SAFETY: a child has one thread until `pthread_create`, which comes here first.
-    let (mut session, was_held) = unsafe {
-        threads::forget_in_child();
-        counting::forget_in_child();
-        sampling::forget_in_child();
-        SESSION.take_over()
-    };
+    let child = unsafe { NewChild::new() };
+    threads::keep_only_current(&child);
+    modules::forget_unloads(&child);
+    PARTS.iter().for_each(|part| part.forked(guard, &child));
+    let (mut session, was_held) = SESSION.take_over(&child);
     let parent = state::pid();
     state::claim_process();
-    dumps::forget_in_child();
-    ending::forget_in_child();
-    signals::program_timer::forget_in_child();
     if parent == 1 || state::pid() == 1 {
         signals::actions::adopt_all();
     }
@@ -106,8 +92,8 @@ fn become_child(guard: &mut Guard) {
     session.recording.begin();
     session.recording.set_running(state::phase() == Phase::Running);
     if state::is_profiling() {
-        counting::follow_phase(guard);
-        let _ = threads::attach(guard);
-        sampling::clocks::start();
+        PARTS.iter().for_each(|part| part.phase_changed(guard, state::phase()));
+        let _ = thread::current(guard);
+        sampling::clocks::start(guard);
     }
 }

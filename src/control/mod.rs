@@ -4,16 +4,20 @@ pub mod dumps;
 pub mod ending;
 pub mod exec;
 pub mod fork;
-pub mod requests;
+pub mod own_signals;
+mod parts;
+mod requests;
 pub mod start;
+pub mod thread;
+pub mod unload;
 
+use crate::guard::{self, Guard, Held, Lock};
 use crate::os::{Errno, Result};
 use crate::output::files::{Files, Writer};
 use crate::profile::Recording;
+use crate::sampling;
 use crate::state::{self, Phase};
-use crate::store::{Held, Lock};
-use crate::threads::guard::{self, Guard};
-use crate::{counting, sampling};
+use parts::PARTS;
 
 /// Whoever changes the phase, or reads the tables, holds this.
 static SESSION: Lock<Session> =
@@ -28,10 +32,15 @@ pub struct Session {
 
 /// Enters the guard from ordinary code.
 pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
-    guard::enter(|guard| {
-        fork::notice(guard);
-        work(guard)
-    })
+    guard::enter(|guard| inside_guard(guard, work))
+}
+
+/// Runs `work` with what every visit to the guard must begin and end with.
+pub fn inside_guard<R>(guard: &mut Guard, work: impl FnOnce(&mut Guard) -> R) -> R {
+    fork::notice(guard);
+    let result = work(guard);
+    sampling::take_postponed_sample(guard);
+    result
 }
 
 /// `None` unless this process is being profiled.
@@ -50,16 +59,13 @@ pub fn with_session(work: impl FnOnce(&mut Session, &Guard) -> Result) -> Result
 
 impl Session {
     fn enter_phase(&mut self, guard: &Guard, phase: Phase) {
-        let (was_running, is_running) = (state::phase() == Phase::Running, phase == Phase::Running);
-        if is_running && !was_running {
-            sampling::resume();
+        let previous = state::phase();
+        if phase == Phase::Running && previous != Phase::Running {
+            PARTS.iter().for_each(|part| part.resuming(guard));
         }
-        self.recording.set_running(is_running);
+        self.recording.set_running(phase == Phase::Running);
         state::set_phase(phase);
-        if was_running && !is_running {
-            sampling::pause();
-        }
-        counting::follow_phase(guard);
+        PARTS.iter().for_each(|part| part.phase_changed(guard, previous));
     }
 
     pub fn set_paused(&mut self, guard: &Guard, paused: bool) {
@@ -69,20 +75,20 @@ impl Session {
         }
     }
 
-    pub fn reset(&mut self) -> Result {
-        sampling::forgive();
+    pub fn reset(&mut self, guard: &Guard) -> Result {
+        PARTS.iter().for_each(|part| part.reset(guard));
         self.recording.reset()
     }
 
     /// Writes the files, unless those of an `exec` already hold the profile.
-    pub fn dump(&mut self) -> Result {
+    pub fn dump(&mut self, guard: &Guard) -> Result {
         if self.execs > 0 {
             return Ok(());
         }
-        self.write(fork::role())
+        self.write(guard, fork::role())
     }
 
-    fn write(&mut self, writer: Writer) -> Result {
+    fn write(&mut self, _: &Guard, writer: Writer) -> Result {
         let written = self.recording.visit(true, |profile| {
             if fork::was_forked() && profile.tally.is_empty() {
                 Ok(())

@@ -5,11 +5,11 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use rgmon_common::request::{Action, Request};
 
 use super::{SESSION, Session, dumps};
-use crate::os::file::{self, Descriptor};
+use crate::guard::Guard;
+use crate::os::file::{self, AsFd, Descriptor};
 use crate::os::{Errno, Result, process, socket::Connection};
 use crate::output::encode;
 use crate::state;
-use crate::threads::guard::Guard;
 
 /// The latest requests, as the command may repeat one that is being answered.
 static ANSWERED: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];
@@ -47,13 +47,13 @@ fn answer_once(guard: &Guard, session: &mut Session, request: Request, uid: u32)
         _ if !state::is_profiling() => Err(Errno(libc::ESHUTDOWN)),
         Action::Dump => session.recording.visit(false, |main| {
             let file = profile.insert(Descriptor::in_memory()?);
-            file::write_all(file.0, &encode::pprof(main)?)
+            file::write_all(file.as_fd(), &encode::pprof(main)?)
         }),
         Action::Pause | Action::Resume => {
             session.set_paused(guard, request.action == Action::Pause);
             Ok(())
         }
-        Action::Reset => session.reset(),
+        Action::Reset => session.reset(guard),
     };
     let status = outcome.err().map_or(0, |error| error.0);
     asker.send(&status.to_ne_bytes(), profile.as_ref().filter(|_| outcome.is_ok()))

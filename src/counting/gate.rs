@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 
 use super::table::Table;
 use crate::state::{self, Phase};
-use crate::{modules, threads};
+use crate::{arch::hook, modules};
 
 /// Bounds what a `dlclose` with slow destructors costs each thread.
 const SLOW_CALLS_PER_UNLOAD: u32 = 1000;
@@ -15,7 +15,6 @@ const SLOW_CALLS_PER_UNLOAD: u32 = 1000;
 /// Changes before each closing. All accesses are SeqCst: either the closer sees an owner's open
 /// table, or the owner sees the new epoch.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
-static UNLOADS_UNDER_WAY: AtomicU32 = AtomicU32::new(0);
 static UNLOADS_DONE: AtomicU64 = AtomicU64::new(0);
 
 /// Only the thread that owns the table touches this.
@@ -28,7 +27,7 @@ pub struct Gate {
 
 impl Gate {
     pub fn reopen(&self, table: &Table) {
-        threads::local::get().table.store(table.for_hook(), Relaxed);
+        hook::local().table.store(table.for_hook(), Relaxed);
         let epoch = EPOCH.load(SeqCst);
         let unloads = UNLOADS_DONE.load(SeqCst);
         if self.unloads_seen.swap(unloads, Relaxed) != unloads {
@@ -37,7 +36,8 @@ impl Gate {
         if self.epoch_seen.swap(epoch, Relaxed) != epoch {
             self.slow_calls.store(0, Relaxed);
         }
-        if is_unloading() && self.slow_calls.fetch_add(1, Relaxed) < SLOW_CALLS_PER_UNLOAD {
+        if modules::is_unloading() && self.slow_calls.fetch_add(1, Relaxed) < SLOW_CALLS_PER_UNLOAD
+        {
             return table.close();
         }
         table.open();
@@ -49,25 +49,10 @@ impl Gate {
 
 pub fn close_all() {
     EPOCH.fetch_add(1, SeqCst);
-    threads::all().for_each(|thread| thread.arcs.table.close());
-}
-
-pub fn is_unloading() -> bool {
-    UNLOADS_UNDER_WAY.load(SeqCst) != 0
-}
-
-pub fn unload_begins() {
-    UNLOADS_UNDER_WAY.fetch_add(1, SeqCst);
-    close_all();
+    super::ARCS.all().for_each(|arcs| arcs.table.close());
 }
 
 pub fn unload_ends(any_module_gone: bool) {
     UNLOADS_DONE.fetch_add(any_module_gone.into(), SeqCst);
     close_all();
-    // A fork in a destructor has already set it to 0.
-    let _ = UNLOADS_UNDER_WAY.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
-}
-
-pub fn forget_in_child() {
-    UNLOADS_UNDER_WAY.store(0, SeqCst);
 }

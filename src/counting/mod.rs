@@ -1,20 +1,20 @@
 //! Exact call counts: everything behind the hook's fast path.
 
-pub mod gate;
-pub mod patch;
-pub mod table;
+mod gate;
+mod table;
 
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use core::sync::atomic::{AtomicU64, Ordering::*};
 
-use crate::modules::{self, Frame};
-use crate::settings;
+use crate::guard::Guard;
+use crate::life_cycle::Part;
+use crate::modules::{self, CallArc, Frame};
+use crate::os::{Result, fork::NewChild};
 use crate::state::{self, Phase};
-use crate::threads::{self, guard::Guard};
-use table::{Arc, Table};
+use crate::threads::{PerThread, Thread};
+use crate::{patching, settings};
+use table::Table;
 
-/// Makes the hook return at once when its first try fails.
-#[unsafe(export_name = "rgmon_quiet")]
-static QUIET: AtomicBool = AtomicBool::new(false);
+pub static ARCS: PerThread<ThreadArcs> = PerThread::new();
 
 #[unsafe(export_name = "rgmon_lost_calls")]
 pub static LOST_CALLS: AtomicU64 = AtomicU64::new(0);
@@ -23,7 +23,7 @@ pub static LOST_CALLS: AtomicU64 = AtomicU64::new(0);
 pub struct ThreadArcs {
     table: Table,
     gate: gate::Gate,
-    counters: patch::Counters,
+    counters: patching::Counters,
 }
 
 impl ThreadArcs {
@@ -33,21 +33,11 @@ impl ThreadArcs {
     }
 
     /// An arc may come several times; its counts add up.
-    pub fn counts(&self) -> impl Iterator<Item = (Arc, u64)> {
+    pub fn counts(&self) -> impl Iterator<Item = (CallArc, u64)> {
         self.table
             .counts()
             .map(|(arc, count)| (past_stub(arc), count))
             .chain(self.counters.counts())
-    }
-
-    /// # Safety
-    /// The caller is the only thread.
-    pub unsafe fn clear_in_child(&self) {
-        // SAFETY: as the caller promised.
-        unsafe {
-            self.table.clear_in_child();
-            self.counters.clear_in_child();
-        }
     }
 }
 
@@ -61,43 +51,44 @@ pub struct Call {
 }
 
 /// When a stub calls the hook, the table has the stub's address for the callee's.
-fn past_stub(arc: Arc) -> Arc {
-    let site = patch::site_of(arc.callee.address());
-    site.map_or(arc, |site| Arc { callee: Frame::new(arc.callee.module(), site), ..arc })
-}
-
-fn is_counting() -> bool {
-    state::phase() == Phase::Running && settings::get().count
+fn past_stub(arc: CallArc) -> CallArc {
+    let site = patching::site_of(arc.callee.address());
+    site.map_or(arc, |site| CallArc { callee: Frame::new(arc.callee.module(), site), ..arc })
 }
 
 /// Handles a call that the hook could not count, or found hot.
-pub fn miss(guard: &mut Guard, call: &Call) {
-    let site = patch::site_of(call.callee).unwrap_or(call.callee);
-    let module = modules::find(site);
+///
+/// # Safety
+/// The call is the one that this thread is making.
+pub unsafe fn miss(guard: &Guard, thread: Result<&Thread>, call: &Call) {
+    let site = patching::site_of(call.callee).unwrap_or(call.callee);
+    // SAFETY: the thread will return to both addresses.
+    let [module, callers_module] =
+        [site, call.caller].map(|it| unsafe { modules::find(guard, it) });
     if let Some(executable) = module.filter(|module| module.is_executable()) {
         state::INSTRUMENTED.store(true, Relaxed);
-        table::let_hook_add_arcs_of(executable);
+        table::let_hook_add_arcs_of(&executable);
     }
     let patches = settings::get().patch;
-    if !is_counting() {
+    if !state::is_counting() {
         return if patches {
-            patch::switch_off(guard, module, site)
+            patching::switch_off(guard, module, site)
         };
     }
-    let arc = Arc {
-        caller: Frame::inside(modules::find(call.caller), call.caller),
+    let arc = CallArc {
+        caller: Frame::inside(callers_module, call.caller),
         callee: Frame::inside(module, call.callee),
     };
-    let recorded = threads::attach(guard).and_then(|thread| {
-        let ThreadArcs { table, gate, counters } = &thread.arcs;
+    let recorded = thread.and_then(|thread| {
+        let ThreadArcs { table, gate, counters } = ARCS.get_or_create(thread)?;
         let recorded = if call.uncounted != 0 { table.record(arc) } else { Ok(()) };
         if patches {
             counters.install();
         }
         match module.filter(|_| patches) {
             _ if call.uncounted != 0 => {}
-            Some(module) => patch::speed_up(guard, past_stub(arc), module, counters),
-            None => table.bring_home(arc),
+            Some(module) => patching::speed_up(guard, past_stub(arc), module, counters),
+            None => table.grow_if_colliding(arc),
         }
         gate.reopen(table);
         recorded
@@ -108,29 +99,28 @@ pub fn miss(guard: &mut Guard, call: &Call) {
     }
 }
 
-/// Brings the hook into line after the phase has changed.
-pub fn follow_phase(guard: &Guard) {
-    if !is_counting() {
+pub struct Counting;
+
+impl Part for Counting {
+    fn phase_changed(&self, _: &Guard, _: Phase) {
+        if !state::is_counting() {
+            gate::close_all();
+        }
+    }
+
+    fn forked(&self, _: &Guard, child: &NewChild) {
+        LOST_CALLS.store(0, Relaxed);
+        for arcs in ARCS.all() {
+            arcs.table.clear(child);
+            arcs.counters.clear(child);
+        }
+    }
+
+    fn unload_begins(&self, _: &Guard) {
         gate::close_all();
     }
-    patch::follow_state(guard);
-}
 
-pub fn before_unload(guard: &Guard) {
-    gate::unload_begins();
-    patch::follow_state(guard);
-}
-
-pub fn after_unload(guard: &Guard, any_module_gone: bool) {
-    gate::unload_ends(any_module_gone);
-    patch::follow_state(guard);
-}
-
-/// # Safety
-/// The caller is the only thread.
-pub unsafe fn forget_in_child() {
-    LOST_CALLS.store(0, Relaxed);
-    gate::forget_in_child();
-    // SAFETY: as the caller promised.
-    unsafe { patch::recover_in_child() };
+    fn unload_ends(&self, _: &Guard, any_module_gone: bool) {
+        gate::unload_ends(any_module_gone);
+    }
 }

@@ -2,11 +2,18 @@
 
 use rgmon_common::format::mark;
 
-use super::{Id, Module};
+use super::{Id, Loaded};
+use crate::arch::ADDRESS_BITS;
 
-const ADDRESS_BITS: u32 = 48;
+/// One place's calls to one function. Both frames are return addresses: that of the call itself,
+/// and that of the callee's call to the hook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CallArc {
+    pub caller: Frame,
+    pub callee: Frame,
+}
 
-/// Never 0 for real code.
+/// An address, with its module's id in the bits above it. It is never 0 for real code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Frame(pub u64);
 
@@ -19,7 +26,7 @@ impl Frame {
         Self((module as u64) << ADDRESS_BITS | address as u64 & ((1 << ADDRESS_BITS) - 1))
     }
 
-    pub fn inside(module: Option<&Module>, address: usize) -> Self {
+    pub fn inside(module: Option<Loaded>, address: usize) -> Self {
         Self::new(module.map_or(super::NONE, |module| module.id), address)
     }
 

@@ -16,13 +16,8 @@ pub struct Image<'a> {
 
 impl<'a> Image<'a> {
     pub fn of_executable() -> Option<Self> {
-        let (address, count) =
-            (process::auxiliary(libc::AT_PHDR), process::auxiliary(libc::AT_PHNUM));
-        if address == 0 {
-            return None;
-        }
-        // SAFETY: the kernel says that the program's headers are mapped there.
-        let headers = unsafe { core::slice::from_raw_parts(address as *const Elf64_Phdr, count) };
+        let headers = Some(process::program_headers()).filter(|headers| !headers.is_empty())?;
+        let address = headers.as_ptr().addr();
         let unplaced = Self { bias: 0, headers };
         let bias = match unplaced.segments(libc::PT_PHDR).next() {
             Some(own) => address.wrapping_sub(own.p_vaddr as usize),

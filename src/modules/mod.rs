@@ -4,27 +4,32 @@
 
 mod frame;
 mod image;
-mod loader;
+mod loaded;
+mod paths;
 
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
-use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 
 use once_cell::race::OnceRef;
 use rgmon_common::format::VDSO;
 
-use crate::arch::{self, PAGE};
-use crate::os::{Errno, Result, process};
-use crate::store::{List, Path, keep_bytes};
-pub use frame::Frame;
+use crate::arch::PAGE;
+use crate::guard::Guard;
+use crate::os::libc::loader::{self, Library};
+use crate::os::{Errno, Path, Result, fork::NewChild, process};
+use crate::store::{List, keep_bytes};
+pub use frame::{CallArc, Frame};
 use image::Image;
-use loader::Library;
+pub use loaded::{Loaded, Window};
 
 pub type Id = u16;
 
 /// The id of generated code.
 pub const NONE: Id = 0;
 
+/// What is known of a module. The record lasts for ever, and holds no reference to the module's own
+/// memory; [`Loaded`] gives access to that.
 pub struct Module {
     pub id: Id,
     pub path: &'static [u8],
@@ -35,7 +40,7 @@ pub struct Module {
     pub code_offset: u64,
     pub code_is_read_only: bool,
     /// The index, and the segment that holds it and the tables.
-    pub unwind_tables: Option<(Range<usize>, Range<usize>)>,
+    unwind_tables: Option<(Range<usize>, Range<usize>)>,
     loader_name: &'static [u8],
     build_id_address: usize,
 }
@@ -47,6 +52,7 @@ static KERNEL_CODE: OnceRef<Module> = OnceRef::new();
 static RECENT: [AtomicPtr<Module>; 128] = [const { AtomicPtr::new(core::ptr::null_mut()) }; 128];
 /// One bit for each id.
 static UNLOADED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+static UNLOADS_UNDER_WAY: AtomicU32 = AtomicU32::new(0);
 
 pub fn all() -> impl Iterator<Item = &'static Module> {
     MODULES.iter()
@@ -56,12 +62,9 @@ pub fn executable() -> Option<&'static Module> {
     EXECUTABLE.get()
 }
 
-pub fn program_is_dynamic() -> bool {
-    Image::of_executable().is_some_and(|image| image.segments(libc::PT_INTERP).next().is_some())
-}
-
 pub fn runtime_is_in_executable() -> bool {
-    Image::of_executable().is_some_and(|image| image.span().contains(&arch::own_code().start))
+    let own_data = (&raw const MODULES).addr();
+    Image::of_executable().is_some_and(|image| image.span().contains(&own_data))
 }
 
 /// True for a preloaded library in a program that has the archive linked in.
@@ -78,12 +81,12 @@ pub fn is_in_shared_libc(address: usize) -> bool {
 
 /// Registers the two modules that the kernel loaded.
 #[inline(never)]
-pub fn start() {
+pub fn start(_: &Guard) {
     let add_once = |cell: &OnceRef<'static, Module>, image: Option<Image>, path: &[u8]| {
         let _ = cell.get_or_try_init(|| add(Module::new(image.ok_or(Errno::MISSING)?, path, b"")?));
     };
     let mut path = Path::new();
-    loader::executable_path(&mut path);
+    paths::executable_path(&mut path);
     add_once(&EXECUTABLE, Image::of_executable(), path.bytes());
     // SAFETY: the vDSO is never unloaded.
     add_once(
@@ -93,13 +96,24 @@ pub fn start() {
     );
 }
 
-/// The module of an address that this thread is running or will return to, which so stays loaded.
-pub fn find(address: usize) -> Option<&'static Module> {
+/// The module that holds an address. It is added to the list if it is new.
+///
+/// # Safety
+/// A library at this address stays loaded until the thread leaves the guard. That holds for code
+/// that the thread is running or will return to.
+pub unsafe fn find<'g>(guard: &'g Guard, address: usize) -> Option<Loaded<'g>> {
+    // SAFETY: as the caller promised.
+    unsafe { record_at(address).map(|module| Loaded::new(guard, module)) }
+}
+
+/// # Safety
+/// A library at this address stays loaded during the call.
+unsafe fn record_at(address: usize) -> Option<&'static Module> {
     let mut permanent = [&EXECUTABLE, &KERNEL_CODE].into_iter().filter_map(OnceRef::get);
     if let Some(module) = permanent.find(|module| module.span.contains(&address)) {
         return Some(module);
     }
-    // SAFETY: the library is in use by this thread.
+    // SAFETY: as the caller promised.
     let library = unsafe { loader::library_at(address) }?;
     let recent = &RECENT[library.span.start / PAGE % 127];
     // SAFETY: null, or a module, which is never freed.
@@ -121,6 +135,25 @@ pub fn find(address: usize) -> Option<&'static Module> {
 
 pub fn is_unloaded(id: Id) -> bool {
     UNLOADED[usize::from(id / 64)].load(SeqCst) >> (id % 64) & 1 != 0
+}
+
+/// True while any thread is inside `dlclose`.
+pub fn is_unloading() -> bool {
+    UNLOADS_UNDER_WAY.load(SeqCst) != 0
+}
+
+pub fn unload_begins() {
+    UNLOADS_UNDER_WAY.fetch_add(1, SeqCst);
+}
+
+pub fn unload_ends() {
+    // If a destructor has forked, the child's count is already 0.
+    let _ = UNLOADS_UNDER_WAY.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+}
+
+/// The threads that were inside `dlclose` do not exist in a child.
+pub fn forget_unloads(_: &NewChild) {
+    UNLOADS_UNDER_WAY.store(0, SeqCst);
 }
 
 /// Marks the libraries that have gone, and says if there were any. For ordinary code only.
@@ -154,7 +187,7 @@ fn add_library(library: &Library) -> Option<&'static Module> {
         return None;
     }
     let mut path = Path::new();
-    loader::make_absolute(library.name, &mut path);
+    paths::make_absolute(library.name, &mut path);
     let module = Module::new(image, path.bytes(), library.name).ok()?;
     add(Module { span: library.span.clone(), ..module }).ok()
 }

@@ -1,37 +1,48 @@
-//! Files and folders. Call with signals blocked.
+//! Files and folders.
 
 use core::ffi::{CStr, c_int};
 
-use libc::AT_FDCWD;
+use rustix::event::{PollFd, PollFlags, Timespec};
+pub use rustix::fd::{AsFd, BorrowedFd};
+use rustix::fd::{IntoRawFd, OwnedFd};
+use rustix::fs::{self, AtFlags, CWD, MemfdFlags, Mode};
+pub use rustix::fs::{OFlags, RenameFlags, Stat};
 
 use super::signal::{self, SignalSet};
-use super::{Errno, Result, filled};
-use crate::store::Path;
+use super::{Errno, Path, Result};
 
-pub struct Descriptor(pub c_int);
+/// An open file, which is closed when dropped. It does not call libc's `close`, as `OwnedFd` may.
+pub struct Descriptor(c_int);
 
 impl Descriptor {
-    pub fn open(path: &CStr, flags: c_int) -> Result<Self> {
-        let flags = flags | libc::O_CLOEXEC | libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
-        // SAFETY: the kernel only reads the path.
-        unsafe { syscall!(SYS_openat, AT_FDCWD, path.as_ptr(), flags, 0o666) }.map(Self::owning)
+    /// Never follows a symlink, waits for a pipe's other end, or takes a terminal.
+    pub fn open(path: &CStr, flags: OFlags) -> Result<Self> {
+        let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
+        Ok(fs::openat(CWD, path, flags, Mode::from_raw_mode(0o666))?.into())
     }
 
     pub fn in_memory() -> Result<Self> {
-        // SAFETY: the kernel only reads the name.
-        unsafe { syscall!(SYS_memfd_create, c"rgmon.pb".as_ptr(), libc::MFD_CLOEXEC) }
-            .map(Self::owning)
+        Ok(fs::memfd_create(c"rgmon.pb", MemfdFlags::CLOEXEC)?.into())
     }
 
-    pub(super) fn owning(number: usize) -> Self {
-        Self(number as c_int)
-    }
-
-    /// A network file system may report a failed write only now.
+    /// Closes it now, since a network file system may report a failed write only then.
     pub fn close(self) -> Result {
         let number = core::mem::ManuallyDrop::new(self).0;
         // SAFETY: the descriptor is ours, and is not closed again.
         unsafe { syscall!(SYS_close, number) }.map(drop)
+    }
+}
+
+impl From<OwnedFd> for Descriptor {
+    fn from(owned: OwnedFd) -> Self {
+        Self(owned.into_raw_fd())
+    }
+}
+
+impl AsFd for Descriptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: it is open until `self` is dropped.
+        unsafe { BorrowedFd::borrow_raw(self.0) }
     }
 }
 
@@ -41,73 +52,69 @@ impl Drop for Descriptor {
     }
 }
 
-pub fn write_all(descriptor: c_int, mut bytes: &[u8]) -> Result {
-    while !bytes.is_empty() {
-        // SAFETY: the kernel only reads the bytes.
-        match unsafe { syscall!(SYS_write, descriptor, bytes.as_ptr(), bytes.len()) } {
-            Ok(0) => return Err(Errno(libc::EIO)),
-            Ok(written) => bytes = &bytes[written.min(bytes.len())..],
-            Err(Errno(libc::EINTR)) => {}
-            Err(error) => {
-                // These two come with a signal that would end the program.
-                match error.0 {
-                    libc::EPIPE => signal::discard_pending(SignalSet::of(libc::SIGPIPE)),
-                    libc::EFBIG => signal::discard_pending(SignalSet::of(libc::SIGXFSZ)),
-                    _ => {}
+pub fn standard_error() -> BorrowedFd<'static> {
+    // SAFETY: if the program has closed it, calls on it merely fail.
+    unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) }
+}
+
+/// A failed write never raises SIGPIPE or SIGXFSZ, either of which would end the program.
+pub fn write_all(file: BorrowedFd, mut bytes: &[u8]) -> Result {
+    signal::while_blocked(SignalSet::from(&[libc::SIGPIPE, libc::SIGXFSZ]), || {
+        while !bytes.is_empty() {
+            match rustix::io::write(file, bytes).map_err(Errno::from) {
+                Ok(0) => return Err(Errno(libc::EIO)),
+                Ok(written) => bytes = &bytes[written.min(bytes.len())..],
+                Err(Errno(libc::EINTR)) => {}
+                Err(error) => {
+                    match error.0 {
+                        libc::EPIPE => signal::discard_pending(SignalSet::of(libc::SIGPIPE)),
+                        libc::EFBIG => signal::discard_pending(SignalSet::of(libc::SIGXFSZ)),
+                        _ => {}
+                    }
+                    return Err(error);
                 }
-                return Err(error);
             }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
-pub fn would_block(descriptor: c_int) -> bool {
-    let mut wish = libc::pollfd { fd: descriptor, events: libc::POLLOUT, revents: 0 };
-    // SAFETY: the kernel fills in the one pollfd.
-    unsafe { syscall!(SYS_poll, &raw mut wish, 1, 0) == Ok(0) }
+/// True if a write would have to wait, as for a full pipe.
+pub fn would_block(file: BorrowedFd) -> bool {
+    let mut wanted = [PollFd::from_borrowed_fd(file, PollFlags::OUT)];
+    rustix::event::poll(&mut wanted, Some(&Timespec::default())) == Ok(0)
 }
 
-pub fn status_of_open(descriptor: c_int) -> Result<libc::stat> {
-    // SAFETY: the kernel fills in a stat.
-    unsafe { filled(|status| syscall!(SYS_fstat, descriptor, status)) }
+pub fn status_of_open(file: BorrowedFd) -> Result<Stat> {
+    Ok(fs::fstat(file)?)
 }
 
 /// Does not follow a symlink.
-pub fn status(path: &CStr) -> Result<libc::stat> {
-    let flags = libc::AT_SYMLINK_NOFOLLOW;
-    // SAFETY: the kernel reads the path and fills in a stat.
-    unsafe { filled(|status| syscall!(SYS_newfstatat, AT_FDCWD, path.as_ptr(), status, flags)) }
+pub fn status(path: &CStr) -> Result<Stat> {
+    Ok(fs::statat(CWD, path, AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
-pub fn rename(from: &CStr, to: &CStr, flags: u32) -> Result {
-    let (from, to) = (from.as_ptr(), to.as_ptr());
-    // SAFETY: the kernel only reads the paths.
-    unsafe {
-        match flags {
-            0 => syscall!(SYS_rename, from, to),
-            _ => syscall!(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, flags),
-        }
+/// Without flags it makes the older call, which more sandboxes allow.
+pub fn rename(from: &CStr, to: &CStr, flags: RenameFlags) -> Result {
+    match flags.is_empty() {
+        true => Ok(fs::rename(from, to)?),
+        false => Ok(fs::renameat_with(CWD, from, CWD, to, flags)?),
     }
-    .map(drop)
 }
 
 pub fn link(from: &CStr, to: &CStr) -> Result {
-    // SAFETY: the kernel only reads the paths.
-    unsafe { syscall!(SYS_link, from.as_ptr(), to.as_ptr()) }.map(drop)
+    Ok(fs::link(from, to)?)
 }
 
 pub fn remove(path: &CStr) -> Result {
-    // SAFETY: the kernel only reads the path.
-    unsafe { syscall!(SYS_unlink, path.as_ptr()) }.map(drop)
+    Ok(fs::unlink(path)?)
 }
 
 pub fn make_folder(path: &CStr, mode: u32) -> Result {
-    // SAFETY: the kernel only reads the path.
-    unsafe { syscall!(SYS_mkdir, path.as_ptr(), mode) }.map(drop)
+    Ok(fs::mkdir(path, Mode::from_raw_mode(mode))?)
 }
 
-/// Makes a folder and its missing parents. Whoever writes there next will learn if it failed.
+/// Makes a folder and its missing parents. A failure shows when a file is next written there.
 pub fn make_folders(path: &[u8]) {
     let ends = (1..=path.len()).filter(|end| path.get(*end).is_none_or(|next| *next == b'/'));
     for end in ends {
@@ -118,11 +125,15 @@ pub fn make_folders(path: &[u8]) {
 pub fn current_folder(path: &mut Path) -> Result {
     // SAFETY: the kernel writes at most `room` bytes, and counts the closing NUL.
     unsafe { path.fill(|start, room| syscall!(SYS_getcwd, start, room).map(|length| length - 1)) }?;
-    // Outside a chroot, the kernel's answer is no path.
+    // For a folder outside the process's root, the kernel gives "(unreachable)/...".
     if path.bytes().starts_with(b"/") { Ok(()) } else { Err(Errno::MISSING) }
 }
 
 pub fn read_link(link: &CStr, path: &mut Path) -> Result {
     // SAFETY: the kernel writes at most `room` bytes.
-    unsafe { path.fill(|start, room| syscall!(SYS_readlink, link.as_ptr(), start, room)) }
+    unsafe {
+        path.fill(|start, room| {
+            syscall!(SYS_readlinkat, libc::AT_FDCWD, link.as_ptr(), start, room)
+        })
+    }
 }

@@ -19,6 +19,7 @@ pub fn set_reserve_aside() {
     }
 }
 
+/// Returns the address, and the bits that it set in [`RESERVE_TAKEN`].
 fn take_from_reserve(length: usize) -> Option<(usize, u64)> {
     let reserve = Some(RESERVE.load(Acquire)).filter(|start| *start != 0)?;
     let spare = 64usize.checked_sub(length.div_ceil(RESERVE_BLOCK))?;
@@ -52,19 +53,21 @@ pub unsafe fn protect(address: usize, length: usize, access: i32) -> Result {
     unsafe { syscall!(SYS_mprotect, address, length, access) }.map(drop)
 }
 
-/// Asks the kernel, so that a wild address causes no fault.
+/// Whether the page of this address can be read. It asks the kernel, so it never faults.
 pub fn is_readable(address: usize) -> bool {
-    // The kernel copies the action in before it finds that SIGKILL can have none. Even a strict
-    // sandbox allows this call, as glibc's own runtime makes it.
+    // Offer the page as a new action for SIGKILL. The kernel gives EFAULT if it cannot read the
+    // action, and otherwise EINVAL. Even a strict sandbox allows this call, as glibc's runtime needs it.
     let action = address.min((address & !(PAGE - 1)) + (PAGE - size_of::<super::signal::Action>()));
     // SAFETY: the call always fails.
     action != 0
         && unsafe { syscall!(SYS_rt_sigaction, libc::SIGKILL, action, 0, 8) } == Err(Errno::INVALID)
 }
 
+/// Zeroed pages, which are given back when dropped.
 pub struct Pages {
     start: usize,
     length: usize,
+    /// The bits of [`RESERVE_TAKEN`] that it holds, or 0 for a mapping of its own.
     reserve_blocks: u64,
     wiped_on_fork: bool,
 }
@@ -92,7 +95,7 @@ impl Pages {
         Ok(pages)
     }
 
-    /// For pages that will all be used. One call is far cheaper than two faults for each.
+    /// Faults all the pages in at once, which is far cheaper if they will all be used.
     pub fn populated(self) -> Self {
         self.advise(libc::MADV_POPULATE_WRITE);
         self
@@ -110,19 +113,15 @@ impl Pages {
         core::mem::ManuallyDrop::new(self).start()
     }
 
-    /// Does for a forked child what the kernel has not.
-    ///
-    /// # Safety
-    /// No other thread may be using the memory.
-    pub unsafe fn wipe_in_child(&self) {
-        if !(self.wiped_on_fork && crate::state::memory_was_wiped()) {
-            self.zero();
-        }
+    pub(super) fn is_wiped_on_fork(&self) -> bool {
+        self.wiped_on_fork
     }
 
-    fn zero(&self) {
+    /// # Safety
+    /// No other thread may be using the memory.
+    pub(super) unsafe fn zero(&self) {
         if !self.advise(libc::MADV_DONTNEED) {
-            // SAFETY: the range is ours, and both callers have it to themselves.
+            // SAFETY: the range is ours, and the caller has it to itself.
             unsafe { self.start().write_bytes(0, self.length) };
         }
     }
@@ -136,7 +135,8 @@ impl Pages {
 impl Drop for Pages {
     fn drop(&mut self) {
         if self.reserve_blocks != 0 {
-            self.zero();
+            // SAFETY: the owner is gone.
+            unsafe { self.zero() };
             RESERVE_TAKEN.fetch_and(!self.reserve_blocks, Release);
         } else if self.length != 0 {
             // SAFETY: the owner is gone.

@@ -1,10 +1,9 @@
-//! Warnings on standard error. Call with signals blocked.
+//! Warnings on standard error.
 
 use core::fmt::{self, Write};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::file;
-use crate::store::Text;
+use super::{Text, file};
 
 /// Prints one line, the first time that this place is reached.
 macro_rules! warn_once {
@@ -20,7 +19,7 @@ macro_rules! warn_once {
 static STDERR: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 pub fn remember_stderr() {
-    if let Ok(status) = file::status_of_open(libc::STDERR_FILENO) {
+    if let Ok(status) = file::status_of_open(file::standard_error()) {
         STDERR[0].store(status.st_dev, Relaxed);
         STDERR[1].store(status.st_ino, Relaxed);
     }
@@ -28,21 +27,21 @@ pub fn remember_stderr() {
 
 /// A daemon may have closed descriptor 2, and have one of its own files there now.
 fn stderr_was_replaced() -> bool {
-    file::status_of_open(libc::STDERR_FILENO).is_ok_and(|status| {
+    file::status_of_open(file::standard_error()).is_ok_and(|status| {
         [status.st_dev, status.st_ino] != STDERR.each_ref().map(|part| part.load(Relaxed))
     })
 }
 
 #[inline(never)]
 pub fn warn(message: fmt::Arguments) {
-    if stderr_was_replaced() || file::would_block(libc::STDERR_FILENO) {
+    if stderr_was_replaced() || file::would_block(file::standard_error()) {
         return;
     }
     let mut line = Text::<1024>::new();
     let _ = write!(line, "rgmon: {message}");
     line.truncate(1000);
     line.push(b"\n");
-    let _ = file::write_all(libc::STDERR_FILENO, line.bytes());
+    let _ = file::write_all(file::standard_error(), line.bytes());
 }
 
 /// Shows a path, without its middle if it would crowd the rest out of a message.

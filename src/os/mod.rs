@@ -6,21 +6,25 @@ pub mod message;
 /// Makes a system call whose arguments are integers and raw pointers.
 macro_rules! syscall {
     ($name:ident $(, $argument:expr)* $(,)?) => {
-        $crate::os::call(libc::$name, &[$($argument as usize),*])
+        $crate::os::call(::libc::$name, &[$($argument as usize),*])
     };
 }
 
 pub mod clock;
 pub mod file;
-pub mod libc_links;
+pub mod fork;
+pub mod libc;
 pub mod memory;
 pub mod process;
 pub mod signal;
 pub mod socket;
+mod text;
 pub mod timer;
 
 use core::ffi::{CStr, c_char, c_int};
 use core::fmt;
+
+pub use text::{Path, Text};
 
 pub type Result<T = ()> = core::result::Result<T, Errno>;
 
@@ -28,31 +32,31 @@ pub type Result<T = ()> = core::result::Result<T, Errno>;
 pub struct Errno(pub c_int);
 
 impl Errno {
-    pub const INVALID: Self = Self(libc::EINVAL);
-    pub const NO_MEMORY: Self = Self(libc::ENOMEM);
-    pub const MISSING: Self = Self(libc::ENOENT);
-    pub const EXISTS: Self = Self(libc::EEXIST);
+    pub const INVALID: Self = Self(::libc::EINVAL);
+    pub const NO_MEMORY: Self = Self(::libc::ENOMEM);
+    pub const MISSING: Self = Self(::libc::ENOENT);
+    pub const EXISTS: Self = Self(::libc::EEXIST);
 
     pub fn current() -> Self {
         // SAFETY: libc gives every thread an errno.
-        Self(unsafe { *libc::__errno_location() })
+        Self(unsafe { *::libc::__errno_location() })
     }
 
     pub fn make_current(self) {
         // SAFETY: libc gives every thread an errno.
-        unsafe { *libc::__errno_location() = self.0 };
+        unsafe { *::libc::__errno_location() = self.0 };
+    }
+}
+
+impl From<rustix::io::Errno> for Errno {
+    fn from(error: rustix::io::Errno) -> Self {
+        Self(error.raw_os_error())
     }
 }
 
 impl fmt::Display for Errno {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        unsafe extern "C" {
-            // Unlike strerror, this one is safe in a signal handler.
-            safe fn strerrordesc_np(error: c_int) -> *const c_char;
-        }
-        // SAFETY: null, or one of libc's constant strings.
-        let text = unsafe { bytes_of(strerrordesc_np(self.0)) };
-        message::Lossy(text.unwrap_or(b"unknown error")).fmt(formatter)
+        message::Lossy(libc::error_text(*self)).fmt(formatter)
     }
 }
 

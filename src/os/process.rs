@@ -39,14 +39,6 @@ pub fn exit(status: i32) -> ! {
     }
 }
 
-pub fn is_single_threaded() -> bool {
-    unsafe extern "C" {
-        static __libc_single_threaded: c_char;
-    }
-    // SAFETY: libc writes it only while there is one thread.
-    unsafe { (&raw const __libc_single_threaded).read_volatile() != 0 }
-}
-
 /// An entry of the auxiliary vector, or 0.
 pub fn auxiliary(key: u64) -> usize {
     let errno = Errno::current();
@@ -54,6 +46,22 @@ pub fn auxiliary(key: u64) -> usize {
     let value = unsafe { libc::getauxval(key) };
     errno.make_current();
     value as usize
+}
+
+/// The executable's program headers, as the kernel has mapped them.
+pub fn program_headers() -> &'static [libc::Elf64_Phdr] {
+    match auxiliary(libc::AT_PHDR) {
+        0 => &[],
+        // SAFETY: the kernel says that they are mapped there.
+        start => unsafe {
+            core::slice::from_raw_parts(start as *const _, auxiliary(libc::AT_PHNUM))
+        },
+    }
+}
+
+/// False for a static program.
+pub fn is_dynamic() -> bool {
+    program_headers().iter().any(|header| header.p_type == libc::PT_INTERP)
 }
 
 /// True in a set-uid program, or one with like privileges.

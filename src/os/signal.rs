@@ -162,6 +162,16 @@ pub fn change_mask(how: c_int, set: SignalSet) -> Result<SignalSet> {
     unsafe { filled(|old| syscall!(SYS_rt_sigprocmask, how, &raw const set, old, 8)) }
 }
 
+/// Runs `work` with these signals blocked too.
+pub fn while_blocked<R>(set: SignalSet, work: impl FnOnce() -> R) -> R {
+    let earlier = change_mask(libc::SIG_BLOCK, set);
+    let result = work();
+    if let Some(earlier) = earlier.ok().filter(|earlier| !earlier.includes(set)) {
+        let _ = change_mask(libc::SIG_SETMASK, earlier);
+    }
+    result
+}
+
 /// Returns the earlier stack.
 ///
 /// # Safety

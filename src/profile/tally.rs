@@ -3,12 +3,11 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::stopwatch::Times;
-use crate::counting::{self, table::Arc};
-use crate::modules::Frame;
+use crate::counting::{self, ARCS};
+use crate::modules::{CallArc, Frame};
 use crate::os::Result;
 use crate::sampling::{self, stacks::STORE, stacks::StackId};
 use crate::store::Map;
-use crate::threads;
 
 #[derive(Clone, Copy)]
 pub enum Total {
@@ -40,8 +39,8 @@ impl Tally {
     /// Everything recorded so far. The threads go on counting meanwhile.
     pub fn snapshot(times: Times) -> Result<Self> {
         let mut tally = Self::new();
-        tally.arcs.reserve(threads::all().map(|thread| thread.arcs.keys()).max().unwrap_or(0))?;
-        let counts = threads::all().flat_map(|thread| thread.arcs.counts());
+        tally.arcs.reserve(ARCS.all().map(|arcs| arcs.keys()).max().unwrap_or(0))?;
+        let counts = ARCS.all().flat_map(|arcs| arcs.counts());
         tally.arcs.add_all(counts.map(|(arc, count)| ([arc.caller.0, arc.callee.0], count)))?;
         tally.stacks.add_all(STORE.times().map(|(stack, nanos)| ([stack.into(), 0], nanos)))?;
         let [samples, shortened, lost] =
@@ -65,9 +64,9 @@ impl Tally {
         Ok(())
     }
 
-    pub fn arcs(&self) -> impl Iterator<Item = (Arc, u64)> {
+    pub fn arcs(&self) -> impl Iterator<Item = (CallArc, u64)> {
         self.arcs.iter().map(|([caller, callee], count)| {
-            (Arc { caller: Frame(caller), callee: Frame(callee) }, count)
+            (CallArc { caller: Frame(caller), callee: Frame(callee) }, count)
         })
     }
 

@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 use once_cell::race::OnceRef;
 
 use crate::modules::Frame;
-use crate::os::memory::Pages;
+use crate::os::{fork::NewChild, memory::Pages};
 use crate::store::keep;
 
 pub const MAX_DEPTH: usize = 256;
@@ -104,13 +104,8 @@ impl StackStore {
         }
     }
 
-    /// # Safety
-    /// The caller is the only thread.
-    pub unsafe fn clear_in_child(&self) {
-        for pages in self.chunks.iter().filter_map(OnceRef::get) {
-            // SAFETY: as the caller promised.
-            unsafe { pages.wipe_in_child() };
-        }
+    pub fn clear(&self, child: &NewChild) {
+        self.chunks.iter().filter_map(OnceRef::get).for_each(|pages| child.wipe(pages));
         self.used.store(0, Relaxed);
         self.prepare();
     }

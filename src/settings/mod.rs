@@ -8,8 +8,8 @@ use core::ffi::{c_char, c_int};
 
 use once_cell::race::OnceRef;
 
-use crate::os::{file, message, process};
-use crate::store::{Path, Text, keep, keep_bytes};
+use crate::os::{Path, Text, file, message, process};
+use crate::store::{keep, keep_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {

@@ -5,8 +5,8 @@ use core::fmt::Write;
 
 use super::{Clock, Formats, Settings};
 use crate::os::clock::SECOND;
-use crate::os::message::Lossy;
-use crate::store::{Text, keep_bytes};
+use crate::os::{Text, message::Lossy};
+use crate::store::keep_bytes;
 
 const SWITCH: &str = "0 or 1";
 

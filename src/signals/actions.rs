@@ -5,8 +5,8 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
 use libc::{SIG_DFL, SIG_IGN, SIGABRT, SIGPROF};
 
-use super::{FAULTS, handler, masks};
-use crate::os::libc_links::{__sigaction, SIGACTION};
+use super::{FAULTS, masks};
+use crate::os::libc::next::{__sigaction, SIGACTION};
 use crate::os::signal::{self, Action, AtomicSignalSet, LAST, SignalSet};
 use crate::os::{Errno, Result};
 use crate::settings;
@@ -40,7 +40,10 @@ fn kept(signal: c_int) -> &'static Kept {
 }
 
 fn ours() -> usize {
-    handler::on_signal as signal::Handler as usize
+    unsafe extern "C" {
+        fn rgmon_on_signal();
+    }
+    rgmon_on_signal as unsafe extern "C" fn() as usize
 }
 
 pub fn watched_faults() -> SignalSet {

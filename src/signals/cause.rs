@@ -4,8 +4,6 @@ use core::ffi::c_int;
 
 use rgmon_common::request::Request;
 
-use crate::sampling::Tick;
-
 /// glibc's signal for `setuid`. No program can block it or wait for it.
 pub const SPARE_SIGNAL: c_int = 33;
 
@@ -13,6 +11,13 @@ pub const SPARE_SIGNAL: c_int = 33;
 pub const THREAD_TICK: u64 = u64::from_be_bytes(*b"rgmon/t1");
 pub const DUMP_DUE: u64 = u64::from_be_bytes(*b"rgmon/t2");
 pub const PROGRAM_TICK: u64 = u64::from_be_bytes(*b"rgmon/t3");
+
+/// Which timer asked for a sample.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tick {
+    Process,
+    Thread,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cause {

@@ -6,11 +6,10 @@ use core::ffi::c_int;
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, SIGPROF};
 
 use super::{actions, spare};
+use crate::guard::local;
 use crate::os::Result;
 use crate::os::signal::{self, AtomicSignalSet, SignalSet};
-use crate::sampling::clocks;
 use crate::state::{self, Phase};
-use crate::threads::local;
 
 /// The signals that one thread has blocked and the kernel has not.
 #[derive(Default)]
@@ -23,6 +22,11 @@ pub struct Hidden {
 }
 
 impl Hidden {
+    pub fn of(words: &[AtomicSignalSet; 2]) -> &Self {
+        // SAFETY: the two types have the same layout.
+        unsafe { &*core::ptr::from_ref(words).cast() }
+    }
+
     fn beside(&self, real: SignalSet) -> SignalSet {
         if real.includes(self.witnesses.get()) { self.signals.get() } else { SignalSet::EMPTY }
     }
@@ -38,13 +42,13 @@ impl Hidden {
 }
 
 fn hidden<'a>() -> &'a Hidden {
-    &local::get().hidden
+    Hidden::of(&local::get().hidden)
 }
 
 pub fn kept_open() -> SignalSet {
     match state::phase() {
         Phase::Dormant => SignalSet::EMPTY,
-        _ if clocks::uses_sigprof() => actions::watched_faults() | SignalSet::of(SIGPROF),
+        _ if spare::uses_sigprof() => actions::watched_faults() | SignalSet::of(SIGPROF),
         _ => actions::watched_faults(),
     }
 }
@@ -106,13 +110,17 @@ pub fn around_exec<R>(exec: impl FnOnce() -> R) -> R {
 
 /// If the program has blocked this signal, really blocks it on return and leaves it pending.
 #[inline(never)]
-pub fn hold_if_hidden(info: &libc::siginfo_t, context_mask: &mut SignalSet) -> bool {
+pub fn hold_if_hidden(
+    info: &libc::siginfo_t,
+    context_mask: &mut SignalSet,
+    give_sigprof_up: fn(),
+) -> bool {
     // One that is really blocked has come because `ppoll` or the like has opened it.
     if context_mask.has(info.si_signo) || !hidden().beside(*context_mask).has(info.si_signo) {
         return false;
     }
     if info.si_signo == SIGPROF {
-        spare::give_sigprof_up();
+        give_sigprof_up();
     }
     block_until_return(info.si_signo, context_mask);
     let for_any_thread =

@@ -2,15 +2,18 @@
 
 pub mod actions;
 pub mod cause;
-mod handler;
 pub mod masks;
 pub mod program_timer;
 pub mod spare;
+pub mod stack;
 
-use crate::os::signal::SignalSet;
+use crate::guard::Guard;
+use crate::life_cycle::Part;
+use crate::os::{fork::NewChild, signal::SignalSet};
+use crate::threads::Thread;
 
 /// Those that an instruction raises. The kernel ends the process at once if one is blocked.
-const FAULTS: SignalSet = SignalSet::from(&[
+pub const FAULTS: SignalSet = SignalSet::from(&[
     libc::SIGSEGV,
     libc::SIGBUS,
     libc::SIGILL,
@@ -19,4 +22,15 @@ const FAULTS: SignalSet = SignalSet::from(&[
     libc::SIGSYS,
 ]);
 
-pub use handler::serve_if_ours;
+pub struct Signals;
+
+impl Part for Signals {
+    fn thread_begins(&self, guard: &mut Guard, thread: &'static Thread) {
+        stack::install(thread);
+        masks::hide_blocked(guard.mask);
+    }
+
+    fn forked(&self, _: &Guard, _: &NewChild) {
+        program_timer::forget();
+    }
+}

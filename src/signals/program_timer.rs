@@ -31,6 +31,6 @@ pub fn set(setting: &itimerval) -> Result {
     TIMER.start(libc::CLOCK_PROCESS_CPUTIME_ID, alarm, schedule)
 }
 
-pub fn forget_in_child() {
+pub fn forget() {
     TIMER.forget();
 }

@@ -4,16 +4,16 @@
 //! ticks. So from then on the timers use a signal of libc's, whose own uses are passed on.
 
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicI32, AtomicUsize, Ordering::*};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::*};
 
 use super::{actions, cause::SPARE_SIGNAL};
+use crate::guard::Guard;
 use crate::os::Result;
 use crate::os::signal::{self, Action, AtomicSignalSet, SignalSet};
-use crate::sampling::clocks;
-use crate::{control, state};
 
 const SA_RESTORER: u64 = 0x0400_0000;
 
+static LEFT_SIGPROF: AtomicBool = AtomicBool::new(false);
 static LIBC_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
 /// The latest descriptors, each plus 1, from whose masks SIGPROF was left out.
@@ -21,24 +21,32 @@ static SIGNALFDS: [(AtomicI32, AtomicSignalSet); 8] =
     [const { (AtomicI32::new(0), AtomicSignalSet::new()) }; 8];
 static NEXT_SIGNALFD: AtomicUsize = AtomicUsize::new(0);
 
-pub fn give_sigprof_up() {
-    if !clocks::uses_sigprof() || state::borrows_memory() {
-        return;
-    }
-    control::enter(|_| {
-        catch_spare_signal();
-        clocks::leave_sigprof();
-        for (stored, mask) in &SIGNALFDS {
-            if let descriptor @ 0.. = stored.swap(0, Relaxed) - 1 {
-                let _ = signal::signalfd(descriptor, mask.get(), 0);
-            }
+pub fn uses_sigprof() -> bool {
+    !LEFT_SIGPROF.load(SeqCst)
+}
+
+/// The signal of the runtime's own timers.
+pub fn timer_signal() -> c_int {
+    if uses_sigprof() { libc::SIGPROF } else { SPARE_SIGNAL }
+}
+
+/// False if another thread was first.
+pub fn leave_sigprof(_: &Guard) -> bool {
+    catch_spare_signal();
+    !LEFT_SIGPROF.swap(true, SeqCst)
+}
+
+pub fn add_sigprof_to_signalfds(_: &Guard) {
+    for (stored, mask) in &SIGNALFDS {
+        if let descriptor @ 0.. = stored.swap(0, Relaxed) - 1 {
+            let _ = signal::signalfd(descriptor, mask.get(), 0);
         }
-    });
+    }
 }
 
 /// libc installs its handler when the first thread is created.
 pub fn after_thread_creation() {
-    if !clocks::uses_sigprof() {
+    if !uses_sigprof() {
         catch_spare_signal();
     }
 }

@@ -7,8 +7,7 @@ use libc::{SIG_BLOCK, SIG_ERR, SIG_IGN, SIG_UNBLOCK, sighandler_t};
 use super::give;
 use crate::os::signal::{Action, AtomicSignalSet, SignalSet};
 use crate::os::{Errno, Result, to_c};
-use crate::signals::{actions, masks};
-use crate::threads::signal_stack;
+use crate::signals::{actions, masks, stack};
 
 const SIG_HOLD: sighandler_t = 2;
 
@@ -16,7 +15,7 @@ const SIG_HOLD: sighandler_t = 2;
 static INTERRUPTING: AtomicSignalSet = AtomicSignalSet::new();
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_sigaction(
+unsafe extern "C" fn sigaction(
     signal: c_int,
     new: *const libc::sigaction,
     old: *mut libc::sigaction,
@@ -45,14 +44,12 @@ fn handler_to_c(result: Result<sighandler_t>) -> sighandler_t {
     result.inspect_err(|error| error.make_current()).unwrap_or(SIG_ERR)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn rgmon_export_signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
+fn set_lasting_handler(signal: c_int, handler: sighandler_t) -> sighandler_t {
     let flags = if INTERRUPTING.get().has(signal) { 0 } else { libc::SA_RESTART };
     handler_to_c(set_handler(signal, handler, flags, SignalSet::of(signal)))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn rgmon_export_sysv_signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
+fn set_one_time_handler(signal: c_int, handler: sighandler_t) -> sighandler_t {
     handler_to_c(set_handler(
         signal,
         handler,
@@ -62,12 +59,12 @@ extern "C" fn rgmon_export_sysv_signal(signal: c_int, handler: sighandler_t) -> 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_sigignore(signal: c_int) -> c_int {
+extern "C" fn sigignore(signal: c_int) -> c_int {
     to_c(set_handler(signal, SIG_IGN, 0, SignalSet::EMPTY).map(|_| 0))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_sigset(signal: c_int, handler: sighandler_t) -> sighandler_t {
+extern "C" fn sigset(signal: c_int, handler: sighandler_t) -> sighandler_t {
     let (earlier, how) = match handler {
         SIG_HOLD => (actions::change(signal, None).map(|action| action.handler), SIG_BLOCK),
         _ => (set_handler(signal, handler, 0, SignalSet::EMPTY), SIG_UNBLOCK),
@@ -79,7 +76,7 @@ extern "C" fn rgmon_export_sigset(signal: c_int, handler: sighandler_t) -> sigha
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_siginterrupt(signal: c_int, interrupts: c_int) -> c_int {
+extern "C" fn siginterrupt(signal: c_int, interrupts: c_int) -> c_int {
     to_c(actions::change(signal, None).and_then(|action| {
         INTERRUPTING.put(signal, interrupts != 0);
         let restart = libc::SA_RESTART as u64;
@@ -89,15 +86,34 @@ extern "C" fn rgmon_export_siginterrupt(signal: c_int, interrupts: c_int) -> c_i
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_sigaltstack(
-    new: *const libc::stack_t,
-    old: *mut libc::stack_t,
-) -> c_int {
+unsafe extern "C" fn sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
     // SAFETY: each is null or valid, and the program answers for its own stack.
     unsafe {
-        to_c(
-            signal_stack::change_for_program(new.as_ref())
-                .map(|earlier| give(old.as_mut(), earlier)),
-        )
+        to_c(stack::change_for_program(new.as_ref()).map(|earlier| give(old.as_mut(), earlier)))
     }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
+    set_lasting_handler(signal, handler)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn bsd_signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
+    set_lasting_handler(signal, handler)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ssignal(signal: c_int, handler: sighandler_t) -> sighandler_t {
+    set_lasting_handler(signal, handler)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn sysv_signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
+    set_one_time_handler(signal, handler)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __sysv_signal(signal: c_int, handler: sighandler_t) -> sighandler_t {
+    set_one_time_handler(signal, handler)
 }

@@ -3,16 +3,18 @@
 use core::ffi::{c_char, c_int};
 
 use crate::control::exec;
-use crate::os::libc_links::{EXECVE, EXECVPE, OPTIONAL, Strings};
+use crate::os::libc::next::{EXECVE, EXECVPE, OPTIONAL, Strings};
 use crate::os::{Errno, process, to_c};
-use crate::state;
+use crate::{arch, state};
+
+arch::export_from_assembly! {
+    execl => "rgmon_execl",
+    execle => "rgmon_execle",
+    execlp => "rgmon_execlp",
+}
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_execve(
-    path: *const c_char,
-    argv: Strings,
-    envp: Strings,
-) -> c_int {
+unsafe extern "C" fn rgmon_exec(path: *const c_char, argv: Strings, envp: Strings) -> c_int {
     // SAFETY: the program's own call, and one more whose path the kernel checks.
     unsafe {
         let run = || match EXECVE.get() {
@@ -29,7 +31,7 @@ unsafe extern "C" fn rgmon_export_execve(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_execvpe(
+unsafe extern "C" fn rgmon_exec_searching(
     file: *const c_char,
     argv: Strings,
     envp: Strings,
@@ -42,19 +44,31 @@ unsafe extern "C" fn rgmon_export_execvpe(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_execv(path: *const c_char, argv: Strings) -> c_int {
+unsafe extern "C" fn execve(path: *const c_char, argv: Strings, envp: Strings) -> c_int {
     // SAFETY: the program's own call.
-    unsafe { rgmon_export_execve(path, argv, process::environment()) }
+    unsafe { rgmon_exec(path, argv, envp) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_execvp(file: *const c_char, argv: Strings) -> c_int {
+unsafe extern "C" fn execvpe(file: *const c_char, argv: Strings, envp: Strings) -> c_int {
     // SAFETY: the program's own call.
-    unsafe { rgmon_export_execvpe(file, argv, process::environment()) }
+    unsafe { rgmon_exec_searching(file, argv, envp) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_execveat(
+unsafe extern "C" fn execv(path: *const c_char, argv: Strings) -> c_int {
+    // SAFETY: the program's own call.
+    unsafe { rgmon_exec(path, argv, process::environment()) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execvp(file: *const c_char, argv: Strings) -> c_int {
+    // SAFETY: the program's own call.
+    unsafe { rgmon_exec_searching(file, argv, process::environment()) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execveat(
     folder: c_int,
     path: *const c_char,
     argv: Strings,
@@ -68,10 +82,10 @@ unsafe extern "C" fn rgmon_export_execveat(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_fexecve(file: c_int, argv: Strings, envp: Strings) -> c_int {
+unsafe extern "C" fn fexecve(file: c_int, argv: Strings, envp: Strings) -> c_int {
     if file < 0 || argv.is_null() || envp.is_null() {
         return to_c(Err(Errno::INVALID));
     }
     // SAFETY: the program's own call.
-    unsafe { rgmon_export_execveat(file, c"".as_ptr(), argv, envp, libc::AT_EMPTY_PATH) }
+    unsafe { execveat(file, c"".as_ptr(), argv, envp, libc::AT_EMPTY_PATH) }
 }

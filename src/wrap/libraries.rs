@@ -2,21 +2,12 @@
 
 use core::ffi::{c_int, c_void};
 
-use crate::os::libc_links::{DLCLOSE, OPTIONAL};
-use crate::state::{self, Phase};
-use crate::{control, counting, modules};
+use crate::control::unload;
+use crate::os::libc::next::{DLCLOSE, OPTIONAL};
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_dlclose(handle: *mut c_void) -> c_int {
+unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     let Some(close) = DLCLOSE.get().or(OPTIONAL.dlclose) else { return -1 };
-    if state::phase() == Phase::Dormant {
-        // SAFETY: the program's own call.
-        return unsafe { close(handle) };
-    }
-    control::enter(|guard| counting::before_unload(guard));
     // SAFETY: the program's own call.
-    let result = unsafe { close(handle) };
-    let any_module_gone = modules::notice_unloads();
-    control::enter(|guard| counting::after_unload(guard, any_module_gone));
-    result
+    unload::around(|| unsafe { close(handle) })
 }

@@ -20,17 +20,13 @@ unsafe fn change(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> Result
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_sigprocmask(
-    how: c_int,
-    new: *const sigset_t,
-    old: *mut sigset_t,
-) -> c_int {
+unsafe extern "C" fn sigprocmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
     // SAFETY: the contract is the same.
     to_c(unsafe { change(how, new, old) })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_pthread_sigmask(
+unsafe extern "C" fn pthread_sigmask(
     how: c_int,
     new: *const sigset_t,
     old: *mut sigset_t,
@@ -46,11 +42,11 @@ fn change_one(how: c_int, signal: c_int) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_sighold(signal: c_int) -> c_int {
+extern "C" fn sighold(signal: c_int) -> c_int {
     change_one(libc::SIG_BLOCK, signal)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_sigrelse(signal: c_int) -> c_int {
+extern "C" fn sigrelse(signal: c_int) -> c_int {
     change_one(libc::SIG_UNBLOCK, signal)
 }

@@ -1,5 +1,5 @@
 //! Stand-ins for the libc functions that would otherwise harm the profile, or let it harm the
-//! program. Each has the contract of its namesake, which `asm/exports.txt` gives.
+//! program. Each has the contract of its namesake.
 
 mod actions;
 mod exec;

@@ -3,17 +3,26 @@
 use core::ffi::c_int;
 
 use crate::control::{ending, fork};
-use crate::os::libc_links::FORK;
+use crate::os::libc::next::FORK;
 use crate::os::{Errno, Result, file, process, to_c};
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export__exit(status: c_int) -> ! {
+extern "C" fn _exit(status: c_int) -> ! {
+    finish_and_exit(status)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    finish_and_exit(status)
+}
+
+fn finish_and_exit(status: c_int) -> ! {
     ending::finish();
     process::exit(status)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export__Fork() -> c_int {
+unsafe extern "C" fn _Fork() -> c_int {
     let Some(next) = FORK.get() else { return to_c(Err(Errno(libc::ENOSYS))) };
     fork::before();
     // SAFETY: the program's own call.
@@ -26,12 +35,12 @@ unsafe extern "C" fn rgmon_export__Fork() -> c_int {
 
 /// libc's own ends the parent past the wrapper of `_exit`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_daemon(keep_folder: c_int, keep_streams: c_int) -> c_int {
+unsafe extern "C" fn daemon(keep_folder: c_int, keep_streams: c_int) -> c_int {
     // SAFETY: what the program asked for.
     match unsafe { libc::fork() } {
         -1 => -1,
         0 => to_c(detach(keep_folder != 0, keep_streams != 0).map(|()| 0)),
-        _ => rgmon_export__exit(0),
+        _ => finish_and_exit(0),
     }
 }
 
@@ -47,9 +56,11 @@ fn detach(keep_folder: bool, keep_streams: bool) -> Result {
         }
         let null =
             syscall!(SYS_openat, libc::AT_FDCWD, c"/dev/null".as_ptr(), libc::O_RDWR)? as c_int;
-        let is_null = file::status_of_open(null).is_ok_and(|status| {
-            status.st_mode & libc::S_IFMT == libc::S_IFCHR && status.st_rdev == libc::makedev(1, 3)
-        });
+        let is_null =
+            file::status_of_open(file::BorrowedFd::borrow_raw(null)).is_ok_and(|status| {
+                status.st_mode & libc::S_IFMT == libc::S_IFCHR
+                    && status.st_rdev == libc::makedev(1, 3)
+            });
         for stream in (0..3).filter(|_| is_null) {
             let _ = syscall!(SYS_dup2, null, stream);
         }

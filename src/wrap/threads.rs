@@ -3,14 +3,15 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::os::libc_links::{OPTIONAL, PTHREAD_CREATE, Routine};
-use crate::signals::spare;
+use crate::guard::local;
+use crate::os::libc::next::{OPTIONAL, PTHREAD_CREATE, Routine};
+use crate::signals::{masks::Hidden, spare};
 use crate::state::{self, Phase};
-use crate::threads::{self, Thread, local};
+use crate::threads::{self, Thread};
 use crate::{arch, control};
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_pthread_create(
+unsafe extern "C" fn pthread_create(
     handle: *mut c_void,
     attributes: *const c_void,
     routine: Routine,
@@ -19,15 +20,15 @@ unsafe extern "C" fn rgmon_export_pthread_create(
     let Some(create) = PTHREAD_CREATE.get().or(OPTIONAL.pthread_create) else {
         return libc::ENOSYS;
     };
-    let reserved =
-        (state::phase() != Phase::Dormant).then(|| control::enter(|_| threads::reserve().ok()));
+    let reserved = (state::phase() != Phase::Dormant)
+        .then(|| control::enter(|guard| threads::reserve(guard).ok()));
     let Some(thread) = reserved.flatten().flatten() else {
         // SAFETY: the program's own call.
         return unsafe { create(handle, attributes, routine, argument) };
     };
     thread.launch.routine.store(routine as usize, Relaxed);
     thread.launch.argument.store(argument as usize, Relaxed);
-    thread.launch.hidden.copy_from(&local::get().hidden);
+    Hidden::of(&thread.launch.hidden).copy_from(Hidden::of(&local::get().hidden));
     // SAFETY: the entry takes a reserved record, and goes on to the program's routine.
     let error = unsafe {
         create(
@@ -57,12 +58,13 @@ extern "C" fn rgmon_thread_begins(thread: &'static Thread) -> Start {
         routine: thread.launch.routine.load(Relaxed),
         argument: thread.launch.argument.load(Relaxed),
     };
-    local::get().hidden.copy_from(&thread.launch.hidden);
+    Hidden::of(&local::get().hidden).copy_from(Hidden::of(&thread.launch.hidden));
     control::enter(|guard| match threads::current() {
-        None => thread.attach(guard),
+        None => control::thread::begins(guard, thread),
         // A signal came first.
         Some(attached) => {
-            attached.sampler.name_routine(start.routine);
+            attached.launch.routine.store(start.routine, Relaxed);
+            control::thread::begins(guard, attached);
             thread.release();
         }
     });

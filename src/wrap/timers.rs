@@ -15,7 +15,7 @@ fn is_the_samplers(timer: c_int) -> bool {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_getitimer(timer: c_int, setting: *mut itimerval) -> c_int {
+unsafe extern "C" fn getitimer(timer: c_int, setting: *mut itimerval) -> c_int {
     // SAFETY: the pointer is valid, or the kernel says that it is not.
     unsafe {
         if is_the_samplers(timer) && !setting.is_null() {
@@ -26,11 +26,7 @@ unsafe extern "C" fn rgmon_export_getitimer(timer: c_int, setting: *mut itimerva
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_setitimer(
-    timer: c_int,
-    new: *const itimerval,
-    old: *mut itimerval,
-) -> c_int {
+unsafe extern "C" fn setitimer(timer: c_int, new: *const itimerval, old: *mut itimerval) -> c_int {
     if !is_the_samplers(timer) {
         // SAFETY: the kernel checks the pointers.
         return to_c(unsafe { syscall!(SYS_setitimer, timer, new, old) }.map(|_| 0));

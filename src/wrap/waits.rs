@@ -5,9 +5,10 @@ use core::ffi::c_int;
 use libc::{siginfo_t, sigset_t, timespec};
 
 use super::give;
+use crate::control::own_signals;
 use crate::os::signal::{self, SignalSet};
 use crate::os::{Errno, Result, clock, to_c};
-use crate::signals::{self, masks, spare};
+use crate::signals::{masks, spare};
 
 const BAD_ADDRESS: Errno = Errno(libc::EFAULT);
 
@@ -29,7 +30,7 @@ fn wait(set: Option<&sigset_t>, timeout: Option<&timespec>) -> Result<siginfo_t>
     let (mut left, start) = (timeout.copied(), timeout.map_or(0, |_| clock::monotonic()));
     loop {
         let mut info = cancellable(|| signal::wait(set, left.as_ref()))?;
-        if !signals::serve_if_ours(&info) {
+        if !own_signals::serve_if_ours(&info) {
             // As libc reports a `raise`.
             if info.si_code == libc::SI_TKILL {
                 info.si_code = libc::SI_USER;
@@ -43,7 +44,7 @@ fn wait(set: Option<&sigset_t>, timeout: Option<&timespec>) -> Result<siginfo_t>
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_sigtimedwait(
+extern "C" fn sigtimedwait(
     set: Option<&sigset_t>,
     info: Option<&mut siginfo_t>,
     timeout: Option<&timespec>,
@@ -55,15 +56,12 @@ extern "C" fn rgmon_export_sigtimedwait(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_sigwaitinfo(
-    set: Option<&sigset_t>,
-    info: Option<&mut siginfo_t>,
-) -> c_int {
-    rgmon_export_sigtimedwait(set, info, None)
+extern "C" fn sigwaitinfo(set: Option<&sigset_t>, info: Option<&mut siginfo_t>) -> c_int {
+    sigtimedwait(set, info, None)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_sigwait(set: Option<&sigset_t>, signal: Option<&mut c_int>) -> c_int {
+extern "C" fn sigwait(set: Option<&sigset_t>, signal: Option<&mut c_int>) -> c_int {
     loop {
         match wait(set, None) {
             Ok(info) => return give(signal, info.si_signo),
@@ -74,7 +72,7 @@ extern "C" fn rgmon_export_sigwait(set: Option<&sigset_t>, signal: Option<&mut c
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_sigsuspend(mask: Option<&sigset_t>) -> c_int {
+extern "C" fn sigsuspend(mask: Option<&sigset_t>) -> c_int {
     let suspend = |mask| cancellable(|| signal::suspend(mask));
     to_c(
         mask.ok_or(BAD_ADDRESS)
@@ -83,11 +81,7 @@ extern "C" fn rgmon_export_sigsuspend(mask: Option<&sigset_t>) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_signalfd(
-    descriptor: c_int,
-    mask: Option<&sigset_t>,
-    flags: c_int,
-) -> c_int {
+extern "C" fn signalfd(descriptor: c_int, mask: Option<&sigset_t>, flags: c_int) -> c_int {
     to_c(
         mask.ok_or(BAD_ADDRESS)
             .and_then(|mask| spare::signalfd(descriptor, SignalSet::inside(mask), flags)),

@@ -3,8 +3,8 @@
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
-use super::{Arc, HOT};
-use crate::arch::layout;
+use super::{CallArc, HOT};
+use crate::arch::hook_layout as layout;
 use crate::modules::{Frame, Id, Module};
 
 pub const TAKEN: u64 = layout::TAKEN as u64;
@@ -78,17 +78,17 @@ const _: () = {
 };
 
 impl Entry {
-    pub fn arc(&self) -> Option<Arc> {
+    pub fn arc(&self) -> Option<CallArc> {
         let callee = Some(self.callee.load(Acquire)).filter(|callee| *callee > TAKEN)?;
         let modules = self.extra.load(Relaxed);
-        Some(Arc {
+        Some(CallArc {
             caller: Frame::new(modules as Id, self.caller.load(Relaxed) as usize),
             callee: Frame::new((modules >> Id::BITS) as Id, callee as usize),
         })
     }
 
     /// For the owner, on a vacant entry. `asm/hook.S` does the same for the executable's arcs.
-    pub fn fill(&self, arc: Arc) {
+    pub fn fill(&self, arc: CallArc) {
         self.caller.store(arc.caller.address() as u64, Relaxed);
         self.count.store(HOT.wrapping_neg(), Relaxed);
         self.extra.store(pair(arc.caller.module(), arc.callee.module()), Relaxed);

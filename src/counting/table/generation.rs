@@ -4,8 +4,8 @@
 use core::sync::atomic::Ordering::*;
 
 use super::entry::{Entry, Header, TAKEN};
-use super::{Arc, HOT};
-use crate::arch::layout;
+use super::{CallArc, HOT};
+use crate::arch::hook_layout as layout;
 use crate::os::{Errno, Result, memory::Pages};
 
 const LARGE: usize = 1 << 15;
@@ -38,7 +38,7 @@ impl Generation {
     }
 
     /// The indexes that the hook tries for an arc, in order. All come up in the end.
-    pub fn probes(&self, arc: Arc) -> impl Iterator<Item = usize> {
+    pub fn probes(&self, arc: CallArc) -> impl Iterator<Item = usize> {
         let (caller, callee) = addresses(arc);
         let hash = |spread: usize| callee.wrapping_mul(spread).wrapping_add(caller);
         let home = hash(self.spread()) / layout::HASH_GRAIN;
@@ -60,7 +60,7 @@ impl Generation {
 
     /// The entry of this arc, or else the vacant one where it belongs. Retires any that has the
     /// same addresses in other modules.
-    pub fn find(&self, arc: Arc) -> core::result::Result<&Entry, &Entry> {
+    pub fn find(&self, arc: CallArc) -> core::result::Result<&Entry, &Entry> {
         let mut found = None;
         for index in self.probes(arc).filter(|index| *index != 0) {
             let entry = &self.entries()[index];
@@ -74,7 +74,7 @@ impl Generation {
         unreachable!()
     }
 
-    pub fn entry(&self, arc: Arc) -> Result<&Entry> {
+    pub fn entry(&self, arc: CallArc) -> Result<&Entry> {
         self.find(arc).or_else(|vacant| {
             // A search must always end at a vacant entry.
             if self.keys() >= self.capacity / 8 * 7 {
@@ -99,7 +99,7 @@ impl Generation {
     }
 
     /// True if the hook misses this hot arc at its first try, and more room is cheap.
-    pub fn should_grow_for(&self, arc: Arc) -> bool {
+    pub fn should_grow_for(&self, arc: CallArc) -> bool {
         let at_home = self.probes(arc).next().and_then(|index| self.entries()[index].arc());
         at_home != Some(arc) && self.capacity < LARGE && self.keys() >= self.capacity / 16
     }
@@ -118,6 +118,6 @@ impl Generation {
     }
 }
 
-fn addresses(arc: Arc) -> (usize, usize) {
+fn addresses(arc: CallArc) -> (usize, usize) {
     (arc.caller.address(), arc.callee.address())
 }

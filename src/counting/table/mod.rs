@@ -9,9 +9,9 @@ mod generation;
 
 use core::sync::atomic::Ordering::*;
 
-use crate::arch::{self, layout};
-use crate::modules::{Frame, Id};
-use crate::os::Result;
+use crate::arch::{self, hook_layout as layout};
+use crate::modules::{CallArc, Id};
+use crate::os::{Result, fork::NewChild};
 use crate::store::List;
 pub use entry::let_hook_add_arcs_of;
 use generation::Generation;
@@ -19,13 +19,6 @@ use generation::Generation;
 /// The hook reports an arc after this many calls, as its count then passes zero.
 pub const HOT: u64 = layout::HOT_CALLS as u64;
 const FIRST_CAPACITY: usize = 256;
-
-/// Both frames are return addresses: that of the call, and that of the callee's call to the hook.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Arc {
-    pub caller: Frame,
-    pub callee: Frame,
-}
 
 pub struct Table {
     generations: List<Generation>,
@@ -42,8 +35,8 @@ impl Table {
         self.generations.iter().next()
     }
 
-    /// Counts one call. For the owner.
-    pub fn record(&self, arc: Arc) -> Result {
+    /// Counts one call. Only the thread that owns the table may call it.
+    pub fn record(&self, arc: CallArc) -> Result {
         let generation = match self.newest() {
             None => self.generations.push(Generation::new(FIRST_CAPACITY)?)?,
             Some(full) if full.is_crowded() && full.find(arc).is_err() => {
@@ -57,8 +50,8 @@ impl Table {
         Ok(())
     }
 
-    /// Spends some memory on a hot arc that the hook does not find at its first try. For the owner.
-    pub fn bring_home(&self, arc: Arc) {
+    /// Spends some memory on a hot arc that the hook does not find at its first try. Only the thread that owns the table may call it.
+    pub fn grow_if_colliding(&self, arc: CallArc) {
         if let Some(generation) = self.newest().filter(|it| it.should_grow_for(arc)) {
             let _ = self.grow(generation);
         }
@@ -68,7 +61,7 @@ impl Table {
         self.generations.push(old.grown()?)
     }
 
-    /// Hides from the hook each arc with an end in a module that has gone. For the owner.
+    /// Hides from the hook each arc with an end in a module that has gone. Only the thread that owns the table may call it.
     pub fn retire(&self, has_gone: impl Fn(Id) -> bool) {
         for entry in self.newest().map_or(&[][..], Generation::arc_entries) {
             if entry
@@ -86,7 +79,7 @@ impl Table {
         self.newest().map_or(0, |generation| generation.pages.start().addr().wrapping_sub(origin))
     }
 
-    /// For the owner.
+    /// Only the thread that owns the table may call it.
     pub fn open(&self) {
         if let Some(generation) = self.newest() {
             generation.open();
@@ -106,7 +99,7 @@ impl Table {
     }
 
     /// An arc may come several times; its counts add up.
-    pub fn counts(&self) -> impl Iterator<Item = (Arc, u64)> {
+    pub fn counts(&self) -> impl Iterator<Item = (CallArc, u64)> {
         let used = self.generations.iter().filter(|generation| generation.keys() != 0);
         used.flat_map(Generation::arc_entries)
             .filter_map(|entry| Some((entry.arc()?, entry.calls())))
@@ -114,25 +107,20 @@ impl Table {
     }
 
     /// Keeps the memory, as the fork may have interrupted a hook.
-    ///
-    /// # Safety
-    /// The caller is the only thread.
-    pub unsafe fn clear_in_child(&self) {
-        for generation in self.generations.iter() {
-            // SAFETY: as the caller promised.
-            unsafe { generation.pages.wipe_in_child() };
-        }
+    pub fn clear(&self, child: &NewChild) {
+        self.generations.iter().for_each(|generation| child.wipe(&generation.pages));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::modules::Frame;
     use proptest::{collection::vec, prelude::*};
     use std::collections::BTreeMap;
 
     /// What the hook does, short of the slow path.
-    fn hit(table: &Table, arc: Arc) -> bool {
+    fn hit(table: &Table, arc: CallArc) -> bool {
         let Some(generation) = table.newest() else { return false };
         let is_open = generation.header().mask.load(Relaxed) != 0;
         let wanted = (arc.caller.address() as u64, arc.callee.address() as u64);
@@ -155,10 +143,10 @@ mod tests {
             let (table, mut expected) = (Table::default(), BTreeMap::new());
             for (plugin, calls) in rounds {
                 for (caller, callee) in calls {
-                    let arc = Arc { caller: Frame::new(1, caller * 5), callee: Frame::new(plugin, callee * 16) };
+                    let arc = CallArc { caller: Frame::new(1, caller * 5), callee: Frame::new(plugin, callee * 16) };
                     if !hit(&table, arc) {
                         table.record(arc).unwrap();
-                        table.bring_home(arc);
+                        table.grow_if_colliding(arc);
                         table.open();
                         prop_assert!(hit(&table, arc));
                         *expected.entry(arc).or_insert(0) += 1;

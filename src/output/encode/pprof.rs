@@ -9,13 +9,13 @@ use rgmon_common::format::{self, label, note};
 use super::protobuf::Writer;
 use crate::arch::PAGE;
 use crate::modules::{self, Frame, Module};
-use crate::os::Result;
+use crate::os::{Result, Text};
 use crate::profile::{Profile, tally::Total};
 use crate::sampling::clocks;
 use crate::sampling::stacks::{MAX_DEPTH, Room, STORE};
 use crate::settings;
 use crate::state::{self, Phase};
-use crate::store::{Buffer, Map, Text};
+use crate::store::{Buffer, Map};
 
 /// The fields of `Profile`. Those of the small messages are numbered where they are written.
 mod field {

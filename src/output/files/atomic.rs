@@ -3,19 +3,17 @@
 use core::ffi::CStr;
 use core::fmt::Write;
 
-use libc::{O_CREAT, O_EXCL, O_TRUNC, O_WRONLY};
-
-use crate::os::file::{self, Descriptor};
-use crate::os::{Errno, Result, clock};
+use crate::os::file::{self, AsFd, Descriptor, OFlags, RenameFlags};
+use crate::os::{Errno, Path, Result, clock};
 use crate::state;
-use crate::store::Path;
 
-/// Tells a file that this process wrote from another of the same name.
+/// A file's device, inode and size. They tell a file that this process wrote from another process's
+/// file of the same name.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Identity(u64, u64, i64);
 
 impl Identity {
-    pub fn of(status: libc::stat) -> Self {
+    pub fn of(status: file::Stat) -> Self {
         Self(status.st_dev, status.st_ino, status.st_size)
     }
 }
@@ -23,10 +21,21 @@ impl Identity {
 /// Fails with `EEXIST` if the name is taken and may not be replaced.
 #[inline(never)]
 pub fn put(target: &CStr, bytes: &[u8], may_replace: bool) -> Result<Option<Identity>> {
-    let in_place =
-        || write(target, bytes, if may_replace { O_CREAT | O_TRUNC } else { O_CREAT | O_EXCL });
-    // Under a sandbox, a temporary file could be neither renamed nor removed.
-    if [file::rename(c"", c"", 0), file::remove(c"")] != [Err(Errno::MISSING); 2] {
+    let in_place = || {
+        write(
+            target,
+            bytes,
+            if may_replace {
+                OFlags::CREATE | OFlags::TRUNC
+            } else {
+                OFlags::CREATE | OFlags::EXCL
+            },
+        )
+    };
+    // An empty path gives ENOENT unless a sandbox refuses the call. If it refuses either of these,
+    // a temporary file would be left behind.
+    if [file::rename(c"", c"", RenameFlags::empty()), file::remove(c"")] != [Err(Errno::MISSING); 2]
+    {
         return in_place();
     }
     let folder =
@@ -42,10 +51,10 @@ pub fn put(target: &CStr, bytes: &[u8], may_replace: bool) -> Result<Option<Iden
     );
     let temporary = temporary.c_str()?;
 
-    let identity = match write(temporary, bytes, O_CREAT | O_EXCL) {
+    let identity = match write(temporary, bytes, OFlags::CREATE | OFlags::EXCL) {
         // The file may be writable although its folder is not.
         Err(denied @ Errno(libc::EACCES)) if may_replace => {
-            return write(target, bytes, O_TRUNC).or(Err(denied));
+            return write(target, bytes, OFlags::TRUNC).or(Err(denied));
         }
         written => written?,
     };
@@ -60,12 +69,12 @@ pub fn put(target: &CStr, bytes: &[u8], may_replace: bool) -> Result<Option<Iden
     }
 }
 
-fn write(path: &CStr, bytes: &[u8], flags: i32) -> Result<Option<Identity>> {
-    let opened = Descriptor::open(path, O_WRONLY | flags)?;
-    let written = file::write_all(opened.0, bytes);
-    let identity = file::status_of_open(opened.0).ok().map(Identity::of);
+fn write(path: &CStr, bytes: &[u8], flags: OFlags) -> Result<Option<Identity>> {
+    let opened = Descriptor::open(path, OFlags::WRONLY | flags)?;
+    let written = file::write_all(opened.as_fd(), bytes);
+    let identity = file::status_of_open(opened.as_fd()).ok().map(Identity::of);
     let outcome = written.and(opened.close());
-    if outcome.is_err() && flags & O_EXCL != 0 {
+    if outcome.is_err() && flags.contains(OFlags::EXCL) {
         let _ = file::remove(path);
     }
     outcome.map(|()| identity)
@@ -75,14 +84,14 @@ fn replace(temporary: &CStr, target: &CStr) -> Result {
     // Renaming over a file makes ext4 flush it, which takes milliseconds. An exchange does not.
     let is_file =
         file::status(target).is_ok_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFREG);
-    if is_file && file::rename(temporary, target, libc::RENAME_EXCHANGE).is_ok() {
+    if is_file && file::rename(temporary, target, RenameFlags::EXCHANGE).is_ok() {
         return Ok(());
     }
-    file::rename(temporary, target, 0)
+    file::rename(temporary, target, RenameFlags::empty())
 }
 
 fn rename_if_free(temporary: &CStr, target: &CStr) -> Result {
-    match file::rename(temporary, target, libc::RENAME_NOREPLACE) {
+    match file::rename(temporary, target, RenameFlags::NOREPLACE) {
         Err(error) if error != Errno::EXISTS => file::link(temporary, target),
         renamed => renamed,
     }

@@ -7,10 +7,10 @@ use core::fmt::Write;
 
 use super::encode;
 use crate::os::message::{Brief, Lossy};
-use crate::os::{Errno, Result, file};
+use crate::os::{Errno, Path, Result, Text, file};
 use crate::profile::Profile;
 use crate::settings;
-use crate::store::{Buffer, Path, Text};
+use crate::store::Buffer;
 use atomic::Identity;
 use names::{Format, Name, Place, Style};
 

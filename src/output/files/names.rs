@@ -2,8 +2,7 @@
 
 use core::fmt::Write;
 
-use crate::os::{Errno, Result, file, process};
-use crate::store::Path;
+use crate::os::{Errno, Path, Result, file, process};
 use crate::{settings, state};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,9 +5,9 @@ mod rule;
 
 use super::stacks::MAX_DEPTH;
 use crate::arch::{self, registers::Registers};
-use crate::counting::patch;
-use crate::modules::{self, Frame, Module};
-use crate::{os, signals};
+use crate::guard::Guard;
+use crate::modules::{self, Frame, Loaded};
+use crate::{os, patching, signals};
 use memory::Memory;
 use rule::{Rule, Scratch};
 
@@ -47,7 +47,7 @@ impl Stack {
     }
 
     /// `registers` are those of a live frame of this thread.
-    pub fn capture(&mut self, registers: Registers) -> &[Frame] {
+    pub fn capture(&mut self, guard: &Guard, registers: Registers) -> &[Frame] {
         let mut walker = Walker {
             registers,
             was_interrupted: true,
@@ -55,14 +55,15 @@ impl Stack {
             scratch: Scratch::new_in(),
             rules: [None; _],
         };
-        let mut module: Option<&Module> = None;
+        let mut module: Option<Loaded> = None;
         for step in 0..MAX_STEPS {
             // A return address may be past the end of its function.
             let address = walker.registers.pc().wrapping_sub(usize::from(!walker.was_interrupted));
             module = module
                 .filter(|last| last.code.contains(&address))
-                .or_else(|| modules::find(address));
-            if arch::own_code().contains(&address) || patch::site_of(address).is_some() {
+                // SAFETY: the address is on this thread's stack, so the thread will return there.
+                .or_else(|| unsafe { modules::find(guard, address) });
+            if arch::own_code().contains(&address) || patching::site_of(address).is_some() {
                 if step == 0 {
                     self.push(Frame::PROFILER);
                 }
@@ -84,34 +85,33 @@ impl Stack {
     }
 }
 
-struct Walker {
+struct Walker<'g> {
     registers: Registers,
     /// The address is that of an instruction yet to run, and not a return address.
     was_interrupted: bool,
     memory: Memory,
     scratch: Scratch,
     /// Makes recursion cheap.
-    rules: [Option<(usize, Option<Rule>)>; 31],
+    rules: [Option<(usize, Option<Rule<'g>>)>; 31],
 }
 
-impl Walker {
-    fn step(&mut self, module: Option<&Module>, address: usize) -> Option<()> {
+impl<'g> Walker<'g> {
+    fn step(&mut self, module: Option<Loaded<'g>>, address: usize) -> Option<()> {
         let callee = self.registers;
         let cached = &mut self.rules[address % self.rules.len()];
         let read = |address| self.memory.word(address);
         (self.registers, self.was_interrupted) = if callee.pc() == signals::actions::restorer() {
             (Registers::from_signal_frame(callee.sp(), read)?, true)
-        } else if let Some(site) = patch::site_of(address) {
+        } else if let Some(site) = patching::site_of(address) {
             (callee.returned_to(site), false)
         } else if arch::hook::frameless_code().contains(&address) {
             (callee.after_return(read)?, false)
         } else {
             let (_, rule) = match cached {
                 Some(known) if known.0 == address => known,
-                // SAFETY: the module has a frame on this thread's stack.
                 _ => cached.insert((
                     address,
-                    module.and_then(|it| unsafe { Rule::find(it, address, &mut self.scratch) }),
+                    module.and_then(|it| Rule::find(it, address, &mut self.scratch)),
                 )),
             };
             match rule {

@@ -9,10 +9,10 @@ use gimli::{
 
 use super::memory::Memory;
 use crate::arch::registers::{PRESERVED, RETURN_ADDRESS, Registers, STACK_POINTER};
-use crate::modules::Module;
+use crate::modules::Loaded;
 
-/// Valid for one unwinding, as the modules on a stack stay loaded.
-type Bytes = EndianSlice<'static, NativeEndian>;
+/// Bytes in a module that stays loaded for `'g`.
+type Bytes<'g> = EndianSlice<'g, NativeEndian>;
 
 /// Gives gimli arrays in place of the heap.
 pub struct Fixed;
@@ -22,51 +22,41 @@ impl UnwindContextStorage<usize> for Fixed {
     type Stack = [UnwindTableRow<usize, Self>; 4];
 }
 
-impl EvaluationStorage<Bytes> for Fixed {
+impl<'g> EvaluationStorage<Bytes<'g>> for Fixed {
     type Stack = [Value; 16];
-    type ExpressionStack = [(Bytes, Bytes); 1];
-    type Result = [Piece<Bytes>; 1];
+    type ExpressionStack = [(Bytes<'g>, Bytes<'g>); 1];
+    type Result = [Piece<Bytes<'g>>; 1];
 }
 
 pub type Scratch = UnwindContext<usize, Fixed>;
 
 /// Where a value of the caller's is. The CFA is the stack pointer from before the call.
 #[derive(Clone, Copy)]
-enum Source {
+enum Source<'g> {
     Undefined,
     Register(Register, i64),
     Cfa(i64),
     AtCfa(i64),
-    Expression(Bytes),
-    AtExpression(Bytes),
+    Expression(Bytes<'g>),
+    AtExpression(Bytes<'g>),
 }
 
 #[derive(Clone, Copy)]
-pub struct Rule {
-    cfa: Source,
-    preserved: [Source; PRESERVED.len()],
+pub struct Rule<'g> {
+    cfa: Source<'g>,
+    preserved: [Source<'g>; PRESERVED.len()],
     pub is_signal_frame: bool,
 }
 
-impl Rule {
-    /// # Safety
-    /// The module stays loaded while the rule is in use.
+impl<'g> Rule<'g> {
     #[inline(never)]
-    pub unsafe fn find(module: &Module, address: usize, scratch: &mut Scratch) -> Option<Self> {
-        let (index, segment) = module.unwind_tables.as_ref()?;
-        // SAFETY: both uses are inside a readable segment of the module.
-        let bytes = |start: usize, end: usize| unsafe {
-            core::slice::from_raw_parts(start as *const u8, end - start)
-        };
-        let bases = BaseAddresses::default().set_eh_frame_hdr(index.start as u64);
-        let index =
-            EhFrameHdr::new(bytes(index.start, index.end), NativeEndian).parse(&bases, 8).ok()?;
-        let start = Some(index.eh_frame_ptr().direct().ok()? as usize)
-            .filter(|start| segment.contains(start))?;
-        let (tables, bases) = (
-            EhFrame::new(bytes(start, segment.end), NativeEndian),
-            bases.set_eh_frame(start as u64),
-        );
+    pub fn find(module: Loaded<'g>, address: usize, scratch: &mut Scratch) -> Option<Self> {
+        let (index, segment) = module.unwind_tables()?;
+        let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr() as u64);
+        let index = EhFrameHdr::new(index, NativeEndian).parse(&bases, 8).ok()?;
+        let start = index.eh_frame_ptr().direct().ok()?;
+        let tables = segment.get((start as usize).checked_sub(segment.as_ptr().addr())?..)?;
+        let (tables, bases) = (EhFrame::new(tables, NativeEndian), bases.set_eh_frame(start));
         let address = address as u64;
         let entry = index
             .table()?
@@ -74,7 +64,8 @@ impl Rule {
             .ok()?;
         let row = entry.unwind_info_for_address(&tables, &bases, scratch, address).ok()?;
 
-        let expression = |expression: &UnwindExpression<usize>, source: fn(Bytes) -> Source| {
+        let expression = |expression: &UnwindExpression<usize>,
+                          source: fn(Bytes<'g>) -> Source<'g>| {
             expression.get(&tables).map_or(Source::Undefined, |expression| source(expression.0))
         };
         let cfa = match row.cfa() {
@@ -108,7 +99,7 @@ impl Rule {
     }
 }
 
-impl Source {
+impl Source<'_> {
     #[inline]
     fn value(
         &self,

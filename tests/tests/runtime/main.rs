@@ -4,6 +4,7 @@
 mod support;
 
 mod builds;
+mod cargo_build;
 mod counts;
 mod daemons;
 mod dumps;

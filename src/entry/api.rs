@@ -1,20 +1,34 @@
-//! The functions of `sys/gmon.h` and `rgmon.h`. `asm/exports.txt` gives them their names.
+//! The functions of `sys/gmon.h` and `rgmon.h`.
 
 use core::ffi::{c_char, c_int, c_void};
 
-use crate::control::{self, start};
+use crate::arch;
+use crate::control::{self, ending, start};
 use crate::os::{self, Errno, Result};
 use crate::profile::{Recording, regions};
 use crate::state::{self, Phase};
 
 /// The range only tells whose code was linked with `-pg`: every module is profiled.
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_monstartup(_low: *const c_void, high: *const c_void) {
+extern "C" fn monstartup(_low: *const c_void, high: *const c_void) {
     start::on_request(high.wrapping_byte_sub(1));
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_moncontrol(mode: c_int) {
+extern "C" fn __monstartup(_low: *const c_void, high: *const c_void) {
+    start::on_request(high.wrapping_byte_sub(1));
+}
+
+// `asm/glue.c` finds its return address, and goes on to `rgmon_clean_up`.
+arch::export_from_assembly!(_mcleanup => "rgmon_mcleanup");
+
+#[unsafe(no_mangle)]
+extern "C" fn rgmon_clean_up(caller: usize) {
+    ending::clean_up(caller);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn moncontrol(mode: c_int) {
     if state::phase() == Phase::Dormant {
         start::set_paused_beforehand(mode == 0);
     }
@@ -29,13 +43,13 @@ fn status(result: Result) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_rgmon_dump() -> c_int {
-    status(control::with_session(|session, _| session.dump()))
+extern "C" fn rgmon_dump() -> c_int {
+    status(control::with_session(|session, guard| session.dump(guard)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn rgmon_export_rgmon_reset() -> c_int {
-    status(control::with_session(|session, _| session.reset()))
+extern "C" fn rgmon_reset() -> c_int {
+    status(control::with_session(|session, guard| session.reset(guard)))
 }
 
 /// # Safety
@@ -53,13 +67,13 @@ unsafe fn change_region(name: *const c_char, change: fn(&mut Recording, &[u8]) -
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_rgmon_region_begin(name: *const c_char) -> c_int {
+unsafe extern "C" fn rgmon_region_begin(name: *const c_char) -> c_int {
     // SAFETY: the header asks for a C string.
     unsafe { change_region(name, Recording::begin_region) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_export_rgmon_region_end(name: *const c_char) -> c_int {
+unsafe extern "C" fn rgmon_region_end(name: *const c_char) -> c_int {
     // SAFETY: the header asks for a C string.
     unsafe { change_region(name, Recording::end_region) }
 }

@@ -19,8 +19,9 @@
 //!
 //! A thread with no counters goes on with 0 in `%rax`, which matches no key.
 
-use super::{hook::Hook, layout};
-use crate::store::Text;
+use arrayvec::ArrayVec;
+
+use super::{hook, hook::Hook, hook_layout as layout};
 
 pub const MAX_CALLERS: usize = 12;
 
@@ -33,9 +34,22 @@ pub struct Caller {
     pub counter: usize,
 }
 
+struct Code(ArrayVec<u8, 1024>);
+
+impl Code {
+    fn push(&mut self, bytes: &[u8]) -> &mut Self {
+        self.0.extend(bytes.iter().copied());
+        self
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 pub struct Stub {
     start: usize,
-    code: Text<1024>,
+    code: Code,
 }
 
 impl Stub {
@@ -46,8 +60,8 @@ impl Stub {
         site_end: usize,
         callers: impl Iterator<Item = Caller>,
     ) -> Self {
-        let mut stub = Self { start, code: Text::new() };
-        let counters = (super::thread_storage_offset() + layout::LOCAL_COUNTERS as isize) as i32;
+        let mut stub = Self { start, code: Code(ArrayVec::new()) };
+        let counters = (hook::local_offset() + layout::HOOK_LOCAL_COUNTERS as isize) as i32;
         stub.code.push(b"\x48\x89\x44\x24\xf8").push(match hook {
             Hook::Mcount => b"\x48\x8b\x45\x08",
             Hook::Fentry => b"\x48\x8b\x04\x24",

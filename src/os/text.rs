@@ -1,24 +1,24 @@
-//! Bytes of bounded length, for the stack.
+//! Text and paths of bounded length, which live on the stack.
 
 use core::ffi::CStr;
 use core::fmt;
-use core::mem::MaybeUninit;
 
-use crate::os::{Errno, Result};
+use arrayvec::ArrayVec;
+
+use super::{Errno, Result};
 
 pub type Path = Text<{ libc::PATH_MAX as usize }>;
 
-/// What does not fit is cut off, and [`Text::c_str`] then fails.
+/// Up to `SIZE - 1` bytes. What does not fit is cut off, and [`Text::c_str`] then fails.
 pub struct Text<const SIZE: usize> {
-    bytes: [MaybeUninit<u8>; SIZE],
-    length: usize,
-    cut: bool,
+    bytes: ArrayVec<u8, SIZE>,
+    was_cut: bool,
 }
 
 impl<const SIZE: usize> Text<SIZE> {
     #[inline(always)]
     pub fn new() -> Self {
-        Self { bytes: [MaybeUninit::uninit(); SIZE], length: 0, cut: false }
+        Self { bytes: ArrayVec::new(), was_cut: false }
     }
 
     #[inline(always)]
@@ -29,24 +29,23 @@ impl<const SIZE: usize> Text<SIZE> {
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> &mut Self {
-        let fitting = bytes.len().min(SIZE - 1 - self.length);
-        self.bytes[self.length..][..fitting].write_copy_of_slice(&bytes[..fitting]);
-        self.length += fitting;
-        self.cut |= fitting < bytes.len();
+        let fitting = bytes.len().min(self.bytes.remaining_capacity() - 1);
+        let _ = self.bytes.try_extend_from_slice(&bytes[..fitting]);
+        self.was_cut |= fitting < bytes.len();
         self
     }
 
-    /// Adds the next part of a path.
+    /// Adds the next part of a path, with a slash before it if need be.
     pub fn join(&mut self, part: &[u8]) -> &mut Self {
-        if self.bytes().last().is_some_and(|last| *last != b'/') {
+        if self.bytes.last().is_some_and(|last| *last != b'/') {
             self.push(b"/");
         }
         self.push(part)
     }
 
     pub fn truncate(&mut self, length: usize) {
-        self.cut &= length >= self.length;
-        self.length = self.length.min(length);
+        self.was_cut &= length >= self.bytes.len();
+        self.bytes.truncate(length);
     }
 
     /// Replaces the text with what `write` puts at an address, given the room there.
@@ -55,22 +54,26 @@ impl<const SIZE: usize> Text<SIZE> {
     /// `write` returns how many bytes it wrote.
     pub unsafe fn fill(&mut self, write: impl FnOnce(*mut u8, usize) -> Result<usize>) -> Result {
         self.truncate(0);
-        self.length = write(self.bytes.as_mut_ptr().cast(), SIZE - 1)?.min(SIZE - 1);
+        let length = write(self.bytes.as_mut_ptr(), SIZE - 1)?.min(SIZE - 1);
+        // SAFETY: that many bytes have been written, as the caller promised.
+        unsafe { self.bytes.set_len(length) };
         Ok(())
     }
 
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the first `length` bytes have been written.
-        unsafe { self.bytes[..self.length].assume_init_ref() }
+        &self.bytes
     }
 
     pub fn c_str(&mut self) -> Result<&CStr> {
-        if self.cut {
+        if self.was_cut {
             return Err(Errno(libc::ENAMETOOLONG));
         }
-        self.bytes[self.length].write(0);
-        // SAFETY: the text and its NUL have been written.
-        Ok(unsafe { CStr::from_ptr(self.bytes.as_ptr().cast()) })
+        let start = self.bytes.as_mut_ptr();
+        // SAFETY: the last byte of the array is always free for the closing NUL.
+        unsafe {
+            start.add(self.bytes.len()).write(0);
+            Ok(CStr::from_ptr(start.cast()))
+        }
     }
 }
 

@@ -7,8 +7,8 @@ use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
 use core::sync::atomic::{AtomicBool, Ordering::*};
 
-use crate::os::clock;
-use crate::threads::guard::Guard;
+use super::Guard;
+use crate::os::{clock, fork::NewChild};
 
 pub struct Lock<T> {
     held: AtomicBool,
@@ -38,10 +38,7 @@ impl<T> Lock<T> {
 
     /// Takes the lock in a forked child, where its holder does not exist. If there was a holder,
     /// which the second value tells, the contents may be half changed.
-    ///
-    /// # Safety
-    /// The caller is the only thread.
-    pub unsafe fn take_over(&self) -> (Held<'_, T>, bool) {
+    pub fn take_over(&self, _: &NewChild) -> (Held<'_, T>, bool) {
         (Held(self), self.held.swap(true, Acquire))
     }
 }

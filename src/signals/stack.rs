@@ -5,9 +5,10 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::stack_t;
 
-use super::local;
 use crate::arch::{self, PAGE, layout::WORK_STACK_SIZE};
+use crate::guard::local;
 use crate::os::{Result, memory, signal};
+use crate::threads::{self, PerThread, Thread};
 
 /// The program's `SA_ONSTACK` handlers land here too. Only pages in use take memory.
 const SIZE: usize = 1 << 20;
@@ -17,7 +18,22 @@ const DISABLED: stack_t =
 
 /// Its lowest address, or 0 until it is first needed.
 #[derive(Default)]
-pub struct SignalStack(AtomicUsize);
+struct SignalStack(AtomicUsize);
+
+static STACKS: PerThread<SignalStack> = PerThread::new();
+
+/// Call on the thread that the record belongs to.
+pub fn install(thread: &Thread) {
+    if let Ok(stack) = STACKS.get_or_create(thread) {
+        stack.install();
+    }
+}
+
+pub fn install_on_return(thread: &Thread, context: &mut libc::ucontext_t) {
+    if let Some(stack) = STACKS.get(thread) {
+        stack.install_on_return(context);
+    }
+}
 
 impl SignalStack {
     fn get(&self) -> Option<stack_t> {
@@ -28,6 +44,7 @@ impl SignalStack {
             let _ = unsafe { memory::protect(guard_page, PAGE, libc::PROT_NONE) };
             self.0.store(guard_page + PAGE, Relaxed);
         }
+        local::get().own_signal_stack.store(self.0.load(Relaxed), Relaxed);
         Some(stack_t { ss_sp: self.0.load(Relaxed) as *mut _, ss_flags: 0, ss_size: SIZE })
     }
 
@@ -64,7 +81,7 @@ pub fn note(stack: &stack_t) {
 }
 
 fn own_start() -> Option<usize> {
-    super::current().map(|thread| thread.signal_stack.0.load(Relaxed)).filter(|start| *start != 0)
+    Some(local::get().own_signal_stack.load(Relaxed)).filter(|start| *start != 0)
 }
 
 #[inline(always)]
@@ -84,8 +101,8 @@ pub unsafe fn change_for_program(new: Option<&stack_t>) -> Result<stack_t> {
     if let Some(new) = new {
         let is_disabling = new.ss_flags & libc::SS_DISABLE != 0;
         note(if is_disabling { &DISABLED } else { new });
-        if let Some(thread) = super::current().filter(|_| is_disabling) {
-            thread.signal_stack.install();
+        if let Some(thread) = threads::current().filter(|_| is_disabling) {
+            install(thread);
         }
     }
     Ok(if Some(old.ss_sp as usize) == own_start() { DISABLED } else { old })

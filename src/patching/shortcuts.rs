@@ -5,11 +5,10 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 use once_cell::race::OnceRef;
 
 use super::area::Area;
-use crate::counting::table::Arc;
-use crate::modules;
-use crate::os::{Result, memory::Pages};
+use crate::arch::hook;
+use crate::modules::{self, CallArc};
+use crate::os::{Result, fork::NewChild, memory::Pages};
 use crate::store::{List, keep};
-use crate::threads::local;
 
 pub const MAX_SHORTCUTS: usize = 4096;
 
@@ -18,7 +17,7 @@ const CLOSED: usize = 1 << 63;
 
 pub struct Shortcut {
     pub number: usize,
-    pub arc: Arc,
+    pub arc: CallArc,
     pub key: &'static AtomicUsize,
     /// The counter, as last seen by a thread that rebuilt the stub.
     pub count_seen: AtomicU64,
@@ -37,7 +36,7 @@ pub fn is_full() -> bool {
 }
 
 /// Only while counting, and not full.
-pub fn add(arc: Arc, area: &'static Area) -> Result<&'static Shortcut> {
+pub fn add(arc: CallArc, area: &'static Area) -> Result<&'static Shortcut> {
     let number = all().next().map_or(0, |newest| newest.number + 1);
     let key = &area.keys[number];
     key.store(arc.caller.address(), SeqCst);
@@ -63,7 +62,7 @@ impl Counters {
         let map =
             || keep(Pages::wiped_on_fork(MAX_SHORTCUTS * size_of::<u64>())?).map(|pages| &*pages);
         if let Ok(pages) = self.0.get_or_try_init(map) {
-            local::get().counters.store(pages.start(), Relaxed);
+            hook::local().counters.store(pages.start(), Relaxed);
         }
     }
 
@@ -73,16 +72,13 @@ impl Counters {
         unsafe { &*pages.start().cast::<AtomicU64>().add(shortcut.number) }.load(Relaxed)
     }
 
-    pub fn counts(&self) -> impl Iterator<Item = (Arc, u64)> {
+    pub fn counts(&self) -> impl Iterator<Item = (CallArc, u64)> {
         all().map(|shortcut| (shortcut.arc, self.get(shortcut))).filter(|(_, count)| *count != 0)
     }
 
-    /// # Safety
-    /// The caller is the only thread.
-    pub unsafe fn clear_in_child(&self) {
+    pub fn clear(&self, child: &NewChild) {
         if let Some(pages) = self.0.get() {
-            // SAFETY: as the caller promised.
-            unsafe { pages.wipe_in_child() };
+            child.wipe(pages);
         }
     }
 }

@@ -7,7 +7,7 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::modules;
+use crate::os::process;
 
 pub type Strings = *const *const c_char;
 pub type Exec = unsafe extern "C" fn(*const c_char, Strings, Strings) -> c_int;
@@ -66,7 +66,7 @@ impl<F: Copy> Next<F> {
         let mut address = self.address.load(Relaxed);
         if address == Self::UNSOUGHT {
             address = 0;
-            if modules::program_is_dynamic() {
+            if process::is_dynamic() {
                 // SAFETY: the name is a C string.
                 address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) } as usize;
             }

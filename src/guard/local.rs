@@ -1,26 +1,25 @@
-//! The thread-local block of `asm/hook.S`. A new thread's is all zeros.
+//! The runtime's thread-local block, defined in `asm/guard.S`. A new thread's is all zeros.
 //!
 //! Only its own thread touches it. The fields are atomic for that thread's signal handlers.
 
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use super::Thread;
 use crate::arch::{self, layout};
-
-use crate::signals::masks::Hidden;
+use crate::os::signal::AtomicSignalSet;
 
 #[repr(C)]
 pub struct Local {
-    pub hidden: Hidden,
+    /// See `signals::masks`.
+    pub hidden: [AtomicSignalSet; 2],
     /// The signal stack that the kernel has, be it ours or the program's.
     pub signal_stack_start: AtomicUsize,
     pub signal_stack_size: AtomicUsize,
-    /// Where the hook finds the arc table.
-    pub table: AtomicUsize,
-    /// This thread's counts of the arcs that have a shortcut.
-    pub counters: AtomicPtr<u8>,
-    pub thread: AtomicPtr<Thread>,
+    /// The thread's record in `threads`, or null.
+    pub thread: AtomicPtr<()>,
+    /// The lowest address of our signal stack for this thread, or 0.
+    pub own_signal_stack: AtomicUsize,
+    /// The thread is inside the guard.
     pub busy: AtomicBool,
     /// A tick came while the thread was busy.
     pub owes_sample: AtomicBool,
@@ -29,8 +28,6 @@ pub struct Local {
 const _: () = {
     assert!(offset_of!(Local, signal_stack_start) == layout::LOCAL_SIGNAL_STACK_START);
     assert!(offset_of!(Local, signal_stack_size) == layout::LOCAL_SIGNAL_STACK_SIZE);
-    assert!(offset_of!(Local, table) == layout::LOCAL_TABLE);
-    assert!(offset_of!(Local, counters) == layout::LOCAL_COUNTERS);
     assert!(offset_of!(Local, busy) == layout::LOCAL_BUSY);
     assert!(size_of::<Local>() == layout::LOCAL_SIZE);
 };
@@ -38,5 +35,5 @@ const _: () = {
 #[inline(always)]
 pub fn get<'a>() -> &'a Local {
     // SAFETY: the block has this layout, zeros are valid, and it lasts as long as the thread.
-    unsafe { &*arch::thread_pointer().wrapping_offset(arch::thread_storage_offset()).cast() }
+    unsafe { &*arch::guard_local().cast() }
 }

@@ -1,14 +1,18 @@
-//! The one way into the runtime's state.
+//! The guard: the one way into the runtime's state.
 //!
-//! Inside the guard the program's signals are blocked, the stack is ours and roomy, and the thread
-//! is marked busy, so nothing can re-enter. `errno` is the same afterwards.
+//! Inside the guard the program's signals are blocked, the stack is a roomy one of ours, and the
+//! thread is marked busy. So nothing can re-enter the runtime on this thread. `errno` is the same
+//! afterwards.
+
+pub mod local;
+mod lock;
 
 use core::ffi::c_void;
 use core::sync::atomic::{AtomicU32, Ordering::*, compiler_fence};
 
-use super::{local, signal_stack};
 use crate::arch;
 use crate::os::{Errno, signal::SignalSet};
+pub use lock::{Held, Lock};
 
 /// One bit for each work stack of `asm/guard.S`.
 #[unsafe(export_name = "rgmon_work_stacks_taken")]
@@ -22,10 +26,9 @@ pub struct Guard<'a> {
 
 /// `None` if the thread is already inside, which takes a system that refuses to block signals.
 pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
-    unsafe extern "C" fn call(work: *mut c_void, mask: &mut SignalSet) {
-        // SAFETY: `enter` passes a pointer to this type, and outlives the call.
-        let work = unsafe { &mut *work.cast::<&mut dyn FnMut(&mut Guard)>() };
-        inside(mask, work);
+    unsafe extern "C" fn call(work: *mut c_void, mask: *mut u64) {
+        // SAFETY: `enter` passes a pointer to this type, and the assembly one to the saved mask.
+        unsafe { entered(&mut *mask.cast(), *work.cast::<&mut dyn FnMut(&mut Guard)>()) };
     }
 
     if local::get().busy.load(Relaxed) {
@@ -39,32 +42,30 @@ pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
     result
 }
 
-/// For a handler that the kernel entered with the program's signals blocked. On our own signal
-/// stack that needs no system call.
+/// Enters without a system call.
+///
+/// # Safety
+/// The caller is a handler that runs with the program's signals blocked, on a roomy stack of ours,
+/// in a thread that is not busy.
 #[inline(always)]
-pub fn enter_from_handler(context_mask: &mut SignalSet, work: &mut dyn FnMut(&mut Guard)) {
+pub unsafe fn enter_in_place(context_mask: &mut SignalSet, work: &mut dyn FnMut(&mut Guard)) {
     let busy = &local::get().busy;
-    if busy.load(Relaxed) || !signal_stack::has_room_here() {
-        enter(|_| work(&mut Guard { mask: context_mask }));
-        return;
-    }
     busy.store(true, Relaxed);
     // The fences keep the work between the stores, as a nested SIGPROF sees them.
     compiler_fence(SeqCst);
-    inside(context_mask, work);
+    // SAFETY: as the caller promised, and the thread is now marked.
+    unsafe { entered(context_mask, work) };
     compiler_fence(SeqCst);
     busy.store(false, Relaxed);
 }
 
-/// For code that the assembly has already brought inside.
-pub fn inside(mask: &mut SignalSet, work: &mut dyn FnMut(&mut Guard)) {
+/// Gives `work` its proof.
+///
+/// # Safety
+/// The thread is inside the guard, as after the assembly of the hook's slow path.
+pub unsafe fn entered(mask: &mut SignalSet, work: &mut dyn FnMut(&mut Guard)) {
     let errno = Errno::current();
-    let owes_sample = &local::get().owes_sample;
-    owes_sample.store(false, Relaxed);
     work(&mut Guard { mask });
-    if owes_sample.load(Relaxed) {
-        crate::sampling::sample_here();
-    }
     errno.make_current();
 }
 

@@ -6,17 +6,17 @@ mod area;
 mod code;
 mod shortcuts;
 
-use core::sync::atomic::Ordering::*;
+use core::sync::atomic::{AtomicBool, Ordering::*};
 
-use super::table::{Arc, HOT};
-use super::{QUIET, gate, is_counting};
 use crate::arch::stub::{Caller, MAX_CALLERS, Stub};
-use crate::arch::{call_site::CallSite, hook, hook::Hook};
-use crate::modules::Module;
-use crate::os::{Result, process};
-use crate::state::{self, Phase};
-use crate::store::{Buffer, Lock};
-use crate::{settings, threads::guard::Guard};
+use crate::arch::{call_site::CallSite, hook, hook::Hook, hook_layout::HOT_CALLS};
+use crate::guard::{Guard, Lock};
+use crate::life_cycle::Part;
+use crate::modules::{self, CallArc, Loaded, Window};
+use crate::os::{self, Result, fork::NewChild};
+use crate::settings;
+use crate::state::{self, Phase, is_counting};
+use crate::store::Buffer;
 pub use area::site_of;
 use code::CodeWriter;
 pub use shortcuts::Counters;
@@ -25,6 +25,10 @@ use shortcuts::Shortcut;
 /// A site that cannot be switched off takes the slow path at each call. After this many such calls
 /// the search for sites ends, and the hook just returns.
 const PATIENCE: u32 = 1000;
+
+/// Makes the hook return at once when its first try fails.
+#[unsafe(export_name = "rgmon_quiet")]
+static QUIET: AtomicBool = AtomicBool::new(false);
 
 struct Patcher {
     writer: CodeWriter,
@@ -44,44 +48,58 @@ static PATCHER: Lock<Patcher> = Lock::new(Patcher {
     compiled: Buffer::new(),
 });
 
-pub fn start(guard: &Guard) {
-    if settings::get().patch {
-        let mut patcher = PATCHER.take(guard);
-        patcher.is_allowed = true;
-        // SAFETY: the hooks are read-only code, and writable during the call.
-        let started =
-            unsafe { patcher.writer.write(hook::frameless_code(), || hook::report_hot_arcs()) };
-        patcher.give_up_after(started);
+pub struct Patching;
+
+impl Part for Patching {
+    fn start(&self, guard: &Guard) {
+        if settings::get().patch {
+            let mut patcher = PATCHER.take(guard);
+            patcher.is_allowed = true;
+            // SAFETY: the hooks are read-only code, and writable during the call.
+            let started =
+                unsafe { patcher.writer.write(hook::frameless_code(), || hook::report_hot_arcs()) };
+            patcher.give_up_after(started);
+        }
+    }
+
+    fn phase_changed(&self, guard: &Guard, _: Phase) {
+        follow_state(guard);
+    }
+
+    /// Each step of a change leaves the patcher usable, but a page may have been left writable.
+    fn forked(&self, _: &Guard, child: &NewChild) {
+        let _ = PATCHER.take_over(child).0.writer.seal();
+    }
+
+    fn unload_begins(&self, guard: &Guard) {
+        follow_state(guard);
     }
 }
 
 /// The site of a module that this thread is running, if it goes to the hook or a stub.
-fn site_before(module: &Module, end: usize) -> Option<(CallSite, Option<Hook>)> {
-    // SAFETY: the module is in use, so it stays loaded.
-    let (site, hook) = unsafe {
-        let site = CallSite::before(end, &module.code).filter(|_| module.code_is_read_only)?;
-        (site, site.hook(&module.span))
-    };
+fn site_before(module: Loaded, end: usize) -> Option<(CallSite, Option<Hook>)> {
+    let site = CallSite::before(end, &module.code_window()).filter(|_| module.code_is_read_only)?;
+    let hook = site.hook(&module.whole_window());
     (hook.is_some() || site.jump_target().and_then(site_of) == Some(end)).then_some((site, hook))
 }
 
 /// `module` is the callee's, and `counters` are this thread's.
-pub fn speed_up(guard: &Guard, arc: Arc, module: &Module, counters: &Counters) {
+pub fn speed_up(guard: &Guard, arc: CallArc, module: Loaded, counters: &Counters) {
     let mut patcher = PATCHER.take(guard);
-    if patcher.is_allowed && is_counting() && !gate::is_unloading() && !shortcuts::is_full() {
+    if patcher.is_allowed && is_counting() && !modules::is_unloading() && !shortcuts::is_full() {
         let outcome = patcher.add_shortcut(arc, module, counters).unwrap_or(Ok(()));
         patcher.give_up_after(outcome);
     }
 }
 
-pub fn switch_off(guard: &Guard, module: Option<&Module>, site_end: usize) {
+pub fn switch_off(guard: &Guard, module: Option<Loaded>, site_end: usize) {
     let mut patcher = PATCHER.take(guard);
     if !patcher.wants_sites() {
         return;
     }
     let may_return = settings::get().count;
     let site = module
-        .filter(|_| !(may_return && gate::is_unloading()))
+        .filter(|_| !(may_return && modules::is_unloading()))
         .and_then(|module| site_before(module, site_end));
     match site.filter(|(site, _)| !may_return || patcher.switched_off.push(*site).is_ok()) {
         Some((site, _)) => {
@@ -95,21 +113,14 @@ pub fn switch_off(guard: &Guard, module: Option<&Module>, site_end: usize) {
 }
 
 /// Call after the phase has changed, and around a `dlclose`.
-pub fn follow_state(guard: &Guard) {
+fn follow_state(guard: &Guard) {
     let mut patcher = PATCHER.take(guard);
-    shortcuts::set_open(is_counting() && !gate::is_unloading());
-    if is_counting() || gate::is_unloading() {
-        patcher.switch_all_on();
+    shortcuts::set_open(is_counting() && !modules::is_unloading());
+    if is_counting() || modules::is_unloading() {
+        patcher.switch_all_on(guard);
     }
     patcher.fruitless_calls = 0;
     patcher.tell_hook();
-}
-
-/// # Safety
-/// The caller is the only thread.
-pub unsafe fn recover_in_child() {
-    // SAFETY: as the caller promised. Each step of a change leaves the patcher usable.
-    let _ = unsafe { PATCHER.take_over() }.0.writer.seal();
 }
 
 impl Patcher {
@@ -130,15 +141,19 @@ impl Patcher {
     }
 
     /// `None` if the site is left as it is.
-    fn add_shortcut(&mut self, arc: Arc, module: &Module, counters: &Counters) -> Option<Result> {
+    fn add_shortcut(
+        &mut self,
+        arc: CallArc,
+        module: Loaded,
+        counters: &Counters,
+    ) -> Option<Result> {
         let (site, hook) = site_before(module, arc.callee.address())?;
         let is_safe =
-            |new: &CallSite| site.changes_atomically_to(new) || process::is_single_threaded();
+            |new: &CallSite| site.changes_atomically_to(new) || os::libc::is_single_threaded();
         let known = self.compiled.iter().find(|(callee, ..)| *callee == arc.callee.0);
         let (compiled, hook) =
             known.map(|(_, compiled, hook)| (*compiled, *hook)).or(hook.map(|hook| (site, hook)))?;
-        // SAFETY: the module is in use, so it stays loaded.
-        if unsafe { site.is_in_nested_function(&module.code) } {
+        if site.is_in_nested_function(&module.code_window()) {
             return None;
         }
         if known.is_none() {
@@ -171,12 +186,12 @@ impl Patcher {
         }
     }
 
-    fn switch_all_on(&mut self) {
+    fn switch_all_on(&mut self, guard: &Guard) {
         for site in self.switched_off.iter() {
             // SAFETY: the site is in a loaded module's read-only code, the lock is held, and one
             // byte changes.
             let switched = unsafe {
-                let now = CallSite::before(site.range().end, &site.range());
+                let now = CallSite::before(site.range().end, &Window::new(guard, site.range()));
                 now.filter(|now| now.is_like(&site.switched_off()))
                     .map(|_| self.writer.rewrite(&site.switched_off(), site))
             };
@@ -193,14 +208,14 @@ impl Patcher {
 /// Ranks a site's callers by this thread's calls since the site's last stub was made.
 fn busiest_first(
     shortcuts: impl Iterator<Item = &'static Shortcut>,
-    just_hot: Arc,
+    just_hot: CallArc,
     counters: &Counters,
 ) -> impl Iterator<Item = Caller> {
     let mut ranked = [None; MAX_CALLERS];
     for (place, shortcut) in ranked.iter_mut().zip(shortcuts) {
         let count = counters.get(shortcut);
         let lately = count.saturating_sub(shortcut.count_seen.swap(count, Relaxed));
-        *place = Some((if shortcut.arc == just_hot { HOT } else { lately }, shortcut));
+        *place = Some((if shortcut.arc == just_hot { HOT_CALLS as u64 } else { lately }, shortcut));
     }
     core::iter::from_fn(move || {
         let (_, shortcut) =

@@ -8,7 +8,6 @@
 use core::ops::Range;
 
 use super::hook::Hook;
-use crate::os::memory;
 
 const CACHE_LINE: usize = 64;
 const INDIRECT_CALL: [u8; 2] = [0xff, 0x15];
@@ -27,14 +26,10 @@ pub struct CallSite {
     bytes: [u8; 6],
 }
 
-/// # Safety
-/// Nothing unmaps `within` meanwhile.
-unsafe fn read<const N: usize>(address: usize, within: &Range<usize>) -> Option<[u8; N]> {
-    let last = address.checked_add(N - 1)?;
-    let is_there = within.contains(&address) && within.contains(&last);
-    // SAFETY: both ends are readable. A module may have gaps, so its range alone does not say.
-    (is_there && memory::is_readable(address) && memory::is_readable(last))
-        .then(|| unsafe { (address as *const [u8; N]).read_volatile() })
+/// A part of a loaded module, which may have unmapped gaps.
+pub trait Memory {
+    /// `None` unless all the bytes are inside it and readable.
+    fn read<const N: usize>(&self, address: usize) -> Option<[u8; N]>;
 }
 
 fn relative(end: usize, operand: [u8; 4]) -> usize {
@@ -43,12 +38,8 @@ fn relative(end: usize, operand: [u8; 4]) -> usize {
 
 impl CallSite {
     /// Whatever is just before `end`.
-    ///
-    /// # Safety
-    /// Nothing unmaps `code` meanwhile.
-    pub unsafe fn before(end: usize, code: &Range<usize>) -> Option<Self> {
-        // SAFETY: as the caller promised.
-        Some(Self { end, bytes: unsafe { read(end.checked_sub(6)?, code) }? })
+    pub fn before(end: usize, code: &impl Memory) -> Option<Self> {
+        Some(Self { end, bytes: code.read(end.checked_sub(6)?)? })
     }
 
     fn is_indirect(&self) -> bool {
@@ -65,15 +56,10 @@ impl CallSite {
     }
 
     /// The hook that this calls, if it is in a known form. With a breakpoint in it, it is not.
-    ///
-    /// # Safety
-    /// `module` is the range of the site's module, which stays loaded.
-    pub unsafe fn hook(&self, module: &Range<usize>) -> Option<Hook> {
-        // SAFETY: as the caller promised.
-        let through = |slot| Hook::at(usize::from_le_bytes(unsafe { read(slot, module) }?));
+    pub fn hook(&self, module: &impl Memory) -> Option<Hook> {
+        let through = |slot| Hook::at(usize::from_le_bytes(module.read(slot)?));
         let through_plt = || {
-            // SAFETY: as the caller promised.
-            let entry: [u8; 16] = unsafe { read(self.target(), module) }?;
+            let entry: [u8; 16] = module.read(self.target())?;
             let mut rest = entry.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(&entry);
             // mold's `mov $n, %r11d`, or a `bnd` prefix.
             if let [0x41, 0xbb, _, _, _, _, jump @ ..] | [0xf2, jump @ ..] = rest {
@@ -89,11 +75,8 @@ impl CallSite {
         }
     }
 
-    /// # Safety
-    /// Nothing unmaps `code` meanwhile.
-    pub unsafe fn is_in_nested_function(&self, code: &Range<usize>) -> bool {
-        // SAFETY: as the caller promised.
-        unsafe { read(self.end, code) == Some(NESTED) }
+    pub fn is_in_nested_function(&self, code: &impl Memory) -> bool {
+        code.read(self.end) == Some(NESTED)
     }
 
     pub fn range(&self) -> Range<usize> {

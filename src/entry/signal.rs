@@ -6,19 +6,19 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{SIG_DFL, SIG_IGN, SIGABRT, SIGPROF, siginfo_t, ucontext_t};
 
-use super::cause::{self, Cause, SPARE_SIGNAL};
-use super::{FAULTS, actions, masks, spare};
-use crate::control::{self, dumps, ending, requests};
+use crate::control::{self, dumps, ending, own_signals};
+use crate::guard::{self, Guard, local};
 use crate::os::process;
 use crate::os::signal::{self, Action, Handler, SignalSet};
-use crate::threads::guard::{self, Guard};
-use crate::threads::{local, signal_stack};
+use crate::signals::cause::{self, Cause, SPARE_SIGNAL};
+use crate::signals::{FAULTS, actions, masks, spare, stack};
 use crate::{sampling, settings, state};
 
-pub unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rgmon_on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both, and they are this call's alone.
     let (info, context) = unsafe { (&mut *info, &mut *context.cast::<ucontext_t>()) };
-    signal_stack::note(&context.uc_stack);
+    stack::note(&context.uc_stack);
     let cause = cause::of(info);
     let is_fault = FAULTS.has(signal) && info.si_code > 0;
 
@@ -33,10 +33,12 @@ pub unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context:
             }
         }
     } else if !cause.is_for_program() {
-        guarded(context, &mut |guard, context| serve(guard, cause, Some(context)));
+        guarded(context, &mut |guard, context| own_signals::serve(guard, cause, Some(context)));
     } else if signal == SPARE_SIGNAL {
         call(spare::libc_handler(), info, context);
-    } else if is_fault || !masks::hold_if_hidden(info, mask_of(context)) {
+    } else if is_fault
+        || !masks::hold_if_hidden(info, mask_of(context), own_signals::give_sigprof_up)
+    {
         pass_to_program(cause, is_fault, info, context);
     }
 }
@@ -48,35 +50,14 @@ fn mask_of(context: &mut ucontext_t) -> &mut SignalSet {
 #[inline(never)]
 fn guarded(context: &mut ucontext_t, work: &mut dyn FnMut(&mut Guard, &mut ucontext_t)) {
     let mut mask = *mask_of(context);
-    guard::enter_from_handler(&mut mask, &mut |guard| {
-        control::fork::notice(guard);
-        work(guard, context);
-    });
+    let mut work = |guard: &mut Guard| control::inside_guard(guard, |guard| work(guard, context));
+    if local::get().busy.load(Relaxed) || !stack::has_room_here() {
+        guard::enter(|_| work(&mut Guard { mask: &mut mask }));
+    } else {
+        // SAFETY: the runtime's action blocks the program's signals, and the rest was just checked.
+        unsafe { guard::enter_in_place(&mut mask, &mut work) };
+    }
     *mask_of(context) = mask;
-}
-
-fn serve(guard: &mut Guard, cause: Cause, context: Option<&mut ucontext_t>) {
-    match cause {
-        Cause::Tick(tick) if state::is_profiling() => {
-            if let Some(context) = context {
-                sampling::sample(guard, tick, context);
-            }
-            dumps::write_if_due(guard);
-        }
-        Cause::DumpDue => dumps::wait_is_over(guard),
-        Cause::Request { request, uid } => requests::answer(guard, request, uid),
-        _ => {}
-    }
-}
-
-/// For a signal that was taken without a handler. True if the program must not see it.
-pub fn serve_if_ours(info: &siginfo_t) -> bool {
-    let cause = cause::of(info);
-    let is_ours = state::phase() != state::Phase::Dormant && !cause.is_for_program();
-    if is_ours {
-        control::enter(|guard| serve(guard, cause, None));
-    }
-    is_ours
 }
 
 #[inline(never)]
@@ -98,7 +79,7 @@ fn pass_to_program(cause: Cause, is_fault: bool, info: &mut siginfo_t, context: 
             run_handler(action, info, context);
             if signal == SIGABRT && info.si_code == libc::SI_TKILL {
                 // If this was `abort`, it now ends the process past the wrappers.
-                control::enter(ending::write_in_case);
+                control::enter(|guard| ending::write_in_case(guard));
             }
         }
     }
