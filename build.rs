@@ -1,4 +1,4 @@
-//! Assembles `asm/`, and says how the shared library is linked.
+//! Assembles `asm/`, and says how cargo's own shared library is linked.
 
 #[macro_use]
 #[path = "src/arch/x86_64/layout.rs"]
@@ -30,14 +30,17 @@ fn main() {
     let mut sources: Vec<_> = sources.map(|entry| entry.path()).collect();
     sources.retain(|path| path.extension().is_some_and(|ending| ending == "S" || ending == "c"));
     sources.sort();
+    sources.push("src/os/libc/references.c".into());
     build
         .files(sources)
         // The user's CFLAGS may hold -pg or a sanitizer, which the runtime must never have.
         .inherit_rustflags(false)
         .flags(["-O2", "-fno-stack-protector", "-fno-sanitize=all", "-fno-lto"])
+        .flag("-fcf-protection")
         .warnings_into_errors(true)
         .compile("rgmon_asm");
     println!("cargo::rerun-if-changed=asm");
+    println!("cargo::rerun-if-changed=src/os/libc/references.c");
     for flag in SHARED_LIBRARY_FLAGS {
         println!("cargo::rustc-cdylib-link-arg={flag}");
     }

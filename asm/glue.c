@@ -1,11 +1,9 @@
-/* What stable Rust cannot say: weak symbols, variadic functions and return addresses. */
+/* What stable Rust cannot say: constructors, variadic functions and return addresses. */
 
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define OPTIONAL __attribute__((weak))
-#define STATIC_LINK_ONLY __attribute__((weak, visibility("hidden")))
 #define NO_HOOK __attribute__((no_instrument_function))
 
 extern char **environ;
@@ -23,33 +21,6 @@ int rgmon_exec_searching(const char *file, char *const *argv, char *const *envp)
 extern const char rgmon_code_start[] __attribute__((weak, visibility("hidden")));
 extern const char rgmon_code_end[] __attribute__((weak, visibility("hidden")));
 const char *const rgmon_code_bounds[] = {rgmon_code_start, rgmon_code_end};
-
-/* Names that we never call, to make a static link take these parts of libc.a. The first two bring
- * in the functions that the wrappers go on to. GCC's libraries take pthread_key_create, which we
- * use, for a sign that the rest are there too, and call them unchecked. */
-__asm__(".globl thrd_create, posix_spawnp\n"
-        ".globl pthread_self, pthread_once, pthread_join, pthread_detach, pthread_equal\n"
-        ".globl pthread_key_delete, pthread_getspecific\n"
-        ".globl pthread_mutex_init, pthread_mutex_destroy\n"
-        ".globl pthread_mutex_lock, pthread_mutex_trylock, pthread_mutex_unlock\n"
-        ".globl pthread_cond_init, pthread_cond_destroy\n"
-        ".globl pthread_cond_wait, pthread_cond_signal, pthread_cond_broadcast\n"
-        ".globl pthread_rwlock_init, pthread_rwlock_destroy, pthread_rwlock_unlock\n"
-        ".globl pthread_rwlock_rdlock, pthread_rwlock_wrlock\n"
-        ".globl pthread_rwlock_tryrdlock, pthread_rwlock_trywrlock");
-
-STATIC_LINK_ONLY void __pthread_create(void);
-STATIC_LINK_ONLY void __execvpe(void);
-STATIC_LINK_ONLY void __dlclose(void);
-OPTIONAL void __sanitizer_set_death_callback(void);
-
-/* `Optional` in src/os/libc/next.rs. */
-void (*const rgmon_optional[])(void) = {
-    __pthread_create,
-    __execvpe,
-    __dlclose,
-    __sanitizer_set_death_callback,
-};
 
 /* Priority 0 runs first among constructors and last among destructors. */
 __attribute__((used, section(".init_array.00000"))) static void (*const constructor)(int, char **) = rgmon_loaded;

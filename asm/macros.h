@@ -1,11 +1,13 @@
 /* Assembler macros for every file here. */
 
+/* Starts a function. With CET, an indirect call or jump may land only on an endbr64. */
 .macro FUNCTION name, alignment=16
     .globl \name
     .type \name, @function
     .balign \alignment
 \name:
     .cfi_startproc
+    endbr64
 .endm
 
 .macro END name

@@ -14,5 +14,5 @@ SECTIONS {
     .init_array.00000 0 : { KEEP(*(.init_array.00000)) }
     .fini_array.00000 0 : { KEEP(*(.fini_array.00000)) }
     .note.rgmon 0 : { KEEP(*(.note.rgmon)) }
-    /DISCARD/ : { *(.llvmbc .llvmcmd .comment .note.gnu.property) }
+    /DISCARD/ : { *(.llvmbc .llvmcmd .comment) }
 }

@@ -46,8 +46,10 @@ while read -r file; do
     fi
 done <"$(dirname "$0")/files"
 
-if [ "$action" = uninstall ] && [ -d "$destdir$prefix/share/doc/rgmon" ]; then
-    rmdir --ignore-fail-on-non-empty "$destdir$prefix/share/doc/rgmon"
+if [ "$action" = uninstall ]; then
+    for folder in "$destdir$prefix/share/doc/rgmon" "$destdir$libdir/rgmon"; do
+        [ ! -d "$folder" ] || find "$folder" -depth -type d -empty -delete
+    done
 fi
 # The loader finds libraries in /usr/local/lib only through its cache.
 if [ -z "$destdir" ] && [ "$(id -u)" -eq 0 ] && [[ $libdir == /usr/* ]]; then

@@ -1,51 +1,94 @@
 #!/bin/bash
-# Builds librgmon.so and librgmon.a into the folder given.
+# Builds the libraries into the folder given, laid out as they are installed under lib/.
 #
-# The shared library is cargo's. Cargo's archive also defines names such as fmod, which a program
-# should get from libc. So it is merged here into one object that exports asm/exports.txt alone.
+# All of them are linked here from cargo's one archive. Cargo's own libraries work too, but only on
+# a glibc as new as this system's, and its archive also defines names such as fmod, which a program
+# should get from libc.
 set -euo pipefail
+umask 022
 
 mkdir -p "${1:?usage: build-runtime.sh FOLDER}"
 output=$(cd "$1" && pwd)
 root=$(cd "$(dirname "$0")/.." && pwd)
 target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
+libc=$root/src/os/libc
+compiled=$target/runtime/librgmon.a
 soname=librgmon.so.0
 
-# Flags meant for the user's own code, such as -pg, must not reach the runtime.
+# Flags meant for the user's own code, such as -pg, must not reach the runtime. Stable Rust has no
+# option for CET, so LLVM is asked directly for endbr64, and for no jump tables, which would lack it.
 env -u CFLAGS -u CPPFLAGS -u RUSTC_WORKSPACE_WRAPPER -u CARGO_BUILD_TARGET \
-    "${CARGO:-cargo}" build --quiet --manifest-path "$root/Cargo.toml" --target-dir "$target" \
-    --package rgmon-runtime --profile runtime
+    "${CARGO:-cargo}" rustc --quiet --manifest-path "$root/Cargo.toml" --target-dir "$target" \
+    --package rgmon-runtime --profile runtime --crate-type staticlib -- \
+    -C llvm-args=-x86-indirect-branch-tracking -C llvm-args=-min-jump-table-entries=1000000
 
 work=$(mktemp -d "$output/.link.XXXXXX")
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-cp "$target/runtime/librgmon.so" .
+# The names that references.c requires. Only a static link with glibc may keep them.
+ar p "$compiled" "$(ar t "$compiled" | grep 'references\.o$')" >references.o
+glibc_names=$(nm --undefined-only references.o | awk '$1 == "U" && $2 !~ /^_GLOBAL_/ { print $2 }')
 
-link=() symbols=()
-while read -r name binding definition; do
-    case "$name $binding" in ' ' | '#'* | *' absent') continue ;; esac
-    link+=("--undefined=${definition:-$name}" ${definition:+"--defsym=$name=$definition"})
-    symbols+=("--keep-global-symbol=$name")
-    [ "$binding" != weak ] || symbols+=("--weaken-symbol=$name")
-done <"$root/asm/exports.txt"
-# glue.c names parts of libc.a that nothing calls, which --gc-sections would drop.
-for name in $(ar p "$target/runtime/librgmon.a" "$(ar t "$target/runtime/librgmon.a" | grep 'glue\.o$')" >glue.o &&
-    nm --undefined-only glue.o | awk '$1 == "U" && $2 !~ /^(rgmon_|_GLOBAL_)/ { print $2 }'); do
-    link+=("--undefined=$name")
-done
-ld -r --gc-sections --strip-debug --script "$root/asm/merge.ld" "${link[@]}" \
-    --wrap={memcpy,memmove,memset,memcmp,bcmp,strlen} --undefined=__wrap_memcpy \
-    "$target/runtime/librgmon.a" -o rgmon.o
-objcopy "${symbols[@]}" rgmon.o
-ar rcsD librgmon.a rgmon.o
+# merge shared|archive|musl-archive: writes rgmon.o, which exports asm/exports.txt and nothing else.
+merge() {
+    local kind=$1 name binding definition link=() symbols=()
+    while read -r name binding definition; do
+        case "$kind $name $binding" in *'  ' | *' #'* | *archive*' absent') continue ;; esac
+        [ "$kind" != musl-archive ] || ! grep -qx "$name" "$libc/musl/unwrapped.txt" || continue
+        [ "$kind" != shared ] || definition=${definition/archive/shared} binding=strong
+        link+=("--undefined=${definition:-$name}" ${definition:+"--defsym=$name=$definition"})
+        symbols+=("--keep-global-symbol=$name")
+        [ "$binding" != weak ] || symbols+=("--weaken-symbol=$name")
+    done <"$root/asm/exports.txt"
 
-# An unchanged library keeps its date, and one in use is never seen half written.
-mv librgmon.so $soname
-chmod 755 $soname
-chmod 644 librgmon.a
-for library in $soname librgmon.a; do
-    cmp -s $library "$output/$library" && [ ! -L "$output/$library" ] || mv -f $library "$output/$library"
+    for name in $glibc_names; do
+        [ "$kind" = archive ] && link+=("--undefined=$name") ||
+            symbols+=("--strip-unneeded-symbol=$name" "--weaken-symbol=$name")
+    done
+    if [ "$kind" = musl-archive ]; then
+        "${CC:-cc}" -c -Wa,--noexecstack "$libc/musl/needed.s" -o needed.o
+        link+=(needed.o)
+        symbols+=(--redefine-sym=__pthread_create_2_1=__pthread_create)
+    fi
+
+    # The program may have replaced libc's byte functions; asm/bytes.S has ours.
+    ld -r --gc-sections --strip-debug -z ibt -z shstk --script "$root/asm/merge.ld" "${link[@]}" \
+        --wrap={memcpy,memmove,memset,memcmp,bcmp,strlen} --undefined=__wrap_memcpy \
+        "$compiled" -o rgmon.o
+    objcopy "${symbols[@]}" rgmon.o
+}
+
+# link_shared FOLDER LIBC_NAME [OPTION...]: links rgmon.o against a stand-in for libc that has only
+# the symbols of imports.map.
+link_shared() {
+    sed -n 's/^ *\([A-Za-z_0-9]*\);$/void \1(void) {}/p' "$libc/imports.map" |
+        "${CC:-cc}" -x c -w -fno-builtin -fPIC -shared -nostdlib -Wl,-soname,"$2" "${@:3}" - -o libc.so
+    # The library's handlers and destructors must outlive any dlclose.
+    "${CC:-cc}" -shared -nostdlib rgmon.o libc.so -o "$1/$soname" \
+        -Wl,-soname,$soname,--discard-locals,--build-id,--eh-frame-hdr,-Bsymbolic-functions \
+        -Wl,-z,now,-z,relro,-z,nodelete,-z,defs,-z,noexecstack ||
+        { echo "${0##*/}: for an undefined reference, see src/os/libc/imports.map" >&2 && exit 1; }
+    ln -s $soname "$1/librgmon.so"
+}
+
+musl=lib/rgmon/musl
+mkdir -p $musl
+merge shared
+link_shared lib libc.so.6 -Wl,--version-script="$libc/imports.map"
+link_shared $musl libc.so
+merge archive
+ar rcsD lib/librgmon.a rgmon.o
+merge musl-archive
+ar rcsD $musl/librgmon.a rgmon.o
+cp -r "$libc/musl/include" $musl
+cp "$libc/musl/gcrt1.o.ld" $musl/gcrt1.o
+
+# An unchanged file keeps its date, and one in use is never seen half written.
+cd lib
+find . -type d -exec mkdir -p "$output/{}" \;
+for file in $(find . -type f && find . -type l); do
+    if [ -L "$file" ] || [ -L "$output/$file" ] || ! cmp -s "$file" "$output/$file"; then
+        mv -fT "$file" "$output/$file"
+    fi
 done
-ln -s $soname librgmon.so
-mv -fT librgmon.so "$output/librgmon.so"

@@ -55,7 +55,6 @@ pub fn start(guard: &mut Guard) {
     state::claim_process();
     fork::share_family_flag();
     modules::start(guard);
-    thread::watch_for_ends(guard);
     PARTS.iter().for_each(|part| part.start(guard));
 
     session.recording.begin();

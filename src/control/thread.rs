@@ -1,23 +1,14 @@
 //! A thread's beginning and end.
 
 use core::ffi::c_void;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::{PARTS, enter};
 use crate::guard::Guard;
-use crate::os::Result;
+use crate::os::{Result, libc::ThreadKey};
 use crate::threads::{self, Thread};
 
-/// The pthread key whose destructor tells of a thread's end, plus 1; or 0.
-static END_KEY: AtomicU32 = AtomicU32::new(0);
-
-pub(super) fn watch_for_ends(_: &Guard) {
-    let mut key = 0;
-    // SAFETY: fills in the key, with neither lock nor allocation.
-    if unsafe { libc::pthread_key_create(&raw mut key, Some(ends)) } == 0 {
-        END_KEY.store(key + 1, Relaxed);
-    }
-}
+static END_KEY: ThreadKey = ThreadKey::new(ends);
 
 /// The calling thread's record, which is made now if the runtime has not met the thread before.
 pub fn current(guard: &mut Guard) -> Result<&'static Thread> {
@@ -34,13 +25,9 @@ pub fn current(guard: &mut Guard) -> Result<&'static Thread> {
 pub fn begins(guard: &mut Guard, thread: &'static Thread) {
     thread.make_current(guard);
     PARTS.iter().for_each(|part| part.thread_begins(guard, thread));
-    // glibc calls malloc for keys from 32 up, which is safe only at a thread's very start.
-    let may_allocate = thread.launch.routine.load(Relaxed) != 0;
-    if let Some(key) = END_KEY.load(Relaxed).checked_sub(1).filter(|key| *key < 32 || may_allocate)
-    {
-        // SAFETY: the key is ours, and its destructor ignores the value.
-        unsafe { libc::pthread_setspecific(key, core::ptr::from_ref(thread).cast()) };
-    }
+    END_KEY.create();
+    // Only at its very start is a thread sure not to be inside `malloc`.
+    END_KEY.set(thread.launch.routine.load(Relaxed) != 0);
 }
 
 extern "C" fn ends(_: *mut c_void) {

@@ -38,6 +38,17 @@ extern "C" fn moncontrol(mode: c_int) {
     });
 }
 
+/// Writes the files and goes on. glibc before 2.40 offers both names to static programs.
+#[unsafe(no_mangle)]
+extern "C" fn write_profiling() {
+    rgmon_dump();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __write_profiling() {
+    rgmon_dump();
+}
+
 fn status(result: Result) -> c_int {
     os::to_c(result.map(|()| 0))
 }

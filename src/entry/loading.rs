@@ -4,14 +4,14 @@ use core::ffi::{c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::control::{self, ending, fork, start};
-use crate::os::libc::next;
+use crate::os::libc::{self, next};
 use crate::{modules, settings};
 
 /// The one place that may register anything with libc. Profiling may have started already, as
 /// `__monstartup` often comes before constructors.
 ///
 /// # Safety
-/// `argv` is the program's.
+/// libc calls it as a constructor.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rgmon_loaded(_: c_int, argv: *const *const c_char) {
     start::LIBC_IS_READY.store(true, Relaxed);
@@ -24,11 +24,16 @@ unsafe extern "C" fn rgmon_loaded(_: c_int, argv: *const *const c_char) {
     control::enter(|guard| {
         settings::load();
         // SAFETY: as the caller promised.
-        unsafe { settings::remember_command(argv) };
+        unsafe { settings::remember_command(libc::arguments(argv)) };
         if settings::get().always {
             start::start(guard);
         }
     });
+    if !libc::has_profiling_start_up()
+        && let Some(code) = modules::instrumented_executable()
+    {
+        start::on_request(code as *const _);
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -86,7 +86,7 @@ impl<'a> Image<'a> {
         Some((index.clone(), self.readable_segment_of(&index)?))
     }
 
-    fn readable_segment_of(&self, part: &Range<usize>) -> Option<Range<usize>> {
+    pub fn readable_segment_of(&self, part: &Range<usize>) -> Option<Range<usize>> {
         let readable =
             self.segments(libc::PT_LOAD).filter(|segment| segment.p_flags & libc::PF_R != 0);
         readable

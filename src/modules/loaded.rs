@@ -25,7 +25,7 @@ impl<'g> Loaded<'g> {
     /// `.eh_frame_hdr`, and the whole segment that holds it and `.eh_frame`.
     pub fn unwind_tables(self) -> Option<(&'g [u8], &'g [u8])> {
         let bytes = |range: &Range<usize>| {
-            // SAFETY: both ranges are inside a readable segment of the module.
+            // SAFETY: both ranges are inside a readable segment of the module, or the index is ours.
             unsafe { core::slice::from_raw_parts(range.start as *const u8, range.len()) }
         };
         self.record.unwind_tables.as_ref().map(|(index, segment)| (bytes(index), bytes(segment)))

@@ -6,10 +6,11 @@ mod frame;
 mod image;
 mod loaded;
 mod paths;
+mod unwind_index;
 
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
-use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
+use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
 
 use once_cell::race::OnceRef;
 use rgmon_common::format::VDSO;
@@ -17,7 +18,8 @@ use rgmon_common::format::VDSO;
 use crate::arch::PAGE;
 use crate::guard::Guard;
 use crate::os::libc::loader::{self, Library};
-use crate::os::{Errno, Path, Result, fork::NewChild, process};
+pub use crate::os::libc::loader::{forget_unloads, is_unloading, unload_begins, unload_ends};
+use crate::os::{self, Errno, Path, Result, process};
 use crate::store::{List, keep_bytes};
 pub use frame::{CallArc, Frame};
 use image::Image;
@@ -52,7 +54,6 @@ static KERNEL_CODE: OnceRef<Module> = OnceRef::new();
 static RECENT: [AtomicPtr<Module>; 128] = [const { AtomicPtr::new(core::ptr::null_mut()) }; 128];
 /// One bit for each id.
 static UNLOADED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
-static UNLOADS_UNDER_WAY: AtomicU32 = AtomicU32::new(0);
 
 pub fn all() -> impl Iterator<Item = &'static Module> {
     MODULES.iter()
@@ -67,10 +68,19 @@ pub fn runtime_is_in_executable() -> bool {
     Image::of_executable().is_some_and(|image| image.span().contains(&own_data))
 }
 
-/// True for a preloaded library in a program that has the archive linked in.
+/// True for a library in a program that has the archive linked in, or has loaded another copy of
+/// the library first. For ordinary code only.
 pub fn another_runtime_leads() -> bool {
     !runtime_is_in_executable()
-        && Image::of_executable().is_some_and(|image| image.holds_a_runtime())
+        && (Image::of_executable().is_some_and(|image| image.holds_a_runtime())
+            || os::libc::is_defined_earlier(c"rgmon_dump"))
+}
+
+/// An address in the executable, if that was built to be profiled. For ordinary code only.
+pub fn instrumented_executable() -> Option<usize> {
+    let is_instrumented = runtime_is_in_executable()
+        || os::libc::executable_imports(&[c"mcount", c"_mcount", c"__fentry__"]);
+    Image::of_executable().filter(|_| is_instrumented).map(|image| image.code().start)
 }
 
 pub fn is_in_shared_libc(address: usize) -> bool {
@@ -137,25 +147,6 @@ pub fn is_unloaded(id: Id) -> bool {
     UNLOADED[usize::from(id / 64)].load(SeqCst) >> (id % 64) & 1 != 0
 }
 
-/// True while any thread is inside `dlclose`.
-pub fn is_unloading() -> bool {
-    UNLOADS_UNDER_WAY.load(SeqCst) != 0
-}
-
-pub fn unload_begins() {
-    UNLOADS_UNDER_WAY.fetch_add(1, SeqCst);
-}
-
-pub fn unload_ends() {
-    // If a destructor has forked, the child's count is already 0.
-    let _ = UNLOADS_UNDER_WAY.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
-}
-
-/// The threads that were inside `dlclose` do not exist in a child.
-pub fn forget_unloads(_: &NewChild) {
-    UNLOADS_UNDER_WAY.store(0, SeqCst);
-}
-
 /// Marks the libraries that have gone, and says if there were any. For ordinary code only.
 pub fn notice_unloads() -> bool {
     unsafe extern "C" fn check(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
@@ -205,6 +196,8 @@ fn add(module: Module) -> Result<&'static Module> {
 
 impl Module {
     fn new(image: Image, path: &[u8], loader_name: &[u8]) -> Result<Self> {
+        let unwind_tables = (image.unwind_tables())
+            .or_else(|| unwind_index::build(&image, Path::from(path).c_str().ok()?));
         Ok(Self {
             id: NONE,
             path: keep_bytes(path)?,
@@ -214,7 +207,7 @@ impl Module {
             code: image.code(),
             code_offset: image.code_offset(),
             code_is_read_only: image.code_is_read_only(),
-            unwind_tables: image.unwind_tables(),
+            unwind_tables,
             loader_name: keep_bytes(loader_name)?,
             build_id_address: image.build_id().as_ptr() as usize,
         })

@@ -56,7 +56,10 @@ impl From<rustix::io::Errno> for Errno {
 
 impl fmt::Display for Errno {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        message::Lossy(libc::error_text(*self)).fmt(formatter)
+        match libc::error_text(*self) {
+            Some(text) => formatter.write_str(text),
+            None => write!(formatter, "error {}", self.0),
+        }
     }
 }
 

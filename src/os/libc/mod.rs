@@ -1,49 +1,85 @@
 //! All that the runtime needs from libc and that differs between libcs.
+//!
+//! One build serves glibc from 2.17 on and musl. It requires only the symbols in `imports.map`,
+//! refers weakly to the rest, and sees at run time which of them are there.
 
+#![allow(dead_code, unused_imports)]
+
+mod errors;
+mod link_map;
 pub mod loader;
 pub mod next;
+mod optional;
+mod symbols;
+mod threads;
 
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
 
-use super::{Errno, bytes_of};
+use super::process;
+use super::signal::SignalSet;
+pub use errors::error_text;
+use optional::OPTIONAL;
+pub use symbols::{executable_imports, is_defined_earlier};
+pub use threads::{ThreadKey, cancellable, is_single_threaded};
 
 pub type Callback = extern "C" fn();
 
 unsafe extern "C" {
-    static __libc_single_threaded: c_char;
-    // Unlike strerror, this one is safe in a signal handler.
-    safe fn strerrordesc_np(error: c_int) -> *const c_char;
     safe fn __cxa_atexit(callback: Callback, argument: *mut c_void, module: *mut c_void) -> c_int;
-    safe fn __cxa_at_quick_exit(callback: Callback, module: *mut c_void) -> c_int;
-    safe fn __register_atfork(
-        before: Option<Callback>,
-        in_parent: Option<Callback>,
-        in_child: Option<Callback>,
-        module: *mut c_void,
-    ) -> c_int;
 }
 
-/// True if libc has never started a second thread.
-pub fn is_single_threaded() -> bool {
-    // SAFETY: libc writes it only while there is one thread.
-    unsafe { (&raw const __libc_single_threaded).read_volatile() != 0 }
+fn is_musl() -> bool {
+    OPTIONAL.register_atfork.is_none()
 }
 
-pub fn error_text(error: Errno) -> &'static [u8] {
-    // SAFETY: null, or one of libc's constant strings.
-    unsafe { bytes_of(strerrordesc_np(error.0)) }.unwrap_or(b"unknown error")
+/// Whether linking with `-pg` adds start-up code that calls `__monstartup`.
+pub fn has_profiling_start_up() -> bool {
+    !is_musl()
 }
 
-/// As `atexit`, but not tied to the unloading of our module. False if libc has no room for it.
+/// The real-time signals that libc keeps for itself, and never lets a program block.
+pub fn reserved_signals() -> SignalSet {
+    if is_musl() { SignalSet::from(&[32, 33, 34]) } else { SignalSet::from(&[32, 33]) }
+}
+
+/// The program's `argv`, or null. glibc gives it to a constructor, while musl gives nothing.
+pub fn arguments(given_to_constructor: *const *const c_char) -> *const *const c_char {
+    /// More than the kernel allows for arguments and variables, and less than the gap under them.
+    const MOST_BYTES: usize = 32 << 20;
+    if !is_musl() {
+        return given_to_constructor;
+    }
+    // The first stack holds argc, argv and a null, and then the environment. An earlier
+    // constructor may have moved that, and it is then no longer near the kernel's random bytes.
+    let environment = process::environment();
+    if process::auxiliary(libc::AT_RANDOM).wrapping_sub(environment.addr()) > MOST_BYTES {
+        return core::ptr::null();
+    }
+    // SAFETY: the walk goes down through argv, and ends at argc, which equals the words passed.
+    let count = (0..).find(|count| unsafe { (*environment.sub(count + 2)).addr() } == *count);
+    environment.wrapping_sub(count.unwrap_or(0) + 1)
+}
+
+/// As `atexit`, but not tied to the unloading of our module. False if libc has no room for it, and
+/// on musl, which runs no handler once the destructors have begun.
 pub fn at_exit(callback: Callback) -> bool {
-    __cxa_atexit(callback, null_mut(), null_mut()) == 0
+    !is_musl() && __cxa_atexit(callback, null_mut(), null_mut()) == 0
 }
 
 pub fn at_quick_exit(callback: Callback) {
-    __cxa_at_quick_exit(callback, null_mut());
+    match (OPTIONAL.cxa_at_quick_exit, OPTIONAL.at_quick_exit) {
+        (Some(register), _) => _ = register(callback, 0),
+        (_, Some(register)) => _ = register(callback),
+        // A static program that never calls `quick_exit`.
+        _ => {}
+    }
 }
 
 pub fn at_fork(before: Callback, in_child: Callback) {
-    __register_atfork(Some(before), None, Some(in_child), null_mut());
+    match (OPTIONAL.register_atfork, OPTIONAL.pthread_atfork) {
+        (Some(register), _) => _ = register(Some(before), None, Some(in_child), 0),
+        (_, Some(register)) => _ = register(Some(before), None, Some(in_child)),
+        _ => {}
+    }
 }

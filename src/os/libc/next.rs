@@ -7,72 +7,106 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::os::process;
+pub use super::optional::OPTIONAL;
+use super::optional::{CreateKey, SetCancelType, SetValue};
+use super::symbols;
+use crate::os::{Errno, to_c};
 
 pub type Strings = *const *const c_char;
 pub type Exec = unsafe extern "C" fn(*const c_char, Strings, Strings) -> c_int;
 pub type Routine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
-type Create = unsafe extern "C" fn(*mut c_void, *const c_void, Routine, *mut c_void) -> c_int;
-type Close = unsafe extern "C" fn(*mut c_void) -> c_int;
-type SetAction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+pub type Create = unsafe extern "C" fn(*mut c_void, *const c_void, Routine, *mut c_void) -> c_int;
+pub type Close = unsafe extern "C" fn(*mut c_void) -> c_int;
+pub type SetAction =
+    unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
 
-/// The weak references of `asm/glue.c`.
-#[repr(C)]
-pub struct Optional {
-    pub pthread_create: Option<Create>,
-    pub execvpe: Option<Exec>,
-    pub dlclose: Option<Close>,
-    pub on_sanitizer_death: Option<extern "C" fn(extern "C" fn())>,
+macro_rules! next_functions {
+    ($($visibility:vis $item:ident: $function:ty = $name:literal;)*) => {
+        $($visibility static $item: Next<$function> = Next::new($name);)*
+
+        /// A search takes the loader's lock, which neither a signal handler nor a forked child
+        /// may do. So the constructor makes them all.
+        pub fn find_early() {
+            $($item.search_if_missing();)*
+        }
+    };
 }
 
-unsafe extern "C" {
-    #[link_name = "rgmon_optional"]
-    pub safe static OPTIONAL: Optional;
-    pub fn __sigaction(
-        signal: c_int,
-        new: *const libc::sigaction,
-        old: *mut libc::sigaction,
-    ) -> c_int;
+next_functions! {
+    pub DLCLOSE: Close = c"dlclose";
+    pub EXECVE: Exec = c"execve";
+    pub EXECVPE: Exec = c"execvpe";
+    pub FORK: unsafe extern "C" fn() -> c_int = c"_Fork";
+    pub SIGACTION: SetAction = c"sigaction";
+    pub PTHREAD_CREATE: Create = c"pthread_create";
+    pub(super) CREATE_KEY: CreateKey = c"pthread_key_create";
+    pub(super) SET_VALUE: SetValue = c"pthread_setspecific";
+    pub(super) SET_CANCEL_TYPE: SetCancelType = c"pthread_setcanceltype";
 }
 
-pub static SIGACTION: Next<SetAction> = Next::new(c"sigaction");
-pub static PTHREAD_CREATE: Next<Create> = Next::new(c"pthread_create");
-pub static DLCLOSE: Next<Close> = Next::new(c"dlclose");
-pub static EXECVE: Next<Exec> = Next::new(c"execve");
-pub static EXECVPE: Next<Exec> = Next::new(c"execvpe");
-pub static FORK: Next<unsafe extern "C" fn() -> c_int> = Next::new(c"_Fork");
-
-/// `dlsym` is not for signal handlers, so those that a handler may need are found beforehand.
-pub fn find_early() {
-    let _ = (SIGACTION.get(), EXECVE.get(), EXECVPE.get(), FORK.get());
+/// libc's own `sigaction`, past any sanitizer's where libc has a second name for it.
+///
+/// # Safety
+/// As for `sigaction`.
+pub unsafe extern "C" fn __sigaction(
+    signal: c_int,
+    new: *const libc::sigaction,
+    old: *mut libc::sigaction,
+) -> c_int {
+    match OPTIONAL.sigaction.or_else(|| SIGACTION.get()) {
+        // SAFETY: as the caller promised.
+        Some(set_action) => unsafe { set_action(signal, new, old) },
+        None => to_c(Err(Errno(libc::ENOSYS))),
+    }
 }
 
-/// `F` is the function's pointer type.
+/// The `pthread_create` that ours goes on to. For ordinary code only.
+///
+/// Before glibc 2.34 it is in libpthread. That may have come with a plug-in since we last looked,
+/// or the linker may have dropped it, since we define the one name that the program uses.
+pub fn pthread_create() -> Option<Create> {
+    static OPEN: Next<extern "C" fn(*const c_char, c_int) -> usize> =
+        Next::new(c"__libc_dlopen_mode");
+    PTHREAD_CREATE.get().or(OPTIONAL.pthread_create).or_else(|| {
+        OPEN.get()?(c"libpthread.so.0".as_ptr(), libc::RTLD_NOW | libc::RTLD_NODELETE);
+        find_early();
+        PTHREAD_CREATE.get()
+    })
+}
+
+const UNSOUGHT: usize = 1;
+
+/// The next definition of a function, whose pointer type is `F`.
 pub struct Next<F> {
     name: &'static CStr,
+    /// 0 if there is none.
     address: AtomicUsize,
     function: PhantomData<F>,
 }
 
 impl<F: Copy> Next<F> {
-    const UNSOUGHT: usize = 1;
-
     const fn new(name: &'static CStr) -> Self {
-        Self { name, address: AtomicUsize::new(Self::UNSOUGHT), function: PhantomData }
+        Self { name, address: AtomicUsize::new(UNSOUGHT), function: PhantomData }
     }
 
-    /// `None` in a static program.
-    pub fn get(&self) -> Option<F> {
-        let mut address = self.address.load(Relaxed);
-        if address == Self::UNSOUGHT {
-            address = 0;
-            if process::is_dynamic() {
-                // SAFETY: the name is a C string.
-                address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) } as usize;
-            }
-            self.address.store(address, Relaxed);
+    fn search_if_missing(&self) {
+        if self.address.load(Relaxed) <= UNSOUGHT {
+            self.address.store(symbols::next_definition(self.name).unwrap_or(0), Relaxed);
         }
+    }
+
+    /// Searches, if the constructor has not run yet. `None` in a static program.
+    pub fn get(&self) -> Option<F> {
+        if self.address.load(Relaxed) == UNSOUGHT {
+            self.search_if_missing();
+        }
+        self.if_found()
+    }
+
+    /// Never searches, so it is safe anywhere.
+    pub(super) fn if_found(&self) -> Option<F> {
+        let address = self.address.load(Relaxed);
         // SAFETY: each static above pairs a libc function with its type.
-        (address != 0).then(|| unsafe { core::mem::transmute_copy(&address) })
+        (address > UNSOUGHT).then(|| unsafe { core::mem::transmute_copy(&address) })
     }
 }
