@@ -12,14 +12,36 @@ use rustix::process::geteuid;
 
 use crate::files;
 
+/// A file of `scripts/build-runtime.sh`, with its path under a prefix.
+macro_rules! built {
+    ($name:literal) => {
+        (concat!("lib/", $name), include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))
+    };
+}
+
+type File = (&'static str, &'static [u8]);
+
+/// It serves musl too, when it is preloaded.
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librgmon.so"));
-const ARCHIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librgmon.a"));
+const LIBRARY_PATH: &str = "lib/librgmon.so";
+const MUSL_LIBRARY: File = built!("rgmon/musl/librgmon.so");
 const HEADER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/rgmon.h"));
 
-pub const LIBRARY_PATH: &str = "lib/librgmon.so";
-pub const ARCHIVE_PATH: &str = "lib/librgmon.a";
-const SONAME_PATH: &str = "lib/librgmon.so.0";
-const HEADER_PATH: &str = "include/rgmon.h";
+/// All that a program's build may need.
+static FILES: [File; 9] = [
+    (LIBRARY_PATH, LIBRARY),
+    ("lib/librgmon.so.0", LIBRARY),
+    built!("librgmon.a"),
+    ("include/rgmon.h", HEADER),
+    MUSL_LIBRARY,
+    ("lib/rgmon/musl/librgmon.so.0", MUSL_LIBRARY.1),
+    built!("rgmon/musl/librgmon.a"),
+    built!("rgmon/musl/gcrt1.o"),
+    built!("rgmon/musl/include/sys/gmon.h"),
+];
+
+pub const GLIBC_FOLDER: &str = "lib";
+pub const MUSL_FOLDER: &str = "lib/rgmon/musl";
 
 /// A folder with `lib` and `include`: the installation that this command is part of, or else a
 /// copy in the user's cache.
@@ -27,13 +49,7 @@ pub fn prefix() -> Result<PathBuf> {
     if let Some(installed) = installed() {
         return Ok(installed);
     }
-    let contents = [
-        (LIBRARY_PATH, LIBRARY),
-        (SONAME_PATH, LIBRARY),
-        (ARCHIVE_PATH, ARCHIVE),
-        (HEADER_PATH, HEADER),
-    ];
-    unpack(&cache().context("there is no home folder to unpack the runtime into")?, &contents)
+    unpack(&cache().context("there is no home folder to unpack the runtime into")?, &FILES)
 }
 
 /// A library for `LD_PRELOAD`. `spare` is a folder of ours that lasts as long as the run.
@@ -80,7 +96,7 @@ fn cache() -> Option<PathBuf> {
     Some(caches.join(format!("rgmon/{}-{:08x}", env!("CARGO_PKG_VERSION"), checksum.sum())))
 }
 
-fn unpack(prefix: &Path, contents: &[(&str, &[u8])]) -> Result<PathBuf> {
+fn unpack(prefix: &Path, contents: &[File]) -> Result<PathBuf> {
     for &(name, bytes) in contents {
         let path = prefix.join(name);
         let folder = files::folder_of(&path);
@@ -88,7 +104,8 @@ fn unpack(prefix: &Path, contents: &[(&str, &[u8])]) -> Result<PathBuf> {
             anyhow!("cannot make {}: {}", folder.display(), files::cause(&error))
         })?;
         // Whoever can write here could run code in the profiled program.
-        for folder in [prefix, folder] {
+        let folders = || folder.ancestors().take_while(|it| it.starts_with(prefix));
+        for folder in folders() {
             let metadata = fs::symlink_metadata(folder)?;
             let is_private = metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o022 == 0;
             ensure!(is_private, "{} can be written by other users", folder.display());
@@ -97,7 +114,9 @@ fn unpack(prefix: &Path, contents: &[(&str, &[u8])]) -> Result<PathBuf> {
             files::write_atomically(&path, bytes)?;
             // Whatever the umask, a child that has changed its user must be able to read it.
             fs::set_permissions(&path, Permissions::from_mode(0o644))?;
-            fs::set_permissions(folder, Permissions::from_mode(0o755))?;
+            for folder in folders().filter(|it| *it != prefix) {
+                fs::set_permissions(folder, Permissions::from_mode(0o755))?;
+            }
         }
     }
     Ok(prefix.into())

@@ -2,9 +2,11 @@
 
 mod debug_file;
 pub mod elf;
+mod hook_calls;
 mod module;
 pub mod names;
 mod perf_map;
+pub mod platform;
 pub mod program;
 mod table;
 pub mod x86_64;

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian, Object, ObjectKind};
 use regex::bytes::Regex;
@@ -16,9 +16,11 @@ use rustix::fs::{Access, StatVfsMountFlags};
 use rustix::process::{getegid, geteuid};
 
 use super::elf::{Elf, HOOKS};
-use super::x86_64;
+use super::platform::{self, Libc};
+use super::{hook_calls, x86_64};
 
-const SYSTEM_LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+const GLIBC_LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+const MUSL_LOADER: &str = "/lib/ld-musl-x86_64.so.1";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// The file that a shell would run for `name`.
@@ -49,7 +51,7 @@ impl Obstacle {
         match self {
             Self::Static => "statically linked",
             Self::Privileged => "set-uid, set-gid or given capabilities",
-            Self::OtherLibc => "not linked with glibc",
+            Self::OtherLibc => "linked with neither glibc nor musl",
         }
     }
 }
@@ -63,14 +65,25 @@ pub struct Dependency {
 }
 
 impl Binary {
+    /// Fails for a file that is not x86_64 ELF.
     pub fn open(path: &Path) -> Result<Self> {
+        if let Some(reason) = platform::wrong_processor(path) {
+            bail!("{}: {reason}", path.display());
+        }
         Elf::open(path).map(Self).with_context(|| path.display().to_string())
     }
 
-    fn loader(&self) -> Option<&[u8]> {
-        let parsed = self.0.parsed();
-        let mut headers = parsed.elf_program_headers().iter();
-        headers.find_map(|header| header.interpreter(LittleEndian, self.0.bytes()).ok()?)
+    pub fn libc(&self) -> Option<Libc> {
+        Libc::of(&self.0)
+    }
+
+    pub fn is_go(&self) -> bool {
+        platform::is_go(&self.0)
+    }
+
+    /// The dynamic loader that it names.
+    pub fn loader(&self) -> Option<&Path> {
+        platform::loader(&self.0).map(|name| OsStr::from_bytes(name).as_ref())
     }
 
     pub fn is_object_file(&self) -> bool {
@@ -79,15 +92,9 @@ impl Binary {
 
     pub fn is_library(&self) -> bool {
         use object::elf::{DF_1_PIE, DT_FLAGS_1};
-        use object::read::elf::Dyn;
-        let parsed = self.0.parsed();
-        let mut headers = parsed.elf_program_headers().iter();
-        let entries = headers.find_map(|it| it.dynamic(LittleEndian, self.0.bytes()).ok()?);
-        let is_pie = entries.unwrap_or_default().iter().any(|entry| {
-            entry.tag32(LittleEndian) == Some(DT_FLAGS_1)
-                && entry.d_val(LittleEndian) & u64::from(DF_1_PIE) != 0
-        });
-        parsed.kind() == ObjectKind::Dynamic && self.loader().is_none() && !is_pie
+        let flags = platform::dynamic_values(&self.0, DT_FLAGS_1);
+        let is_pie = flags.iter().any(|flags| flags & u64::from(DF_1_PIE) != 0);
+        self.0.parsed().kind() == ObjectKind::Dynamic && self.loader().is_none() && !is_pie
     }
 
     pub fn is_static(&self) -> bool {
@@ -100,8 +107,27 @@ impl Binary {
         } else if self.is_static() {
             Some(Obstacle::Static)
         } else {
-            let is_glibc = |loader: &[u8]| loader.ends_with(b"ld-linux-x86-64.so.2");
-            self.loader().filter(|loader| !is_glibc(loader)).map(|_| Obstacle::OtherLibc)
+            (self.libc() == Some(Libc::Other)).then_some(Obstacle::OtherLibc)
+        }
+    }
+
+    /// The shell's words for the flags that link rgmon to it.
+    pub fn flags_command(&self, archive: bool) -> String {
+        let musl = if self.libc() == Some(Libc::Musl) { " --musl" } else { "" };
+        format!("$(rgmon flags{musl}{})", if archive { " --static" } else { "" })
+    }
+
+    /// What to do about an obstacle, if rgmon is not linked in.
+    pub fn remedy(&self, obstacle: Obstacle) -> String {
+        match obstacle {
+            Obstacle::OtherLibc => "build it against glibc or musl".into(),
+            // Go installs its signal handlers by system call, unless it is linked with libc.
+            Obstacle::Static if self.is_go() => {
+                "build it as a dynamic program, with CGO_ENABLED=1 go build \
+                 -ldflags=-linkmode=external"
+                    .into()
+            }
+            _ => format!("link it again with {}", self.flags_command(true)),
         }
     }
 
@@ -134,6 +160,7 @@ impl Binary {
     pub fn calls_hook(&self) -> Option<bool> {
         let is_called = |hook: u64| {
             self.0.code_segments().any(|(address, code)| x86_64::calls(code, address, hook))
+                || hook_calls::has_large_call_of(&self.0, hook)
         };
         let mut hooks = HOOKS.iter().filter_map(|hook| self.0.address_of(hook));
         let found = self.0.imports(&HOOKS) || hooks.any(is_called);
@@ -141,6 +168,18 @@ impl Binary {
             && !self.defines_hook()
             && (self.holds_runtime() || self.holds_glibc_runtime());
         (found || !may_be_hidden).then_some(found)
+    }
+
+    /// Whether it calls the hook in the manner of `-mcmodel=large`.
+    pub fn has_large_hook_calls(&self) -> bool {
+        let mut hooks = HOOKS.iter().filter_map(|hook| self.0.address_of(hook));
+        hooks.any(|hook| hook_calls::has_large_call_of(&self.0, hook))
+            || self.0.imports(&HOOKS) && !hook_calls::large_call_operands(&self.0).is_empty()
+    }
+
+    /// Whether `-mnop-mcount` has taken the place of all calls of the hook.
+    pub fn has_nops_for_hook(&self) -> bool {
+        self.calls_hook() == Some(false) && !self.is_go() && hook_calls::has_nops_for_hook(&self.0)
     }
 
     /// Whether it was linked with `-pg`, which adds the code that starts the runtime.
@@ -159,16 +198,19 @@ impl Binary {
     /// In the loader's order, with `LD_PRELOAD` as it is now. The system's loader is asked, not
     /// the one that the file names, so none of the file's code runs.
     pub fn dependencies(&self) -> Result<Vec<Dependency>> {
-        if self.is_static() || self.is_object_file() || self.obstacle() == Some(Obstacle::OtherLibc)
-        {
+        let libc = self.libc().unwrap_or(Libc::Glibc);
+        let loader = if libc == Libc::Musl { MUSL_LOADER } else { GLIBC_LOADER };
+        let cannot_ask = libc == Libc::Other || !Path::new(loader).exists();
+        if self.is_static() || self.is_object_file() || cannot_ask {
             return Ok(Vec::new());
         }
-        let listing = Command::new(SYSTEM_LOADER)
-            .arg(fs::canonicalize(&self.0.path)?)
-            .env("LD_TRACE_LOADED_OBJECTS", "1")
-            .stdin(Stdio::null())
-            .output()
-            .with_context(|| format!("cannot run {SYSTEM_LOADER}"))?;
+        let mut command = Command::new(loader);
+        match libc {
+            Libc::Musl => command.arg("--list"),
+            _ => command.env("LD_TRACE_LOADED_OBJECTS", "1"),
+        };
+        let listing = (command.arg(fs::canonicalize(&self.0.path)?).stdin(Stdio::null()).output())
+            .with_context(|| format!("cannot run {loader}"))?;
         let dependency = |line: &str| {
             let line = line.trim().rsplit_once(" (0x").map_or(line.trim(), |(line, _)| line);
             let (name, path) = line.split_once(" => ").unwrap_or((line, line));
@@ -176,6 +218,13 @@ impl Binary {
                 if path == "not found" { None } else { Some(Self::open(path.as_ref()).ok()?) };
             Some(Dependency { name: name.rsplit('/').next()?.into(), file })
         };
-        Ok(String::from_utf8_lossy(&listing.stdout).lines().filter_map(dependency).collect())
+        // musl's loader reports a missing library as an error.
+        let missing = |line: &str| {
+            let (name, _) = line.strip_prefix("Error loading shared library ")?.split_once(": ")?;
+            Some(Dependency { name: name.into(), file: None })
+        };
+        let [found, errors] =
+            [&listing.stdout, &listing.stderr].map(|it| String::from_utf8_lossy(it));
+        Ok(found.lines().filter_map(dependency).chain(errors.lines().filter_map(missing)).collect())
     }
 }

@@ -12,6 +12,7 @@ const EXAMPLES: &str = "\
 Examples:
   cc -O2 -g prog.c $(rgmon flags)                       link the shared library
   cc -O2 -g prog.c $(rgmon flags --static)              link the archive; -static may be added
+  musl-gcc -O2 -g prog.c $(rgmon flags --musl)          link the library for musl
   make CFLAGS=\"-O2 $(rgmon flags --cflags)\" LDFLAGS=\"$(rgmon flags --libs)\"";
 
 #[derive(Args, Debug)]
@@ -20,6 +21,9 @@ pub struct Arguments {
     /// Link the archive, so that the program needs no library at run time
     #[arg(long = "static")]
     archive: bool,
+    /// Build against musl, not glibc
+    #[arg(long)]
+    musl: bool,
     /// Print only the compiler's flags
     #[arg(long)]
     cflags: bool,
@@ -31,21 +35,40 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(&self) -> Result<()> {
         let prefix = runtime::prefix()?;
-        let path = |name: &str| prefix.join(name).display().to_string();
+        let folder = if self.musl { runtime::MUSL_FOLDER } else { runtime::GLIBC_FOLDER };
+        let [include, lib] = ["include", folder].map(|it| prefix.join(it).display().to_string());
         let mut flags = vec!["-pg".into()];
         if self.cflags || !self.libs {
-            flags.push(format!("-I{}", path("include")));
+            flags.push(format!("-I{include}"));
+            flags.extend(self.musl.then(|| format!("-I{lib}/include")));
         }
         if self.libs || !self.cflags {
-            let lib = path("lib");
-            flags.extend(match self.archive {
-                // Without the table that this asks for, a static program's stacks have gaps.
-                true => vec![path(runtime::ARCHIVE_PATH), "-Wl,--eh-frame-hdr".into()],
-                false => vec![format!("-L{lib}"), format!("-Wl,-rpath,{lib}"), "-lrgmon".into()],
-            });
+            flags.extend(self.linker_flags(&lib));
         }
         let flags: Vec<_> = flags.iter().map(|flag| quoted(flag)).collect();
         Ok(writeln!(io::stdout(), "{}", flags.join(" "))?)
+    }
+
+    fn linker_flags(&self, lib: &str) -> Vec<String> {
+        let mut flags = match self.archive {
+            true => vec![format!("{lib}/librgmon.a")],
+            false => vec![format!("-L{lib}"), format!("-Wl,-rpath,{lib}"), "-lrgmon".into()],
+        };
+        if self.archive || self.musl {
+            // These links leave the index out, and the runtime would have to make one at each start.
+            flags.push("-Wl,--eh-frame-hdr".into());
+        }
+        if self.musl {
+            // For gcrt1.o, which a compiler that is native to musl looks for.
+            flags.push(format!("-B{lib}"));
+        }
+        if self.musl && self.archive {
+            // For plug-ins. With glibc the linker exports the hooks unasked, as libc has them too.
+            flags.push(
+                "-Wl,--export-dynamic-symbol=mcount,--export-dynamic-symbol=__fentry__".into(),
+            );
+        }
+        flags
     }
 }
 

@@ -15,6 +15,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::{Args, value_parser};
 use rustix::fs::{Access, SeekFrom};
 
+use crate::binary::platform;
 use crate::binary::program::{self, Binary, Obstacle};
 use crate::input::{DEFAULT_FILE, GPROF_FILE};
 use crate::model::{Options, Profile, RunInfo};
@@ -251,13 +252,16 @@ fn appended(variable: &str, item: &OsStr) -> OsString {
 /// Says so if the runtime cannot get into `program`. It is run all the same, as it may start
 /// others.
 fn explain_obstacle(program: &Path) -> Option<Obstacle> {
+    if let Some(reason) = platform::wrong_processor(program) {
+        tell(format_args!("{}: {reason}", program.display()));
+        return Some(Obstacle::OtherLibc);
+    }
     let binary = Binary::open(program).ok()?;
     let obstacle = binary.obstacle()?;
     let remedy = match obstacle {
         Obstacle::Static if binary.holds_runtime() => return None,
-        Obstacle::Static => "link it with $(rgmon flags --static)",
-        Obstacle::Privileged => "run a copy without those rights, or run it as its owner",
-        Obstacle::OtherLibc => "build it against glibc",
+        Obstacle::Privileged => "run a copy without those rights, or run it as its owner".into(),
+        _ => binary.remedy(obstacle),
     };
     let (program, what) = (program.display(), obstacle.description());
     tell(format_args!("{program} is {what}, so rgmon cannot be preloaded; {remedy}"));

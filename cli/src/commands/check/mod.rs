@@ -1,12 +1,15 @@
 //! `rgmon check`: is a program ready to be profiled, and what to do next.
 
-pub use std::ffi::OsString;
+mod advice;
+
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
 
-use crate::binary::program::{self, Binary, Dependency, Obstacle};
+use crate::binary::platform::{self, Libc};
+use crate::binary::program::{self, Binary, Dependency};
 use crate::text::Column::Left;
 use crate::text::{Page, Table, Tone};
 use crate::{binary, files};
@@ -25,6 +28,7 @@ pub struct Arguments {
     program: OsString,
 }
 
+/// Which profiling runtime a program gets when it is run directly.
 enum Runtime {
     None,
     Glibc,
@@ -36,8 +40,13 @@ enum Runtime {
 
 struct Findings {
     binary: Binary,
+    libc: Option<Libc>,
+    glibc_version: Option<String>,
+    /// With `-pg`. These two are `None` if stripping has hidden the answer.
     compiled: Option<bool>,
     linked: Option<bool>,
+    has_large_model: bool,
+    has_nops: bool,
     has_names: bool,
     has_lines: bool,
     counted_libraries: Vec<String>,
@@ -80,6 +89,7 @@ impl Findings {
         let counted_libraries: Vec<String> =
             names(|it| it.file.as_ref().is_some_and(|file| file.0.imports(&binary::elf::HOOKS)));
         let (compiled, linked) = (binary.calls_hook(), binary.starts_runtime());
+        let libc = binary.libc();
         let needs_runtime =
             compiled != Some(false) || linked != Some(false) || !counted_libraries.is_empty();
         let libraries = || dependencies.iter().filter_map(|it| it.file.as_ref());
@@ -88,15 +98,21 @@ impl Findings {
             _ if !needs_runtime => Runtime::None,
             Some(first) if first.holds_runtime() => Runtime::Library(first.0.path.clone()),
             _ if libraries().any(Binary::holds_runtime) => Runtime::Shadowed,
+            _ if libc == Some(Libc::Musl) => Runtime::None,
             _ => Runtime::Glibc,
         };
+        let glibc = dependencies.iter().find(|it| it.name == "libc.so.6");
         let separate = binary::find_debug_file(&binary.0);
         let described = [Some(&binary.0), separate.as_ref()];
         Ok(Self {
             has_names: described.iter().flatten().any(|file| file.has_symbol_table()),
             has_lines: described.iter().flatten().any(|file| file.has_debug_info()),
             missing_libraries: names(|it| it.file.is_none()),
+            glibc_version: glibc.and_then(|it| platform::glibc_version(&it.file.as_ref()?.0)),
+            has_large_model: binary.has_large_hook_calls(),
+            has_nops: binary.has_nops_for_hook(),
             binary,
+            libc,
             compiled,
             linked,
             counted_libraries,
@@ -118,8 +134,22 @@ impl Findings {
             Some(false) => "no",
             None => "unknown, as it is stripped",
         };
-        fact("compiled with -pg", answer(self.compiled));
-        if self.is_program() {
+        if self.binary.is_go() {
+            fact("language", "Go");
+        }
+        match (self.libc, &self.glibc_version) {
+            (Some(Libc::Glibc), Some(version)) => fact("libc", &format!("glibc {version}")),
+            (Some(libc), _) => fact("libc", libc.name()),
+            (None, _) => {}
+        }
+        let compiled = match answer(self.compiled) {
+            _ if self.has_nops => "yes, but -mnop-mcount left the calls of the hook out",
+            _ if self.has_large_model => "yes, with -mcmodel=large",
+            plain => plain,
+        };
+        fact("compiled with -pg", compiled);
+        // musl has no start-up code for -pg, and Go's linker adds none.
+        if self.is_program() && self.libc != Some(Libc::Musl) && !self.binary.is_go() {
             fact("linked with -pg", answer(self.linked));
         }
         if !self.binary.is_static() && !self.binary.is_object_file() {
@@ -151,66 +181,5 @@ impl Findings {
             Runtime::LinkedIn => "rgmon, linked in".into(),
             Runtime::Library(path) => format!("rgmon, from {}", path.display()),
         }
-    }
-
-    fn advice(&self, command: &str) -> Vec<String> {
-        let mut advice = self.build_advice();
-        let has_rgmon = matches!(self.runtime, Runtime::LinkedIn | Runtime::Library(_));
-        advice.push(match self.binary.obstacle() {
-            _ if self.binary.is_object_file() => "Next: link it with $(rgmon flags)".into(),
-            _ if self.binary.is_library() => {
-                "Next: rgmon run PROG, with a program that uses it".into()
-            }
-            Some(Obstacle::OtherLibc) => "Next: build it against glibc".into(),
-            Some(_) if !has_rgmon => "Next: link it again with $(rgmon flags --static)".into(),
-            Some(Obstacle::Privileged) => format!("Next: run {command}, then rgmon report"),
-            _ => format!("Next: rgmon run {command}"),
-        });
-        advice
-    }
-
-    fn build_advice(&self) -> Vec<String> {
-        let is_glibc = matches!(self.runtime, Runtime::Glibc) && !self.lacks_rgmon();
-        let missing = format!(
-            "The loader cannot find {}: set LD_LIBRARY_PATH, or link with a run path, as \
-             $(rgmon flags) does for rgmon.",
-            self.missing_libraries.join(", ")
-        );
-        let half = match (self.compiled, self.linked) {
-            (Some(false), Some(true)) => {
-                "-pg reached the linker but not the compiler, so no calls are counted: add it to \
-                 CFLAGS and rebuild."
-            }
-            (Some(false), _) => {
-                "Its time can be sampled as it is. To count calls too, compile and link with -pg."
-            }
-            (_, Some(false)) if is_glibc && self.is_program() => {
-                "-pg reached the compiler but not the linker, so glibc writes no profile: add it \
-                 to LDFLAGS. rgmon does not need it."
-            }
-            _ => "",
-        };
-        let advice = [
-            (!self.missing_libraries.is_empty(), &*missing),
-            (!half.is_empty(), half),
-            (
-                is_glibc && self.linked != Some(false) && self.binary.obstacle().is_none(),
-                "Run directly, it uses glibc's runtime. To get rgmon's then too, link with \
-                 $(rgmon flags).",
-            ),
-            (
-                matches!(self.runtime, Runtime::Shadowed),
-                "-lc comes before -lrgmon in the link: remove it, or put it last.",
-            ),
-            (
-                !self.has_names,
-                "For names, keep an unstripped copy and pass it to `rgmon report --exe`.",
-            ),
-            (
-                self.has_names && !self.has_lines,
-                "For source lines and inlined functions, compile with -g. It costs no speed.",
-            ),
-        ];
-        advice.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect()
     }
 }
