@@ -34,6 +34,7 @@ lint                   shellcheck               command -v shellcheck
 hosts-posix,hosts-boehm  dpkg-dev               command -v dpkg-source
 hosts-boehm            cmake                    command -v cmake
 hosts-go               golang-go                command -v go
+test,hosts-musl        musl-tools               command -v musl-gcc
 hosts-python           libpython3.11-testsuite  /usr/bin/python3 -c "import test.test_signal"
 hosts-python           python3                  test -x /usr/bin/python3
 lint,hosts-fibers      libboost-fiber-dev       has_library libboost_fiber.so

@@ -19,6 +19,9 @@ prepare_posix() {
     # As they are, the aio tests decline to run on any later edition of POSIX than that of 2001.
     sed -i 's/_POSIX_ASYNCHRONOUS_IO != 200112L/_POSIX_ASYNCHRONOUS_IO < 200112L/' \
         tree/conformance/interfaces/{aio,lio}_*/*.c
+    # This one would keep 200 processes or 10,000 threads spinning for minutes.
+    sed -i -E 's/^(#define MAX_(PROCESS|THREAD)_CHILDREN) .*/\1 8/' \
+        tree/conformance/interfaces/pthread_cond_broadcast/1-2.c
     mkdir built
     cc -w -Itree/include tree/conformance/interfaces/sigaltstack/9-buildonly.c -o built/exec-helper
 }

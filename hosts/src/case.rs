@@ -31,6 +31,8 @@ pub struct Case {
     pub variables: Vec<&'static str>,
     /// Lines of output that start in one of these ways are part of the result.
     pub result_prefixes: &'static [&'static str],
+    /// It may sleep for minutes, so it is started before the others.
+    pub is_slow: bool,
     /// Whether CI runs it.
     pub is_quick: bool,
 }

@@ -53,7 +53,9 @@ pub fn run(options: &Options) -> Result<bool> {
         Ok(())
     };
     eprintln!("running {} tests in {} ways", trials.len(), VARIANTS.len());
-    in_parallel(trials.iter_mut(), options.jobs, |trial, worker| {
+    let mut queue: Vec<&mut Trial> = trials.iter_mut().collect();
+    queue.sort_by_key(|trial| !trial.case.is_slow);
+    in_parallel(queue.into_iter(), options.jobs, |trial, worker| {
         if trial.case.compile()? {
             run_once(trial, worker)?;
         }

@@ -4,7 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::paths::runtime_folder;
+use crate::paths::linking_folder;
+use crate::platform::{self, LACKING};
 use crate::{FlatProfile, Run, Scratch, repository, runtime_archive, runtime_library};
 
 /// How a program gets its profiling runtime. All but `Plain` compile with `-pg`.
@@ -38,10 +39,13 @@ impl Link {
     fn runtime_arguments(self) -> Vec<OsString> {
         match self {
             _ if glibc_stands_in() => vec![],
-            Link::Plain | Link::Glibc | Link::Preloaded => vec![],
+            Link::Plain => vec![],
+            // musl has no hook, so a program that calls one cannot be linked without ours.
+            Link::Glibc if platform::is_musl() => panic!("{LACKING}glibc's runtime"),
+            Link::Glibc | Link::Preloaded if !platform::is_musl() => vec![],
             Link::Archive | Link::Static | Link::StaticPie => vec![runtime_archive().into()],
-            Link::Shared => {
-                let folder = runtime_folder().display();
+            Link::Shared | Link::Glibc | Link::Preloaded => {
+                let folder = linking_folder().display().to_string();
                 [format!("-L{folder}"), format!("-Wl,-rpath,{folder}"), "-lrgmon".into()]
                     .map(OsString::from)
                     .into()
@@ -112,30 +116,39 @@ impl<'a> Build<'a> {
 
     pub fn compile(self) -> Program<'a> {
         let path = self.output_path();
+        let compiler = platform::compiler(&self.compiler);
+        let is_clang = compiler.ends_with("clang") || compiler.ends_with("clang++");
         let mode_flags: &[&str] = match self.link {
             Link::Plain => &[],
             Link::Static => &["-pg", "-static"],
             // Given -pg, clang links start-up code that crashes in a static PIE, on glibc too.
-            Link::StaticPie if self.compiler.starts_with("clang") => {
+            Link::StaticPie if is_clang => {
                 &["-Xclang", "-pg", "-fno-omit-frame-pointer", "-static-pie", "-fPIE"]
             }
             Link::StaticPie => &["-pg", "-static-pie", "-fPIE"],
             _ => &["-pg"],
         };
-        Run::new(&self.compiler)
+        Run::new(compiler)
             .current_dir(self.scratch.bin())
             .args(["-O1", "-Wall", "-Wextra", "-Werror", "-pthread", "-fno-optimize-sibling-calls"])
             .args(["include", "c-tests"].map(|dir| format!("-I{}/{dir}", repository().display())))
+            .args(platform::is_musl().then(|| format!("-I{}/include", linking_folder().display())))
             .args(mode_flags)
             .arg(&self.source)
             .args(&self.flags)
-            .args(self.link.runtime_arguments())
+            .args(if self.is_whole_program() { self.link.runtime_arguments() } else { vec![] })
             .arg("-o")
             .arg(&path)
             .timeout(Duration::from_secs(600))
             .run()
             .assert_success();
         Program::new(self.scratch, path, self.link)
+    }
+
+    /// On musl, a plug-in or an object is compiled with `-pg` and gets no runtime of its own.
+    fn is_whole_program(&self) -> bool {
+        let is_part = self.flags.iter().any(|flag| flag == "-shared" || flag == "-c");
+        !(is_part && matches!(self.link, Link::Glibc | Link::Preloaded))
     }
 
     fn output_path(&self) -> PathBuf {

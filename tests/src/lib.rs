@@ -16,13 +16,16 @@
 mod compile;
 mod gprof;
 mod paths;
+pub mod platform;
 mod process;
 mod profile;
 mod scratch;
 
 pub use compile::{Build, Link, Program};
 pub use gprof::FlatProfile;
-pub use paths::{pprof, repository, runtime_archive, runtime_library, target_folder};
+pub use paths::{
+    pprof, repository, runtime_archive, runtime_folder, runtime_library, target_folder,
+};
 pub use process::{Outcome, Run, Running, wait_until};
 pub use profile::{Arc, Frame, Module, Profile, Stack, build_id, proto};
 pub use scratch::Scratch;

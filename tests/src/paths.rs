@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use crate::Run;
+use crate::{Run, platform};
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
@@ -18,10 +18,14 @@ pub fn target_folder() -> PathBuf {
     repository().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
-/// The folder with both libraries, which are built at the first use in each process.
-pub(crate) fn runtime_folder() -> &'static Path {
+/// The folder with the libraries. They are built at the first use in each process, unless
+/// `RGMON_TEST_LIBRARIES` names the `lib` folder of an installation.
+pub fn runtime_folder() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
+        if let Some(installed) = env::var_os("RGMON_TEST_LIBRARIES") {
+            return installed.into();
+        }
         let folder = target_folder().join("test-runtime");
         Run::new(repository().join("scripts/build-runtime.sh"))
             .arg(&folder)
@@ -35,14 +39,19 @@ pub(crate) fn runtime_folder() -> &'static Path {
     })
 }
 
-/// A freshly built `librgmon.so`.
+/// The folder with the libraries that the platform's programs are linked to.
+pub(crate) fn linking_folder() -> PathBuf {
+    if platform::is_musl() { runtime_folder().join("rgmon/musl") } else { runtime_folder().into() }
+}
+
+/// The `librgmon.so` to preload, whatever the libc.
 pub fn runtime_library() -> PathBuf {
     runtime_folder().join("librgmon.so")
 }
 
-/// A freshly built `librgmon.a`.
+/// The platform's `librgmon.a`.
 pub fn runtime_archive() -> PathBuf {
-    runtime_folder().join("librgmon.a")
+    linking_folder().join("librgmon.a")
 }
 
 /// Google's pprof: `$PPROF`, else the one of a Debian Go package, else `pprof` on the path.

@@ -11,6 +11,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::platform;
+
 /// Long enough for a machine that is busy with much else. Only a hang should reach it.
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -169,6 +171,9 @@ impl Running {
             assert!(Instant::now() < self.deadline, "timed out: {}\n{stderr}", self.description);
             thread::sleep(Duration::from_millis(1));
         };
+        if status.code() == Some(platform::LACKING_STATUS) && platform::folder().is_some() {
+            panic!("{}{stderr}", platform::LACKING);
+        }
         Outcome { command: self.description.clone(), pid: self.pid(), status, stdout, stderr }
     }
 

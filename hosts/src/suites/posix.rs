@@ -70,6 +70,7 @@ fn case(folder: &Path, name: &str, source: PathBuf) -> Case {
     case.build.extend(flags.map(PathBuf::from));
     // Some tests count on other headers to include these.
     case.build.extend(["-includesignal.h", "-includesys/stat.h"].map(PathBuf::from));
+    case.is_slow = name.starts_with("timer_settime/");
     case.is_quick = QUICK.iter().any(|start| name.starts_with(start));
     for (_, file, place) in HELPERS.iter().filter(|(test, ..)| *test == name) {
         case.files.push((folder.join(file), (*place).into()));
