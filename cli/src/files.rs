@@ -8,6 +8,7 @@ use std::time::UNIX_EPOCH;
 
 use anyhow::{Result, anyhow};
 use memmap2::Mmap;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The folder that holds `path`, which is `.` for a bare name.
 pub fn folder_of(path: &Path) -> &Path {
@@ -67,4 +68,11 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         _ => fs::read(path),
     };
     read.map_err(|error| anyhow!("{}: {}", path.display(), cause(&error)))
+}
+
+/// Raises our limit on open files as far as we may.
+pub fn allow_many_descriptors() {
+    let limit = getrlimit(Resource::Nofile);
+    // If that fails, the old limit still serves most uses.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }

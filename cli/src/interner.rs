@@ -2,31 +2,25 @@
 
 use std::hash::Hash;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 
-pub struct Interner<T> {
-    numbers: HashMap<T, usize>,
-}
+pub struct Interner<T>(IndexSet<T, RandomState>);
 
 impl<T: Hash + Eq> Interner<T> {
     /// Numbers count up from 0 in the order of first appearance.
     pub fn add(&mut self, value: T) -> usize {
-        let next = self.numbers.len();
-        *self.numbers.entry(value).or_insert(next)
+        self.0.insert_full(value).0
     }
 
     /// The values, in the order of their numbers.
     pub fn into_values(self) -> Vec<T> {
-        let mut slots: Vec<Option<T>> = self.numbers.iter().map(|_| None).collect();
-        for (value, number) in self.numbers {
-            slots[number] = Some(value);
-        }
-        slots.into_iter().flatten().collect()
+        self.0.into_iter().collect()
     }
 }
 
 impl<T> Default for Interner<T> {
     fn default() -> Self {
-        Self { numbers: HashMap::default() }
+        Self(IndexSet::default())
     }
 }

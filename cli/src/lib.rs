@@ -3,6 +3,7 @@
 //! ```text
 //! commands                 one module for each subcommand
 //! views                    tables, headings and JSON that subcommands share
+//! waits                    watches running processes for where their threads wait
 //! input, live              profiles from files, and from running processes
 //! model                    functions, calls and stacks, with no addresses left
 //! formats                  readers and writers of rgmon.pb and gmon.out
@@ -24,3 +25,4 @@ pub mod runtime;
 pub mod sources;
 pub mod text;
 pub mod views;
+pub mod waits;

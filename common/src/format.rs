@@ -6,6 +6,9 @@ pub const VERSION: u64 = 1;
 /// Sample types as (type, unit), in the order of each sample's values.
 pub const CALLS: (&str, &str) = ("calls", "count");
 pub const CPU: (&str, &str) = ("cpu", "nanoseconds");
+/// These two follow in a profile that was taken with `--wall`.
+pub const WAIT: (&str, &str) = ("wait", "nanoseconds");
+pub const QUEUED: (&str, &str) = ("queued", "nanoseconds");
 
 /// The path of the mapping that holds the kernel's vDSO.
 pub const VDSO: &str = "[vdso]";
@@ -15,6 +18,9 @@ pub mod label {
     /// A number. Absent on the pooled stacks of short threads.
     pub const TID: &str = "tid";
     pub const THREAD_NAME: &str = "thread";
+    /// On a waiting stack: the kind of wait, and what it waited for.
+    pub const WAIT: &str = "wait";
+    pub const TARGET: &str = "target";
 }
 
 /// Names of frames that stand for no code of the program.
@@ -25,6 +31,8 @@ pub mod mark {
     pub const TRUNCATED: &str = "[truncated]";
     /// Stands for frames left out because the stack store was full.
     pub const SHORTENED: &str = "[shortened]";
+    /// The only frame of time in which a thread was ready to run, but had no CPU.
+    pub const RUN_QUEUE: &str = "[run queue]";
 }
 
 /// Keys of the profile's `key=value` comments.

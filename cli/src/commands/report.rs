@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::input::{self, Input};
-use crate::model::{FunctionId, Profile};
+use crate::model::{FunctionId, Measure, Options, Profile, WaitLeaf};
 use crate::sources::Sources;
 use crate::text::Page;
 use crate::views::cells::Cells;
@@ -16,7 +16,8 @@ use crate::views::flat::{self, Detail, Sort};
 use crate::views::speedup::{Assumption, Forecast};
 use crate::views::tree::{self, Direction, Grower};
 use crate::views::{
-    Views, graph, groups, json, lines, print_heading_and_tables, print_notes, select,
+    OVERVIEW_WAITS, Views, graph, groups, json, lines, print_heading_and_tables, print_notes,
+    select, waits,
 };
 
 /// How much a terminal is shown unless `--limit` says otherwise: rows of a list, and entries that
@@ -31,6 +32,7 @@ Examples:
   rgmon report --lines=parse              the source of parse, with time by line
   rgmon report --my-code                  charge library time to the code that asked for it
   rgmon report --speedup parse=3          the gain if parse ran three times as fast
+  rgmon report --wall                     CPU time and waiting, after `rgmon run --wall`
   rgmon report rgmon.*.pb                 the sum of a family of processes
   rgmon report gmon.out --exe ./prog      a profile written for gprof
 
@@ -51,6 +53,9 @@ pub struct Arguments {
     /// Annotated source of the busiest functions, or of those named
     #[arg(long, value_name = "RE", require_equals = true, help_heading = "Views")]
     lines: Option<Option<String>>,
+    /// Waiting by kind and target, each with its main callers
+    #[arg(long, help_heading = "Views")]
+    waits: bool,
     /// Time by thread, with each one's top functions
     #[arg(long, help_heading = "Views")]
     threads: bool,
@@ -84,13 +89,27 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn execute(&self) -> Result<()> {
-        let profile = self.input.load()?;
+        let raw = self.input.read()?;
+        let mut options = Options { profiler_apart: !self.json, ..self.input.options() };
+        if self.waits {
+            options.measure = Measure::Wall;
+        }
+        // A list says more with a wait under the user's function than under libc's.
+        let follows_calls = self.graph || self.callers.is_some() || self.callees.is_some();
+        if !(follows_calls || self.modules || self.json || !self.speedup.is_empty()) {
+            options.wait_leaf = WaitLeaf::OwnCode;
+        }
+        options.keep_waits = self.json || self.threads && options.measure == Measure::Wall;
+        let profile = input::model_of(&raw, &options)?;
         let views = self.views(&profile)?;
         let mut page = Page::stdout();
         if self.json {
             let mut functions = self.sort.unwrap_or(Sort::SelfTime).order(&profile);
             functions.truncate(self.limit(&page, usize::MAX));
-            page.json(&json::Report::new(&profile, &functions, &views))?;
+            // The times in JSON's lists are CPU time, whatever their order goes by.
+            let on_cpu = (options.measure == Measure::Wall)
+                .then(|| Profile::new(&raw, &Options { measure: Measure::Cpu, ..options }));
+            page.json(&json::Report::new(&profile, on_cpu.as_ref(), &functions, &views))?;
         } else {
             self.print(&profile, &views, &mut page)?;
             page.finish()?;
@@ -99,7 +118,7 @@ impl Arguments {
             input::hint_at_family(&profile);
         }
         // The command is about to end, and freeing this piece by piece only takes time.
-        std::mem::forget(profile);
+        std::mem::forget((raw, profile));
         Ok(())
     }
 
@@ -146,6 +165,10 @@ impl Arguments {
         let (rows, entries) = (self.limit(page, SCREEN_ROWS), self.limit(page, SCREEN_ENTRIES));
         let mut tables = Vec::new();
         let mut legend = Vec::new();
+        if self.waits {
+            tables.push(waits::table(&cells, entries));
+            legend.push(waits::LEGEND);
+        }
         if self.graph {
             tables.push(graph::table(&cells, self.sort.unwrap_or(Sort::Total), entries));
             legend.push(graph::LEGEND);
@@ -167,6 +190,12 @@ impl Arguments {
         tables.extend(self.modules.then(|| groups::module_table(&cells, rows)));
         if tables.is_empty() && views.forecast.is_none() {
             let sort = self.sort.unwrap_or(Sort::SelfTime);
+            let mut rows = rows;
+            if profile.measure == Measure::Wall {
+                tables.push(waits::overview(&cells, OVERVIEW_WAITS));
+                legend.push(waits::LEGEND);
+                rows = self.limit(page, SCREEN_ROWS - 2 * OVERVIEW_WAITS);
+            }
             tables.push(flat::table(&cells, sort, rows, Detail::Full));
         }
 

@@ -2,15 +2,15 @@
 
 mod reader;
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, mem};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use crate::binary::elf::Elf;
 use crate::files;
-use crate::model::{Options, Profile};
+use crate::model::{Measure, Options, Profile};
 use crate::raw::RawProfile;
 use crate::text::units::counted;
 use crate::text::{Progress, tell};
@@ -18,6 +18,7 @@ pub use reader::{Binaries, Reader};
 
 pub const DEFAULT_FILE: &str = "rgmon.pb";
 pub const GPROF_FILE: &str = "gmon.out";
+pub const NOT_WATCHED: &str = "has no record of waiting; take one with `rgmon run --wall`, or `rgmon dump --seconds N --wall`";
 
 /// The arguments of every command that reads one profile.
 #[derive(Args, Clone, Debug, Default)]
@@ -29,22 +30,20 @@ pub struct Input {
     pub binaries: Binaries,
     #[command(flatten)]
     pub options: Options,
+    /// Go by CPU time and waiting together; the profile must have been taken with --wall
+    #[arg(long)]
+    pub wall: bool,
 }
 
 impl Input {
-    /// Reads, names, sums and filters. Warnings go to standard error.
-    pub fn load(&self) -> Result<Profile> {
-        let raw = self.load_raw()?;
-        let _progress = Progress::start("Adding up");
-        let profile = Profile::new(&raw, &self.options);
-        self.options.check_matches(&profile)?;
-        // The command is about to end, and freeing this piece by piece only takes time.
-        mem::forget(raw);
-        Ok(profile)
+    /// The user's filters, with the measure that was asked for.
+    pub fn options(&self) -> Options {
+        let measure = if self.wall || self.options.idle { Measure::Wall } else { Measure::Cpu };
+        Options { measure, ..self.options.clone() }
     }
 
-    /// Reads, names and sums, but does not filter.
-    pub fn load_raw(&self) -> Result<RawProfile> {
+    /// Reads, names and sums the files. Warnings go to standard error.
+    pub fn read(&self) -> Result<RawProfile> {
         let mut binaries = self.binaries.clone();
         let files = match &self.files[..] {
             [] => vec![default_file(!binaries.exe.is_empty())?],
@@ -60,6 +59,15 @@ impl Input {
         reader.finish()?;
         Ok(profile)
     }
+}
+
+/// The model of `raw`. Fails if the options ask for something that it does not have.
+pub fn model_of(raw: &RawProfile, options: &Options) -> Result<Profile> {
+    ensure!(raw.info.watched || options.measure != Measure::Wall, "the profile {NOT_WATCHED}");
+    let _progress = Progress::start("Adding up");
+    let profile = Profile::new(raw, options);
+    options.check_matches(&profile)?;
+    Ok(profile)
 }
 
 fn default_file(has_program: bool) -> Result<PathBuf> {

@@ -7,18 +7,18 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::inspect;
 use super::process::Process;
 use super::refusal::Refusal;
+use crate::files;
 
 /// Enough that a few stuck workers cost one timeout between them.
 const ASKED_AT_ONCE: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// A process that was started with rgmon
+    /// A process that was started with rgmon; for --wall, any process
     #[arg(value_parser = clap::value_parser!(i32).range(1..))]
     pid: i32,
 
@@ -37,6 +37,8 @@ pub struct Family {
     timeout: Duration,
     /// Those that had a profile last time. They stay members if they are orphaned.
     members: Vec<Arc<Process>>,
+    /// Whether the last question found no process that has a profile.
+    pub lacks_runtime: bool,
 }
 
 /// At least one has answered. Processes that have no profile are in neither list.
@@ -48,14 +50,23 @@ pub struct Answers<T> {
 impl Family {
     pub fn open(Target { pid, children, timeout }: Target) -> Result<Self> {
         // Each member takes a descriptor, and a database may have thousands of workers.
-        let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        files::allow_many_descriptors();
         let root = Process::open(pid).map_err(|refusal| anyhow!("process {pid} {refusal}"))?;
-        Ok(Self { root: root.into(), with_children: children, timeout, members: Vec::new() })
+        Ok(Self {
+            root: root.into(),
+            with_children: children,
+            timeout,
+            members: Vec::new(),
+            lacks_runtime: false,
+        })
     }
 
     pub fn root(&self) -> &Process {
         &self.root
+    }
+
+    pub fn includes_children(&self) -> bool {
+        self.with_children
     }
 
     pub fn is_alive(&self) -> bool {
@@ -75,6 +86,8 @@ impl Family {
                 Err(refusal) => answers.refused.push((process, refusal)),
             }
         }
+        self.lacks_runtime =
+            answers.given.is_empty() && answers.refused.iter().all(|(_, it)| it.has_no_profile());
         if answers.given.is_empty() {
             return Err(self.why_none_answered(&answers.refused));
         }

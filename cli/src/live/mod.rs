@@ -7,7 +7,7 @@ pub mod client;
 pub mod family;
 mod inspect;
 mod listener;
-mod modules;
+pub mod modules;
 pub mod process;
 pub mod refusal;
 pub mod signals;

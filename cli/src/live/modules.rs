@@ -15,8 +15,10 @@ use crate::raw::Mapping;
 pub struct Module {
     /// As the kernel shows it, which may be a name that now leads elsewhere or nowhere.
     pub path: PathBuf,
-    addresses: (u64, u64),
-    inode: u64,
+    pub addresses: (u64, u64),
+    /// The file offset of the first address.
+    pub offset: u64,
+    pub inode: u64,
     deleted: bool,
 }
 
@@ -28,7 +30,7 @@ pub fn list(process: &Process) -> Result<Option<Vec<Module>>, Refusal> {
         let MMapPath::Path(path) = map.pathname else { return None };
         let former = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
         let (deleted, path) = (former.is_some(), former.map(PathBuf::from).unwrap_or(path));
-        Some(Module { path, addresses: map.address, inode: map.inode, deleted })
+        Some(Module { path, addresses: map.address, offset: map.offset, inode: map.inode, deleted })
     });
     Ok(Some(modules.collect()))
 }

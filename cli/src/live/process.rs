@@ -62,6 +62,14 @@ impl Process {
         (self.pid, self.started_ticks)
     }
 
+    /// Its arguments joined by spaces, or its name if they cannot be read.
+    pub fn command_line(&self) -> String {
+        let words = self.read("cmdline").ok().filter(|words| !words.is_empty());
+        words.map_or(self.name.clone(), |it| {
+            String::from_utf8_lossy(&it).replace('\0', " ").trim_end().into()
+        })
+    }
+
     pub fn age(&self) -> Duration {
         let started = self.started_ticks as f64 / rustix::param::clock_ticks_per_second() as f64;
         let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();

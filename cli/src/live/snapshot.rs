@@ -30,6 +30,8 @@ pub struct Combined {
     pub failures: Vec<String>,
     /// A sentence for each whose part is short or missing in the ordinary course of things.
     pub notes: Vec<String>,
+    /// A sentence for each cause that kept waits from being recorded.
+    pub warnings: Vec<String>,
 }
 
 impl Snapshot {
@@ -113,5 +115,5 @@ fn combine<'a>(
         sum.add(profile);
     }
     let failures = refused.map(|(process, refusal)| format!("{process} {refusal}")).collect();
-    Combined { profile: sum.finish(), paused, failures, notes: Vec::new() }
+    Combined { profile: sum.finish(), paused, failures, notes: Vec::new(), warnings: Vec::new() }
 }

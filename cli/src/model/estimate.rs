@@ -7,6 +7,8 @@
 
 use std::mem;
 
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
 use rgmon_common::format::mark;
 
 use super::{CallSite, Frame, FunctionId, Profile, Stack};
@@ -103,37 +105,14 @@ fn split(nanos: u64, entries: &[Entry], grain: u64) -> Vec<(Entry, u64)> {
     shares
 }
 
-/// For each function, one member of its strongly connected component, by Kosaraju's algorithm.
-fn cycles(functions: usize, sites: &[CallSite]) -> Vec<FunctionId> {
-    let (mut callees, mut callers) = (vec![Vec::new(); functions], vec![Vec::new(); functions]);
-    for site in sites {
-        if let Some(caller) = site.caller {
-            callees[caller.function].push(site.callee);
-            callers[site.callee].push(caller.function);
-        }
+/// For each function, one member of its strongly connected component in the call graph.
+fn cycles(functions: usize, sites: &[CallSite]) -> Vec<usize> {
+    let calls = sites.iter().filter_map(|site| Some((site.caller?.function, site.callee)));
+    let graph = DiGraph::<(), (), usize>::from_edges(calls);
+    // Functions past the graph's last node have no calls, and keep a group to themselves.
+    let mut group_of: Vec<usize> = (0..functions).collect();
+    for members in kosaraju_scc(&graph) {
+        members.iter().for_each(|member| group_of[member.index()] = members[0].index());
     }
-    let mut finished = Vec::with_capacity(functions);
-    let mut visited = vec![false; functions];
-    let mut path = Vec::new();
-    for root in 0..functions {
-        path.extend((!mem::replace(&mut visited[root], true)).then_some(root));
-        while let Some(&function) = path.last() {
-            match callees[function].pop() {
-                Some(callee) if !mem::replace(&mut visited[callee], true) => path.push(callee),
-                Some(_) => {}
-                None => finished.extend(path.pop()),
-            }
-        }
-    }
-    let mut group_of = vec![None; functions];
-    for leader in finished.into_iter().rev() {
-        path.push(leader);
-        while let Some(function) = path.pop() {
-            if group_of[function].is_none() {
-                group_of[function] = Some(leader);
-                path.extend(&callers[function]);
-            }
-        }
-    }
-    group_of.into_iter().flatten().collect()
+    group_of
 }

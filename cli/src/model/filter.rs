@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use regex::Regex;
 
-use super::{Frame, Function, Profile, Thread};
+use super::{Frame, Function, Measure, Profile, RunInfo, Thread, WaitLeaf};
 
 const HIDDEN: &str = "[hidden]";
 
@@ -33,9 +33,29 @@ pub struct Options {
     /// Keep compiler clones (f.part.0, f.isra.0, f.cold) apart from their function
     #[arg(long)]
     pub no_fold: bool,
+    /// Keep the threads that only waited, which are otherwise summed in one line
+    #[arg(long)]
+    pub idle: bool,
+
+    #[arg(skip)]
+    pub measure: Measure,
+    #[arg(skip)]
+    pub wait_leaf: WaitLeaf,
+    /// Fill in `Profile::waits`, and the figures on waiting of functions and threads.
+    #[arg(skip)]
+    pub keep_waits: bool,
+    /// Take the profiler's own time out of the stacks, so that only the program's is ranked.
+    #[arg(skip)]
+    pub profiler_apart: bool,
 }
 
 impl Options {
+    /// For a summary of a profile that was just taken: with its waiting, if it has any.
+    pub fn for_summary(info: &RunInfo) -> Self {
+        let measure = if info.watched { Measure::Wall } else { Measure::Cpu };
+        Self { measure, wait_leaf: WaitLeaf::OwnCode, profiler_apart: true, ..Self::default() }
+    }
+
     /// Fails if a filter that selects has found nothing, which is mostly a typing error.
     pub fn check_matches(&self, profile: &Profile) -> Result<()> {
         for wanted in &self.thread {
@@ -62,15 +82,13 @@ impl Function {
 }
 
 impl Profile {
-    pub(super) fn filter(&mut self, options: &Options) {
+    /// Applies the filters that drop whole stacks.
+    pub(super) fn select(&mut self, options: &Options) {
         if !options.thread.is_empty() {
             self.keep_threads(&options.thread);
         }
         if !options.focus.is_empty() {
             self.focus(&options.focus);
-        }
-        if !options.hide.is_empty() || !options.hide_module.is_empty() || options.my_code {
-            self.hide(options);
         }
     }
 
@@ -79,6 +97,9 @@ impl Profile {
             .map(|thread| wanted.iter().any(|wanted| thread.is(wanted)))
             .collect();
         self.stacks.retain(|stack| kept[stack.thread]);
+        for (thread, _) in self.threads.iter_mut().zip(kept).filter(|(_, is_kept)| !is_kept) {
+            thread.queued_nanos = 0;
+        }
         self.keep_calls_of(vec![false; self.functions.len()]);
     }
 
@@ -114,7 +135,11 @@ impl Profile {
         self.calls_match_time = false;
     }
 
-    fn hide(&mut self, options: &Options) {
+    /// Applies the filters that take frames out of stacks.
+    pub(super) fn hide(&mut self, options: &Options) {
+        if options.hide.is_empty() && options.hide_module.is_empty() && !options.my_code {
+            return;
+        }
         let is_hidden = |function: &Function| {
             let module = &self.modules[function.module].name;
             options.hide.iter().any(|pattern| function.matches(pattern))
@@ -123,7 +148,7 @@ impl Profile {
         };
         let hidden: Vec<bool> = self.functions.iter().map(is_hidden).collect();
         let nothing_left = self.add_mark(HIDDEN);
-        for stack in &mut self.stacks {
+        for stack in self.stacks.iter_mut().chain(&mut self.waits) {
             stack.frames.retain(|frame| !hidden[frame.function]);
             if stack.frames.is_empty() {
                 stack.frames.push(nothing_left);

@@ -4,14 +4,19 @@ mod build;
 mod estimate;
 mod filter;
 mod functions;
+mod idle;
+mod measure;
 mod places;
 mod system_code;
 mod tally;
 
 use std::path::PathBuf;
 
-pub use crate::raw::{RunInfo, Text};
+use rgmon_common::format::mark;
+
+pub use crate::raw::{RunInfo, State, Text, Wait, WaitKind};
 pub use filter::Options;
+pub use measure::{Measure, WaitLeaf};
 
 /// Indices into the tables of a [`Profile`].
 pub type FunctionId = usize;
@@ -24,10 +29,17 @@ pub type FileId = usize;
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub info: RunInfo,
+    /// What the times of stacks, functions, edges and modules are. Under `Calls`, they are CPU time.
+    pub measure: Measure,
     /// The time of all stacks, which is also the sum of all functions' self time.
     pub sampled_nanos: u64,
-    /// The time before `--focus` and `--thread` dropped any.
+    /// The whole run's sampled CPU time, waiting, and time on the run queue, before any filter.
     pub unfiltered_nanos: u64,
+    pub wait_nanos: u64,
+    pub queued_nanos: u64,
+    /// The waiting of idle threads, and the profiler's CPU time, if these were taken out of `stacks`.
+    pub idle_nanos: u64,
+    pub profiler_nanos: u64,
     /// False under `--focus` and `--thread`: calls are still those of the whole process, so time
     /// per call means nothing.
     pub calls_match_time: bool,
@@ -37,6 +49,9 @@ pub struct Profile {
     pub edges: Vec<Edge>,
     /// For a `gmon.out`, the callers in them are estimated from the counts.
     pub stacks: Vec<Stack>,
+    /// All waiting stacks, whether or not the measure counts them. These, and the figures on
+    /// waiting of functions and threads, are filled in only under `Options::keep_waits`.
+    pub waits: Vec<Stack>,
     pub call_sites: Vec<CallSite>,
     pub threads: Vec<Thread>,
     /// The executable is first. Marks and generated code belong to a module with an empty path.
@@ -57,6 +72,9 @@ pub struct Function {
     pub self_nanos: u64,
     /// With callees. Recursion is counted once.
     pub total_nanos: u64,
+    /// The same two for all waiting, whatever the measure.
+    pub self_wait_nanos: u64,
+    pub total_wait_nanos: u64,
     /// All calls, recursive ones included. `None` where the code has no hook.
     pub calls: Option<u64>,
     /// The calls that came from the function itself.
@@ -102,6 +120,8 @@ pub struct Stack {
     pub nanos: u64,
     /// Which of the runs of `--repeat`; less than `info.runs()`.
     pub run: usize,
+    /// Never `Queued`.
+    pub state: State,
 }
 
 /// Counted calls from one place. Several may share a line.
@@ -120,7 +140,12 @@ pub struct Thread {
     /// `None` for the pool of short threads, and in a `gmon.out`.
     pub tid: Option<u64>,
     pub name: String,
+    /// The time of its stacks.
     pub nanos: u64,
+    pub wait_nanos: u64,
+    pub queued_nanos: u64,
+    /// It only waited, and that waiting is not in `stacks`.
+    pub is_idle: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -138,7 +163,36 @@ pub fn seconds(nanos: u64) -> f64 {
     nanos as f64 / 1e9
 }
 
+impl Function {
+    /// Whether it is the mark for missing frames. As a stack's outermost frame, it stands for
+    /// callers that could not be found.
+    pub fn marks_a_cut_stack(&self) -> bool {
+        self.name == mark::TRUNCATED
+    }
+}
+
 impl Profile {
+    /// The whole run's time in the profile's measure, before any filter.
+    pub fn measured_nanos(&self) -> u64 {
+        let waiting = if self.measure == Measure::Wall { self.wait_nanos } else { 0 };
+        self.unfiltered_nanos.saturating_add(waiting)
+    }
+
+    /// How many samples [`Self::measured_nanos`] rests on.
+    pub fn samples(&self) -> u64 {
+        let waiting = if self.measure == Measure::Wall { self.info.wait_samples } else { 0 };
+        self.info.samples.saturating_add(waiting)
+    }
+
+    /// The share of the CPU time that the profiler took, whether or not it has a row.
+    pub fn profiler_share(&self) -> f64 {
+        let row = self.functions.iter().find(|function| function.name == mark::PROFILER);
+        let nanos = row.map_or(self.profiler_nanos, |function| function.self_nanos);
+        let running = self.stacks.iter().filter(|stack| stack.state == State::Running);
+        let whole = running.map(|stack| stack.nanos).fold(self.profiler_nanos, u64::saturating_add);
+        nanos as f64 / whole.max(1) as f64
+    }
+
     /// `nanos` as a fraction of the sampled time.
     pub fn share(&self, nanos: u64) -> f64 {
         nanos as f64 / self.sampled_nanos.max(1) as f64

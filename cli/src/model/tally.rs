@@ -15,6 +15,7 @@ fn add(sum: &mut u64, amount: u64) {
 impl Profile {
     pub(super) fn tally(&mut self) {
         self.tally_functions();
+        self.tally_waits();
         self.sort_functions();
         self.tally_edges();
     }
@@ -49,12 +50,27 @@ impl Profile {
         }
     }
 
+    fn tally_waits(&mut self) {
+        let mut seen = vec![usize::MAX; self.functions.len()];
+        for (index, stack) in self.waits.iter().enumerate() {
+            add(&mut self.functions[stack.frames[0].function].self_wait_nanos, stack.nanos);
+            add(&mut self.threads[stack.thread].wait_nanos, stack.nanos);
+            for frame in &stack.frames {
+                if mem::replace(&mut seen[frame.function], index) != index {
+                    add(&mut self.functions[frame.function].total_wait_nanos, stack.nanos);
+                }
+            }
+        }
+    }
+
     /// Also drops the functions that nothing refers to any more.
     fn sort_functions(&mut self) {
         let mut used: Vec<bool> =
             self.functions.iter().map(|function| function.calls.is_some()).collect();
         let callers = self.call_sites.iter().filter_map(|site| site.caller.as_ref());
-        for frame in self.stacks.iter().flat_map(|stack| &stack.frames).chain(callers) {
+        for frame in
+            self.stacks.iter().chain(&self.waits).flat_map(|stack| &stack.frames).chain(callers)
+        {
             used[frame.function] = true;
         }
         let mut order: Vec<FunctionId> = (0..used.len()).filter(|&id| used[id]).collect();
@@ -75,7 +91,9 @@ impl Profile {
             new_id[old] = new;
         }
         self.functions = order.iter().map(|&id| mem::take(&mut self.functions[id])).collect();
-        for frame in self.stacks.iter_mut().flat_map(|stack| &mut stack.frames) {
+        for frame in
+            self.stacks.iter_mut().chain(&mut self.waits).flat_map(|stack| &mut stack.frames)
+        {
             frame.function = new_id[frame.function];
         }
         for site in &mut self.call_sites {

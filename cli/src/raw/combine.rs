@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use super::{Arc, Location, RawProfile, RunInfo, Stack, Text, ThreadLabel};
+use super::{Arc, Location, Mapping, RawProfile, RunInfo, Stack, State, Text, ThreadLabel};
 use crate::interner::Interner;
 
 /// Adds up profiles one at a time. The first gives the command, the PID and the executable.
@@ -17,7 +17,7 @@ pub struct Sum {
     mappings: HashMap<(PathBuf, String), usize>,
     locations: Interner<Location>,
     arcs: HashMap<(usize, usize, u32), usize>,
-    stacks: HashMap<(Vec<usize>, ThreadLabel, u32), usize>,
+    stacks: HashMap<(Vec<usize>, ThreadLabel, u32, State), usize>,
     /// The start and end of each profile's wall time.
     spans: Vec<(u64, u64)>,
 }
@@ -25,6 +25,30 @@ pub struct Sum {
 impl Sum {
     pub fn add(&mut self, profile: RawProfile) {
         self.add_info(&profile.info);
+        self.add_samples(profile);
+    }
+
+    /// Adds the waits that were seen, from outside, in the processes added so far.
+    pub fn add_waits(&mut self, mut waits: RawProfile) {
+        if self.spans.is_empty() {
+            return self.add(waits);
+        }
+        // The runtime knows a library by the loader's path, which may lead through a link.
+        for mapping in &mut waits.mappings {
+            let is_same_file = |known: &&Mapping| {
+                known.build_id == mapping.build_id
+                    && known.path.canonicalize().is_ok_and(|path| path == mapping.path)
+            };
+            if let Some(known) = self.total.mappings.iter().find(is_same_file) {
+                mapping.path.clone_from(&known.path);
+            }
+        }
+        self.total.info.watched = true;
+        self.total.info.wait_samples += waits.info.wait_samples;
+        self.add_samples(waits);
+    }
+
+    fn add_samples(&mut self, profile: RawProfile) {
         let mappings: Vec<usize> = (profile.mappings.iter())
             .map(|mapping| {
                 let key = (mapping.path.clone(), mapping.build_id.clone());
@@ -85,6 +109,9 @@ impl Sum {
         total.counting |= info.counting;
         total.paused &= info.paused;
         total.estimated |= info.estimated;
+        total.watched |= info.watched;
+        total.blocked_nanos =
+            total.blocked_nanos.zip(info.blocked_nanos).map(|(a, b)| a.saturating_add(b));
         total.named &= info.named;
         if total.region != info.region {
             total.region = None;
@@ -110,7 +137,7 @@ impl Sum {
 
     fn add_stack(&mut self, stack: Stack) {
         let stacks = &mut self.total.stacks;
-        let key = (stack.frames.clone(), stack.thread.clone(), stack.run);
+        let key = (stack.frames.clone(), stack.thread.clone(), stack.run, stack.state.clone());
         let index = *self.stacks.entry(key).or_insert(stacks.len());
         match stacks.get_mut(index) {
             Some(known) => known.nanos = known.nanos.saturating_add(stack.nanos),

@@ -32,12 +32,24 @@ pub struct RunInfo {
     pub estimated: bool,
     /// Whether the command has added the names that it could find.
     pub named: bool,
+    /// Whether waiting was recorded too, with `--wall`.
+    pub watched: bool,
+    /// How many times a thread was seen waiting.
+    pub wait_samples: u64,
+    /// Without `--wall`: about how long all threads were blocked at once. Only `rgmon run` knows.
+    pub blocked_nanos: Option<u64>,
 }
 
 impl RunInfo {
     /// The kernel's figure for the time profiled.
     pub fn cpu_nanos(&self) -> u64 {
         self.user_nanos.saturating_add(self.system_nanos)
+    }
+
+    /// CPU time over wall time, which is above 1 when threads ran at once. `None` if unknown.
+    pub fn busy_share(&self) -> Option<f64> {
+        (!self.estimated && self.wall_nanos > 0)
+            .then(|| self.cpu_nanos() as f64 / self.wall_nanos as f64)
     }
 
     pub fn runs(&self) -> usize {
@@ -55,6 +67,7 @@ impl RunInfo {
             (&mut self.user_nanos, other.user_nanos),
             (&mut self.system_nanos, other.system_nanos),
             (&mut self.samples, other.samples),
+            (&mut self.wait_samples, other.wait_samples),
             (&mut self.lost_calls, other.lost_calls),
             (&mut self.shortened_samples, other.shortened_samples),
         ] {

@@ -2,12 +2,14 @@
 
 mod combine;
 mod info;
+mod wait;
 
 use std::path::PathBuf;
 use std::rc::Rc;
 
 pub use combine::Sum;
 pub use info::{MOST_RUNS, RunInfo};
+pub use wait::{State, Wait, WaitKind};
 
 /// Shared text. Most names occur many times.
 pub type Text = Rc<str>;
@@ -72,6 +74,7 @@ pub struct Stack {
     pub thread: ThreadLabel,
     pub nanos: u64,
     pub run: u32,
+    pub state: State,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
 /// `1,234,567`
 pub fn count(number: u64) -> String {
     let digits = number.to_string();
@@ -50,15 +53,8 @@ pub fn percent(fraction: f64) -> String {
 
 /// `2025-03-09 14:05:59` in the local time zone, for nanoseconds since the Unix epoch.
 pub fn local_time(nanos: u64) -> String {
-    let seconds = (nanos / 1_000_000_000) as libc::time_t;
-    // SAFETY: all-zero bytes are a valid `tm`, and both pointers are valid for the call.
-    let time = unsafe {
-        let mut time: libc::tm = std::mem::zeroed();
-        libc::localtime_r(&seconds, &mut time);
-        time
-    };
-    let (year, month, day) = (time.tm_year + 1900, time.tm_mon + 1, time.tm_mday);
-    format!("{year}-{month:02}-{day:02} {:02}:{:02}:{:02}", time.tm_hour, time.tm_min, time.tm_sec)
+    let time = Timestamp::from_nanosecond(nanos.into()).unwrap_or_default();
+    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
 }
 
 /// Parses a command-line argument that gives a length of time in seconds.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::cells::{self, Cells};
-use crate::model::{FunctionId, Module, Profile, Thread};
+use crate::model::{FunctionId, Measure, Module, Profile, Thread};
 use crate::text::Column::{Left, Right};
 use crate::text::{Table, Tone};
 
@@ -25,7 +25,7 @@ pub fn threads(profile: &Profile) -> Vec<BusyThread<'_>> {
         *nanos = nanos.saturating_add(stack.nanos);
     }
     let mut threads: Vec<BusyThread> = (profile.threads.iter().zip(times))
-        .filter(|(thread, _)| thread.nanos > 0)
+        .filter(|(thread, _)| thread.nanos > 0 || thread.wait_nanos > 0 || thread.queued_nanos > 0)
         .map(|(thread, times)| {
             let mut top: Vec<_> = times.into_iter().collect();
             top.sort_unstable_by_key(|&(function, nanos)| (Reverse(nanos), function));
@@ -41,10 +41,17 @@ pub fn thread_table(cells: &Cells, limit: usize) -> Table {
     let mut table = Table::new([
         Right("self"),
         Right("seconds"),
+        Right("waiting"),
+        Right("queued"),
         Right("tid"),
         Left("thread and its top functions"),
     ]);
-    let threads = threads(cells.profile);
+    let mut threads = threads(cells.profile);
+    threads.retain(|busy| !busy.thread.is_idle);
+    let if_wall = |nanos| match cells.profile.measure {
+        Measure::Wall => cells.seconds(nanos),
+        _ => String::new(),
+    };
     for BusyThread { thread, top } in threads.iter().take(limit) {
         let tid = thread.tid.map(|tid| tid.to_string()).unwrap_or_default();
         let name = match thread.tid {
@@ -53,11 +60,26 @@ pub fn thread_table(cells: &Cells, limit: usize) -> Table {
             None => format!("{} (short threads)", thread.name).trim_start().into(),
         };
         table.separate();
-        let row = table.row([cells.share(thread.nanos), cells.seconds(thread.nanos), tid, name]);
+        let row = table.row([
+            cells.share(thread.nanos),
+            cells.seconds(thread.nanos),
+            if_wall(thread.wait_nanos),
+            if_wall(thread.queued_nanos),
+            tid,
+            name,
+        ]);
         row.tone(Tone::Strong);
         for &(id, nanos) in top {
             let name = format!("  {}", cells.function(id).name);
-            let row = table.row([cells.share(nanos), cells.seconds(nanos), String::new(), name]);
+            let blank = String::new;
+            let row = table.row([
+                cells.share(nanos),
+                cells.seconds(nanos),
+                blank(),
+                blank(),
+                blank(),
+                name,
+            ]);
             cells.describe(row, cells.function(id));
         }
     }

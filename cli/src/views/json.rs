@@ -1,11 +1,12 @@
 //! The report for programs. `docs/command.md` describes it.
 
+use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::tree::Node;
-use super::{Views, caveats, groups};
-use crate::model::{FunctionId, Profile, seconds};
+use super::{Views, caveats, groups, waits};
+use crate::model::{FunctionId, Profile, Thread, seconds};
 
 pub const VERSION: u32 = 1;
 
@@ -22,6 +23,8 @@ pub struct Report<'a> {
     user_seconds: Option<f64>,
     system_seconds: Option<f64>,
     sampled_seconds: f64,
+    wait_seconds: Option<f64>,
+    queued_seconds: Option<f64>,
     samples: u64,
     estimated: bool,
     warnings: Vec<String>,
@@ -29,6 +32,7 @@ pub struct Report<'a> {
     edges: Vec<Edge<'a>>,
     threads: Vec<Value>,
     modules: Vec<Value>,
+    waits: Option<Vec<Value>>,
     #[serde(flatten)]
     views: serde_json::Map<String, Value>,
 }
@@ -42,6 +46,8 @@ struct Function<'a> {
     line: Option<u32>,
     self_seconds: f64,
     total_seconds: f64,
+    self_wait_seconds: Option<f64>,
+    total_wait_seconds: Option<f64>,
     calls: Option<u64>,
     recursive_calls: u64,
     inlined: bool,
@@ -61,8 +67,22 @@ struct Edge<'a> {
 }
 
 impl<'a> Report<'a> {
-    /// Lists `functions`, in that order, and the edges between them.
-    pub fn new(profile: &'a Profile, functions: &[FunctionId], views: &Views) -> Self {
+    /// Lists the `functions` of `ranked`, in that order, and the edges between them. If `ranked`
+    /// counts waiting too, the lists take their figures from `on_cpu`: the same profile by CPU time.
+    pub fn new(
+        ranked: &'a Profile,
+        on_cpu: Option<&'a Profile>,
+        functions: &[FunctionId],
+        views: &Views,
+    ) -> Self {
+        let profile = on_cpu.unwrap_or(ranked);
+        let functions =
+            &on_cpu.map_or_else(|| functions.to_vec(), |it| same_functions(ranked, functions, it));
+        let mut warnings = caveats(ranked);
+        warnings.extend(views.forecast.as_ref().and_then(|forecast| forecast.warning.clone()));
+        let sum = |time: fn(&Thread) -> u64| {
+            profile.threads.iter().map(time).fold(0, u64::saturating_add)
+        };
         let info = &profile.info;
         let measured = |nanos| (!info.estimated).then(|| seconds(nanos));
         Self {
@@ -77,16 +97,49 @@ impl<'a> Report<'a> {
             user_seconds: measured(info.user_nanos),
             system_seconds: measured(info.system_nanos),
             sampled_seconds: seconds(profile.sampled_nanos),
+            wait_seconds: if_watched(profile, sum(|thread| thread.wait_nanos)),
+            queued_seconds: if_watched(profile, sum(|thread| thread.queued_nanos)),
             samples: info.samples,
             estimated: info.estimated,
-            warnings: caveats(profile),
+            warnings,
             functions: functions.iter().map(|&id| function(profile, id)).collect(),
             edges: edges(profile, functions),
             threads: threads(profile),
             modules: modules(profile),
-            views: requested_views(profile, views),
+            waits: info.watched.then(|| waits(profile)),
+            views: requested_views(ranked, views),
         }
     }
+}
+
+/// Figures on waiting are `null` in a profile that was taken without `--wall`.
+fn if_watched(profile: &Profile, nanos: u64) -> Option<f64> {
+    profile.info.watched.then(|| seconds(nanos))
+}
+
+/// The ids in `other` of these functions of `profile`.
+fn same_functions(profile: &Profile, functions: &[FunctionId], other: &Profile) -> Vec<FunctionId> {
+    let ids: HashMap<_, _> =
+        other.functions.iter().map(|it| (it.module, &it.name)).zip(0..).collect();
+    let functions = functions.iter().map(|&id| &profile.functions[id]);
+    functions.filter_map(|it| ids.get(&(it.module, &it.name)).copied()).collect()
+}
+
+fn waits(profile: &Profile) -> Vec<Value> {
+    let path = |(path, nanos): &(Vec<FunctionId>, u64)| {
+        let names: Vec<&str> = path.iter().map(|&id| &*profile.functions[id].name).collect();
+        json!({"functions": names, "seconds": seconds(*nanos)})
+    };
+    let groups = waits::by_target(profile, &profile.waits).into_iter();
+    let rows = groups.map(|group| {
+        json!({
+            "kind": group.key.kind.name(),
+            "target": Some(&*group.key.target).filter(|target| !target.is_empty()),
+            "seconds": seconds(group.nanos),
+            "paths": group.parts.iter().map(path).collect::<Value>(),
+        })
+    });
+    rows.collect()
 }
 
 fn module_of(profile: &Profile, id: FunctionId) -> &str {
@@ -103,6 +156,8 @@ fn function(profile: &Profile, id: FunctionId) -> Function<'_> {
         line: function.source.map(|source| source.line),
         self_seconds: seconds(function.self_nanos),
         total_seconds: seconds(function.total_nanos),
+        self_wait_seconds: if_watched(profile, function.self_wait_nanos),
+        total_wait_seconds: if_watched(profile, function.total_wait_nanos),
         calls: function.calls,
         recursive_calls: function.recursive_calls,
         inlined: function.inlined,
@@ -135,6 +190,8 @@ fn threads(profile: &Profile) -> Vec<Value> {
             "tid": busy.thread.tid,
             "name": busy.thread.name,
             "seconds": seconds(busy.thread.nanos),
+            "wait_seconds": if_watched(profile, busy.thread.wait_nanos),
+            "queued_seconds": if_watched(profile, busy.thread.queued_nanos),
             "top_functions": busy.top.iter().map(function).collect::<Value>(),
         })
     };

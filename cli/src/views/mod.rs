@@ -1,5 +1,6 @@
 //! Ways of showing a profile, as text or JSON, that the subcommands share.
 
+mod caveats;
 pub mod cells;
 pub mod flat;
 pub mod graph;
@@ -9,24 +10,28 @@ pub mod json;
 pub mod lines;
 pub mod speedup;
 pub mod tree;
+pub mod waits;
 
 use std::io;
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
-use crate::model::{FunctionId, Profile};
+use crate::model::{FunctionId, Measure, Profile};
 use crate::text::{Page, Table, Tone};
+pub use caveats::caveats;
 use cells::Cells;
 pub use flat::per_call;
 use flat::{Detail, Sort};
-pub use heading::{caveats, heading};
+pub use heading::heading;
 use speedup::Forecast;
 use tree::Node;
 
 const SUMMARY_ROWS: usize = 10;
+/// How many of the longest waits come before a flat profile.
+pub const OVERVIEW_WAITS: usize = 6;
 
-/// The views that can fail, worked out before anything is printed.
+/// The requested views that can fail, worked out before anything is printed.
 pub struct Views {
     pub callers: Option<Vec<Node>>,
     pub callees: Option<Vec<Node>>,
@@ -79,10 +84,15 @@ pub fn print_summary(profile: &Profile) {
         profile.functions[*id].self_nanos > 0 || profile.functions[*id].calls.is_some()
     };
     let rows = (0..profile.functions.len()).take(SUMMARY_ROWS).take_while(is_busy).count();
-    let table = flat::table(&Cells::new(profile), Sort::SelfTime, rows, Detail::Summary);
+    let cells = Cells::new(profile);
+    let mut tables = Vec::new();
+    tables.extend(
+        (profile.measure == Measure::Wall).then(|| waits::overview(&cells, OVERVIEW_WAITS)),
+    );
+    tables.push(flat::table(&cells, Sort::SelfTime, rows, Detail::Summary));
     let mut page = Page::stderr();
     // There is nowhere left to report a failure to.
-    let _ = print_heading_and_tables(&mut page, profile, &[table])
+    let _ = print_heading_and_tables(&mut page, profile, &tables)
         .and_then(|()| print_notes(&mut page, profile, &[]))
         .and_then(|()| page.finish());
 }

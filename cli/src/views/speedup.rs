@@ -7,9 +7,12 @@ use anyhow::Result;
 
 use super::cells::Cells;
 use super::select;
-use crate::model::{FunctionId, Profile};
+use crate::model::{FunctionId, Measure, Profile, Stack, State, WaitKind};
 use crate::text::Column::{Left, Right};
 use crate::text::{Page, Table, Tone, units};
+
+/// A run that is on a CPU for this share of its time gains about as much as its CPU time does.
+const BOUND_BY_CPU: f64 = 0.8;
 
 /// `F=N`: the function `F`, with all that it calls, runs `N` times as fast.
 #[derive(Clone, Debug)]
@@ -38,6 +41,8 @@ pub struct Forecast {
     pub nanos_after: f64,
     /// What would be left if the functions took no time.
     nanos_elsewhere: f64,
+    /// Why the real gain may be far smaller.
+    pub warning: Option<String>,
 }
 
 impl Forecast {
@@ -48,18 +53,20 @@ impl Forecast {
                 factors[id] = Some(*factor);
             }
         }
-        let nanos_before = profile.sampled_nanos as f64;
-        let (mut nanos_after, mut nanos_elsewhere) = (0.0, 0.0);
+        let (mut nanos_before, mut nanos_after, mut nanos_elsewhere) = (0.0, 0.0, 0.0);
         for stack in &profile.stacks {
             // The outermost one's factor is that of everything below it.
             match stack.frames.iter().rev().find_map(|frame| factors[frame.function]) {
                 Some(factor) => nanos_after += stack.nanos as f64 / factor,
+                None if waits_for_another(stack) => continue,
                 None => nanos_elsewhere += stack.nanos as f64,
             }
+            nanos_before += stack.nanos as f64;
         }
         let faster = factors.into_iter().enumerate().filter_map(|(id, factor)| Some((id, factor?)));
         nanos_after += nanos_elsewhere;
-        Ok(Self { faster: faster.collect(), nanos_before, nanos_after, nanos_elsewhere })
+        let warning = not_bound_by_cpu(profile);
+        Ok(Self { faster: faster.collect(), nanos_before, nanos_after, nanos_elsewhere, warning })
     }
 
     pub fn speedup(&self) -> f64 {
@@ -88,13 +95,32 @@ impl Forecast {
         page.blank()?;
         let speedup = cells.inclusive(format!("{:.2}", self.speedup()));
         let [before, after] = [self.nanos_before, self.nanos_after].map(units::duration);
-        let verdict =
-            format!("The program would run {speedup} times as fast: {after} of CPU, not {before}.");
+        let what =
+            if cells.profile.measure == Measure::Wall { Measure::Wall.noun() } else { "CPU" };
+        let verdict = format!(
+            "The program would run {speedup} times as fast: {after} of {what}, not {before}."
+        );
         page.paragraph(&verdict, Tone::Strong)?;
         if self.limit().is_finite() {
             let limit = cells.inclusive(format!("{:.2}", self.limit()));
             page.paragraph(&format!("At no cost at all, it would be {limit} times."), Tone::Plain)?;
         }
-        Ok(())
+        self.warning.iter().try_for_each(|warning| page.paragraph(warning, Tone::Plain))
     }
+}
+
+/// Waiting for a thread or a child to end repeats that one's time, and shrinks along with it.
+fn waits_for_another(stack: &Stack) -> bool {
+    matches!(&stack.state, State::Waiting(wait) if matches!(wait.kind, WaitKind::Thread | WaitKind::Child))
+}
+
+fn not_bound_by_cpu(profile: &Profile) -> Option<String> {
+    let busy = profile.info.busy_share().filter(|&busy| busy < BOUND_BY_CPU)?;
+    (profile.measure != Measure::Wall).then(|| {
+        format!(
+            "The run was not bound by CPU: it was on one for {} of the time, and this forecast \
+             covers that part alone. With `--wall`, it takes waiting into account.",
+            units::percent(busy)
+        )
+    })
 }

@@ -1,7 +1,8 @@
 //! Profiles with chosen figures, so that a view's every digit can be checked.
 
 use rgmon_cli::raw::{
-    Arc, Location, Mapping, RawProfile, RunInfo, SourceFrame, Stack, ThreadLabel,
+    Arc, Location, Mapping, RawProfile, RunInfo, SourceFrame, Stack, State, ThreadLabel, Wait,
+    WaitKind,
 };
 use rgmon_tests::Scratch;
 
@@ -51,7 +52,8 @@ impl Synthetic {
     pub fn time(mut self, frames: &str, milliseconds: u64) -> Self {
         let frames = frames.split(' ').rev().map(|frame| self.location(frame)).collect();
         let nanos = milliseconds * MILLISECOND;
-        self.raw.stacks.push(Stack { frames, thread: self.thread.clone(), nanos, run: self.run });
+        let (thread, run) = (self.thread.clone(), self.run);
+        self.raw.stacks.push(Stack { frames, thread, nanos, run, ..Stack::default() });
         let info = &mut self.raw.info;
         info.samples += milliseconds;
         info.user_nanos += nanos;
@@ -59,6 +61,21 @@ impl Synthetic {
         if let Some(run) = info.run_cpu_nanos.last_mut() {
             *run += nanos;
         }
+        self
+    }
+
+    pub fn wait(mut self, frames: &str, kind: WaitKind, target: &str, milliseconds: u64) -> Self {
+        let frames = frames.split(' ').rev().map(|frame| self.location(frame)).collect();
+        let (thread, nanos) = (self.thread.clone(), milliseconds * MILLISECOND);
+        let state = State::Waiting(Wait { kind, target: target.into() });
+        self.raw.stacks.push(Stack { frames, thread, nanos, run: self.run, state });
+        self.raw.info.watched = true;
+        self.raw.info.wait_samples += milliseconds;
+        self
+    }
+
+    pub fn queued(mut self, milliseconds: u64) -> Self {
+        self.raw.add_queued_time([(self.thread.clone(), milliseconds * MILLISECOND)]);
         self
     }
 

@@ -89,7 +89,7 @@ impl Fixture {
         let thread = ThreadLabel { tid: Some(tid), name: format!("t{tid}").into() };
         let frames = frames.iter().rev().copied().collect();
         let nanos = milliseconds * MILLISECOND;
-        self.raw.stacks.push(Stack { frames, thread, nanos, run: 0 });
+        self.raw.stacks.push(Stack { frames, thread, nanos, ..Stack::default() });
         self.raw.info.user_nanos += nanos;
         self.raw.info.wall_nanos += nanos;
     }

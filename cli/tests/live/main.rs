@@ -9,3 +9,4 @@ mod pty;
 mod refusals;
 mod support;
 mod top;
+mod waiting;

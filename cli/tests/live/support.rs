@@ -162,6 +162,10 @@ impl Report {
         self.field(function, "total_seconds").as_f64().unwrap_or(0.0)
     }
 
+    pub fn waited(&self, function: &str) -> f64 {
+        self.field(function, "total_wait_seconds").as_f64().unwrap_or(0.0)
+    }
+
     /// Asserts the exact calls of this many of the daemon's requests.
     #[track_caller]
     pub fn assert_requests(&self, requests: u64) {

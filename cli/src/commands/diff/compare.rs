@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::noise::Change;
-use crate::model::{Function, Profile, seconds};
+use crate::model::{Function, Measure, Profile, State, seconds};
 
 /// A machine's speed drifts between batches of runs by more than the runs of one batch show.
 const DRIFT: f64 = 0.02;
@@ -19,6 +19,8 @@ const STANDARD_ERRORS: f64 = 3.0;
 /// All figures are for one typical run.
 pub struct Comparison {
     pub seconds: Change,
+    /// CPU time and waiting, summed over all threads. `None` unless that is the measure.
+    pub wall_seconds: Option<Change>,
     /// `None` unless both profiles have counts.
     pub calls: Option<Change>,
     pub functions: Vec<FunctionChange>,
@@ -114,7 +116,8 @@ fn seconds_by_run(profile: &Profile, use_kernel: bool) -> Vec<f64> {
     let info = &profile.info;
     if !use_kernel {
         let mut runs = vec![0.0; info.runs()];
-        profile.stacks.iter().for_each(|stack| runs[stack.run] += seconds(stack.nanos));
+        let running = profile.stacks.iter().filter(|stack| stack.state == State::Running);
+        running.for_each(|stack| runs[stack.run] += seconds(stack.nanos));
         runs
     } else if info.run_cpu_nanos.is_empty() {
         vec![seconds(info.cpu_nanos())]
@@ -123,15 +126,23 @@ fn seconds_by_run(profile: &Profile, use_kernel: bool) -> Vec<f64> {
     }
 }
 
+/// Idle threads count too. A change can make a thread idle, and must not look like a gain for it.
+fn wall_seconds_by_run(profile: &Profile) -> Vec<f64> {
+    let mut runs = vec![0.0; profile.info.runs()];
+    let running = profile.stacks.iter().filter(|stack| stack.state == State::Running);
+    running.chain(&profile.waits).for_each(|stack| runs[stack.run] += seconds(stack.nanos));
+    runs
+}
+
 fn calls_by_run(profile: &Profile) -> Option<Vec<f64>> {
     let mut runs = vec![0.0; profile.info.runs()];
     profile.call_sites.iter().for_each(|site| runs[site.run] += site.calls as f64);
     profile.calls().map(|_| runs)
 }
 
-/// The CPU seconds that one sample stands for.
+/// The seconds that one sample stands for.
 fn sample_seconds(profile: &Profile) -> f64 {
-    let average = profile.unfiltered_nanos / profile.info.samples.max(1);
+    let average = profile.measured_nanos() / profile.samples().max(1);
     seconds(average.max(profile.info.period_nanos))
 }
 
@@ -156,6 +167,11 @@ impl Comparison {
             true => START_UP_SECONDS,
             false => sample_seconds(old) + sample_seconds(new),
         };
+        let wall_seconds = (old.measure == Measure::Wall).then(|| {
+            let change = Change::between(&wall_seconds_by_run(old), &wall_seconds_by_run(new));
+            let resolution = sample_seconds(old) + sample_seconds(new);
+            change.with_noise_of_at_least(resolution.max(fraction * change.old))
+        });
         let calls = calls_by_run(old).zip(calls_by_run(new));
         let function = |[before, after]: [Option<Runs>; 2]| {
             let (in_old, in_new) = (before.is_some(), after.is_some());
@@ -174,6 +190,7 @@ impl Comparison {
         };
         Self {
             seconds: overall.with_noise_of_at_least(resolution.max(fraction * overall.old)),
+            wall_seconds,
             functions: pairs(old, new).into_iter().map(function).collect(),
             calls: calls.map(|(before, after)| Change::between(&before, &after)),
         }

@@ -8,10 +8,10 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 
-use crate::input::{Binaries, Reader};
-use crate::model::{Options, Profile};
+use crate::input::{Binaries, NOT_WATCHED, Reader};
+use crate::model::{Measure, Options, Profile, WaitLeaf};
 use crate::text::Column::Left;
 use crate::text::{Page, Table, Tone, units};
 use crate::views;
@@ -27,7 +27,8 @@ Examples:
   rgmon run --repeat 5 -o new.pb ./prog       after it
   rgmon diff old.pb new.pb                    what changed
   rgmon diff old.pb new.pb --fail-above 10    exit status 1 if over 10% slower, beyond the noise
-  rgmon diff old.pb new.pb --fail-above 0 --metric calls";
+  rgmon diff old.pb new.pb --fail-above 0 --metric calls
+  rgmon diff old.pb new.pb --metric wall      with waiting, after `rgmon run --wall`";
 
 #[derive(Args, Debug)]
 #[command(after_help = EXAMPLES)]
@@ -41,7 +42,7 @@ pub struct Arguments {
     fail_above: Option<f64>,
     /// What --fail-above and the order of rows go by
     #[arg(long, default_value = "cpu", ignore_case = true)]
-    metric: Metric,
+    metric: Measure,
     /// Show at most N functions; 0 shows all [default: 15, or all with --json]
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
@@ -54,22 +55,16 @@ pub struct Arguments {
     options: Options,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Metric {
-    Cpu,
-    Calls,
-}
-
 fn parse_percent(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
     (percent.filter(|percent| percent.is_finite() && *percent >= 0.0))
         .ok_or("expected a percentage of 0 or more, such as 10 or 2.5")
 }
 
-impl Metric {
+impl Measure {
     fn of(self, function: &FunctionChange) -> Change {
         match self {
-            Self::Cpu => function.self_seconds,
+            Self::Cpu | Self::Wall => function.self_seconds,
             Self::Calls => function.calls.unwrap_or_default(),
         }
     }
@@ -97,7 +92,9 @@ impl Metric {
         let describe = |function: &FunctionChange| {
             let difference = self.of(function).difference();
             match self {
-                Self::Cpu => format!("{} (+{})", function.name, units::duration(difference * 1e9)),
+                Self::Cpu | Self::Wall => {
+                    format!("{} (+{})", function.name, units::duration(difference * 1e9))
+                }
                 Self::Calls => format!("{} ({})", function.name, output::signed_calls(difference)),
             }
         };
@@ -112,8 +109,9 @@ impl Arguments {
         let mut comparison = Comparison::new(&old, &new);
         self.metric.sort(&mut comparison.functions);
         let gated = match self.metric {
-            Metric::Cpu => comparison.seconds,
-            Metric::Calls => comparison.calls.with_context(|| {
+            Measure::Cpu => comparison.seconds,
+            Measure::Wall => comparison.wall_seconds.unwrap_or_default(),
+            Measure::Calls => comparison.calls.with_context(|| {
                 let path = if old.calls().is_none() { &self.old } else { &self.new };
                 format!("{}: it has no call counts; build with -pg", path.display())
             })?,
@@ -144,7 +142,19 @@ impl Arguments {
             raw[0].info.estimated == raw[1].info.estimated,
             "a gmon.out leaves out libraries, so it cannot be compared with an rgmon.pb"
         );
-        let [old, new] = raw.map(|raw| Profile::new(&raw, &self.options));
+        for (path, raw) in [&self.old, &self.new].into_iter().zip(&raw) {
+            let has_measure = raw.info.watched || self.metric != Measure::Wall;
+            ensure!(has_measure, "{}: it {NOT_WATCHED}", path.display());
+        }
+        let options = Options {
+            measure: self.metric,
+            // "nanosleep got slower" would not tell which of the program's functions changed.
+            wait_leaf: WaitLeaf::OwnCode,
+            keep_waits: self.metric == Measure::Wall,
+            profiler_apart: !self.json,
+            ..self.options.clone()
+        };
+        let [old, new] = raw.map(|raw| Profile::new(&raw, &options));
         // A function may well be in only one of the two.
         self.options.check_matches(&old).or_else(|_| self.options.check_matches(&new))?;
         Ok([old, new])
@@ -155,7 +165,7 @@ impl Arguments {
         if gated.percent() <= threshold || gated.verdict() != Verdict::Slower {
             return None;
         }
-        let what = if self.metric == Metric::Cpu { "CPU time" } else { "calls" };
+        let what = self.metric.noun();
         let growth = output::signed_percent(gated);
         let mut failure = format!("{what} grew {growth}, which is above {threshold}%");
         let culprits = self.metric.culprits(&comparison.functions);

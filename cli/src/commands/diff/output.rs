@@ -4,20 +4,20 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use super::Metric;
 use super::compare::{Comparison, FunctionChange};
 use super::noise::{Change, Verdict};
+use crate::model::Measure;
 use crate::text::Column::{Left, Right};
 use crate::text::{Page, Table, Tone, units};
 use crate::views;
 
 impl Verdict {
-    fn words(self, metric: Metric) -> &'static str {
+    fn words(self, metric: Measure) -> &'static str {
         match (self, metric) {
-            (Self::Slower, Metric::Cpu) => "slower",
-            (Self::Faster, Metric::Cpu) => "faster",
-            (Self::Slower, Metric::Calls) => "more calls",
-            (Self::Faster, Metric::Calls) => "fewer calls",
+            (Self::Slower, Measure::Cpu | Measure::Wall) => "slower",
+            (Self::Faster, Measure::Cpu | Measure::Wall) => "faster",
+            (Self::Slower, Measure::Calls) => "more calls",
+            (Self::Faster, Measure::Calls) => "fewer calls",
             (Self::WithinNoise, _) => "within noise",
         }
     }
@@ -50,16 +50,16 @@ fn whole(calls: f64) -> String {
     units::count(calls.round() as u64)
 }
 
-fn overall_row(table: &mut Table, metric: Metric, change: Change) {
-    let (label, figure): (_, fn(f64) -> String) = match metric {
-        Metric::Cpu => ("CPU time", |seconds| units::duration(seconds * 1e9)),
-        Metric::Calls => ("calls", whole),
+fn overall_row(table: &mut Table, metric: Measure, change: Change) {
+    let figure: fn(f64) -> String = match metric {
+        Measure::Cpu | Measure::Wall => |seconds| units::duration(seconds * 1e9),
+        Measure::Calls => whole,
     };
     let noise =
         Some(change.noise_percent()).filter(|percent| percent.is_finite() && *percent > 0.0);
     let verdict = if change.old == change.new { "same" } else { change.verdict().words(metric) };
     let row = table.row([
-        label.into(),
+        metric.noun().into(),
         figure(change.old),
         figure(change.new),
         signed_percent(change),
@@ -82,7 +82,7 @@ fn function_row(table: &mut Table, function: &FunctionChange) {
         format!("{:.3}", time.old),
         format!("{:.3}", time.new),
         format!("{:+.3}", time.difference()),
-        if verdict == Verdict::WithinNoise { "" } else { verdict.words(Metric::Cpu) }.into(),
+        if verdict == Verdict::WithinNoise { "" } else { verdict.words(Measure::Cpu) }.into(),
         old_calls,
         new_calls,
         calls_change,
@@ -105,9 +105,12 @@ pub fn print(page: &mut Page, comparison: &Comparison, limit: usize) -> io::Resu
         Right("noise"),
         Left("verdict"),
     ]);
-    overall_row(&mut overall, Metric::Cpu, comparison.seconds);
+    if let Some(wall) = comparison.wall_seconds {
+        overall_row(&mut overall, Measure::Wall, wall);
+    }
+    overall_row(&mut overall, Measure::Cpu, comparison.seconds);
     if let Some(calls) = comparison.calls {
-        overall_row(&mut overall, Metric::Calls, calls);
+        overall_row(&mut overall, Measure::Calls, calls);
     }
     page.table(&overall)?;
 
@@ -138,7 +141,7 @@ pub fn print(page: &mut Page, comparison: &Comparison, limit: usize) -> io::Resu
     Ok(())
 }
 
-fn change(change: Change, metric: Metric) -> Value {
+fn change(change: Change, metric: Measure) -> Value {
     json!({
         "old": change.old,
         "new": change.new,
@@ -149,24 +152,25 @@ fn change(change: Change, metric: Metric) -> Value {
 }
 
 pub fn json(comparison: &Comparison, limit: usize, failure: Option<&str>) -> Value {
-    let calls = |calls: Option<Change>| calls.map(|calls| change(calls, Metric::Calls));
+    let calls = |calls: Option<Change>| calls.map(|calls| change(calls, Measure::Calls));
     let function = |function: &FunctionChange| {
         json!({
             "name": function.name,
             "in_old": function.in_old,
             "in_new": function.in_new,
-            "verdict": function.self_seconds.verdict().words(Metric::Cpu),
-            "self_seconds": change(function.self_seconds, Metric::Cpu),
-            "total_seconds": change(function.total_seconds, Metric::Cpu),
+            "verdict": function.self_seconds.verdict().words(Measure::Cpu),
+            "self_seconds": change(function.self_seconds, Measure::Cpu),
+            "total_seconds": change(function.total_seconds, Measure::Cpu),
             "calls": calls(function.calls),
         })
     };
     json!({
         "version": views::json::VERSION,
-        "verdict": comparison.seconds.verdict().words(Metric::Cpu),
+        "verdict": comparison.wall_seconds.unwrap_or(comparison.seconds).verdict().words(Measure::Cpu),
         "failed": failure.is_some(),
         "failure": failure,
-        "cpu_seconds": change(comparison.seconds, Metric::Cpu),
+        "cpu_seconds": change(comparison.seconds, Measure::Cpu),
+        "cpu_and_wait_seconds": comparison.wall_seconds.map(|wall| change(wall, Measure::Wall)),
         "calls": calls(comparison.calls),
         "functions": comparison.functions.iter().take(limit).map(function).collect::<Value>(),
     })

@@ -1,4 +1,4 @@
-//! Valgrind's callgrind format, with nanoseconds of CPU time as its one event.
+//! Valgrind's callgrind format, with nanoseconds of the profile's measure as its one event.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -41,7 +41,8 @@ fn write_header(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     if profile.info.estimated {
         writeln!(out, "desc: Inclusive costs: estimated from the call counts")?;
     }
-    writeln!(out, "positions: line\nevent: ns : CPU time in nanoseconds\nevents: ns")?;
+    let event = profile.measure.noun();
+    writeln!(out, "positions: line\nevent: ns : {event} in nanoseconds\nevents: ns")?;
     writeln!(out, "summary: {}", profile.sampled_nanos)
 }
 

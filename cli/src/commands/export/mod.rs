@@ -10,6 +10,7 @@ mod pprof;
 use std::cmp::Reverse;
 use std::fs;
 use std::io::{self, IsTerminal, Write};
+use std::mem::ManuallyDrop;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -19,8 +20,8 @@ use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 
 use crate::files::write_atomically;
-use crate::input::{DEFAULT_FILE, GPROF_FILE, Input, hint_at_family};
-use crate::model::{FunctionId, Profile};
+use crate::input::{DEFAULT_FILE, GPROF_FILE, Input, hint_at_family, model_of};
+use crate::model::{FunctionId, Options, Profile, WaitLeaf};
 use crate::sources::Sources;
 use crate::text::{Progress, printable, tell};
 
@@ -28,6 +29,7 @@ const EXAMPLES: &str = "\
 Examples:
   rgmon export -o profile.html                        a page with table, flame graph and source
   rgmon export -o flame.svg --my-code                 a flame graph without system libraries
+  rgmon export -o flame.svg --wall                    one with waiting, after `rgmon run --wall`
   rgmon export --format dot | dot -Tpng >calls.png    a call graph
   rgmon export --format callgrind -o callgrind.out    for KCachegrind
   rgmon export -o old.html gmon.out --exe ./prog      from a gprof file";
@@ -87,6 +89,14 @@ impl Format {
         })
     }
 
+    /// Pictures show a wait's kind and target as a frame. pprof has labels for them.
+    fn wait_leaf(self) -> WaitLeaf {
+        match self {
+            Self::Html | Self::Flamegraph | Self::Folded | Self::Dot => WaitLeaf::Reason,
+            Self::Pprof | Self::Callgrind => WaitLeaf::SystemCall,
+        }
+    }
+
     fn default_file(self) -> &'static Path {
         Path::new(match self {
             Self::Html => "rgmon.html",
@@ -111,7 +121,15 @@ impl Arguments {
             bail!("{}: the export would replace its own input; give another name", file.display());
         }
 
-        let profile = self.input.load()?;
+        let options = Options {
+            wait_leaf: format.wait_leaf(),
+            keep_waits: matches!(format, Format::Pprof),
+            profiler_apart: matches!(format, Format::Html),
+            ..self.input.options()
+        };
+        // The command is about to end, and freeing this piece by piece only takes time.
+        let raw = ManuallyDrop::new(self.input.read()?);
+        let profile = model_of(&raw, &options)?;
         if self.input.files.is_empty() {
             hint_at_family(&profile);
         }

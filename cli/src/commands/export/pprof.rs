@@ -2,8 +2,9 @@
 
 use std::mem;
 
+use crate::formats::pprof::proto;
 use crate::interner::Interner;
-use crate::model::{Frame, Profile};
+use crate::model::{Frame, Measure, Profile, Thread};
 use crate::raw::{Arc, Location, Mapping, RawProfile, SourceFrame, Stack, ThreadLabel};
 
 /// The caller of calls whose real caller was filtered out.
@@ -15,20 +16,39 @@ pub fn encode(profile: &Profile) -> Vec<u8> {
     for function in &mut message.function {
         function.name = mem::take(&mut function.system_name);
     }
+    if profile.measure == Measure::Wall {
+        add_wall_column(&mut message);
+    }
     message.to_gzip()
+}
+
+/// Adds the sum of CPU time and waiting as a sample type, and makes pprof open on that.
+fn add_wall_column(message: &mut proto::Profile) {
+    let name = message.string_table.len() as i64;
+    message.string_table.push(b"wall".into());
+    message.sample_type.push(proto::ValueType { r#type: name, ..message.sample_type[1] });
+    message.default_sample_type = name;
+    for sample in &mut message.sample {
+        // A sample has CPU time or waiting, but never both.
+        sample.value.push(sample.value[1].max(sample.value[2]));
+    }
 }
 
 fn without_addresses(profile: &Profile) -> RawProfile {
     let mut places = Interner::<Vec<Frame>>::default();
     let mut stacks = Vec::with_capacity(profile.stacks.len());
-    for stack in &profile.stacks {
-        let thread = &profile.threads[stack.thread];
+    let label =
+        |thread: &Thread| ThreadLabel { tid: thread.tid, name: thread.name.as_str().into() };
+    // An export by CPU time is a copy with filters applied, and so it keeps the waits.
+    let waits = if profile.measure == Measure::Wall { &[][..] } else { &profile.waits };
+    for stack in profile.stacks.iter().chain(waits) {
         let physical_frames = stack.frames.split_inclusive(|frame| !frame.inlined);
         stacks.push(Stack {
             frames: physical_frames.map(|frames| places.add(frames.to_vec())).collect(),
-            thread: ThreadLabel { tid: thread.tid, name: thread.name.as_str().into() },
+            thread: label(&profile.threads[stack.thread]),
             nanos: stack.nanos,
             run: stack.run as u32,
+            state: stack.state.clone(),
         });
     }
     let arcs = profile.call_sites.iter().map(|site| {
@@ -58,7 +78,9 @@ fn without_addresses(profile: &Profile) -> RawProfile {
         }
     });
     let (mappings, locations) = (mappings.collect(), locations.collect());
-    RawProfile { info: profile.info.clone(), mappings, locations, arcs, stacks }
+    let mut raw = RawProfile { info: profile.info.clone(), mappings, locations, arcs, stacks };
+    raw.add_queued_time(profile.threads.iter().map(|thread| (label(thread), thread.queued_nanos)));
+    raw
 }
 
 fn source_frames(profile: &Profile, frames: &[Frame]) -> Vec<SourceFrame> {

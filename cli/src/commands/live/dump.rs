@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Access, access};
 
+use super::window::Window;
 use crate::binary::Symbolizer;
 use crate::live::family::{Family, Target};
 use crate::live::signals;
@@ -22,9 +23,11 @@ pub const EXAMPLES: &str = "\
 Examples:
   rgmon dump 1234                              everything since the process started
   rgmon dump 1234 --seconds 30 --children      the next 30 seconds, with its workers
+  rgmon dump 1234 --seconds 30 --wall          with the time that its threads wait
   rgmon report \"$(rgmon dump 1234)\" --graph    the path is all that goes to standard output
 
-The process must have been started with rgmon: preloaded, linked in, or by `rgmon run`.";
+The process must have been started with rgmon: preloaded, linked in, or by `rgmon run`.
+With --wall any other process will do too, for its waits alone.";
 
 /// How many processes are named for one kind of remark.
 const MOST_NOTES: usize = 5;
@@ -38,12 +41,16 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = crate::text::units::parse_seconds)]
     seconds: Option<Duration>,
 
+    /// Also record where threads wait; this works on a process without rgmon too
+    #[arg(long, requires = "seconds")]
+    wall: bool,
+
     /// The file to write, or - for standard output [default: rgmon-dump.PID.N.pb, first free N]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
 }
 
-pub fn run(Arguments { target, seconds, output }: Arguments) -> Result<ExitCode> {
+pub fn run(Arguments { target, seconds, wall, output }: Arguments) -> Result<ExitCode> {
     let mut family = Family::open(target)?;
     let destination = match output {
         Some(path) if path == Path::new("-") => Destination::StandardOutput,
@@ -53,11 +60,11 @@ pub fn run(Arguments { target, seconds, output }: Arguments) -> Result<ExitCode>
     destination.check()?;
 
     let mut symbolizer = Symbolizer::default();
-    let Combined { profile, paused, failures, notes } =
-        collect(&mut family, seconds, &mut symbolizer)?;
+    let Combined { profile, paused, failures, notes, warnings } =
+        collect(&mut family, seconds, wall, &mut symbolizer)?;
     let written = destination.write(&profile.encode())?;
 
-    views::print_summary(&Profile::new(&profile, &Options::default()));
+    views::print_summary(&Profile::new(&profile, &Options::for_summary(&profile.info)));
     symbolizer.take_warnings().into_iter().chain(family.left_out()).for_each(tell);
     match paused {
         0 => {}
@@ -67,6 +74,7 @@ pub fn run(Arguments { target, seconds, output }: Arguments) -> Result<ExitCode>
         some => tell(format_args!("profiling is paused in {some} of the processes")),
     }
     tell_some(&notes);
+    tell_some(&warnings);
     tell_some(&failures);
     if let Some(path) = written {
         io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
@@ -76,23 +84,24 @@ pub fn run(Arguments { target, seconds, output }: Arguments) -> Result<ExitCode>
 
 fn collect(
     family: &mut Family,
-    window: Option<Duration>,
+    length: Option<Duration>,
+    wall: bool,
     symbolizer: &mut Symbolizer,
 ) -> Result<Combined> {
     let naming = || Progress::start("Finding names");
-    let first = Snapshot::take(family)?;
-    let Some(window) = window else {
+    let Some(length) = length else {
+        let snapshot = Snapshot::take(family)?;
         let _progress = naming();
-        return Ok(first.whole(symbolizer));
+        return Ok(snapshot.whole(symbolizer));
     };
+    let mut window = Window::open(family, wall)?;
     signals::catch_interrupt();
-    let paused = if first.is_paused() { ", though it is paused" } else { "" };
-    let (process, seconds) = (family.root(), window.as_secs_f64());
+    let paused = if window.is_paused() { ", though it is paused" } else { "" };
+    let (process, seconds) = (family.root(), length.as_secs_f64());
     tell(format_args!("profiling {process} for {seconds} s{paused}; Ctrl-C ends that early"));
-    signals::sleep_while(window, || family.is_alive());
-    let last = Snapshot::take(family)?;
+    signals::sleep_while(length, || family.is_alive());
     let _progress = naming();
-    Ok(last.since(&first, symbolizer))
+    window.advance(family, symbolizer)
 }
 
 fn tell_some(sentences: &[String]) {

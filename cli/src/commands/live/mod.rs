@@ -3,6 +3,7 @@
 mod control;
 mod dump;
 mod top;
+mod window;
 
 use std::process::ExitCode;
 

@@ -1,35 +1,32 @@
-//! Runs the program in our place: it gets our signals, and we end as it did.
+//! Runs the program in our place: it gets our signals, and we stop and end as it does.
 
-use std::io;
-use std::mem::MaybeUninit;
+use std::fs::{self, File};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fs, ptr, thread};
+use std::{io, thread};
 
-use rustix::process::{self, Resource, Rlimit, WaitOptions};
+use parking_lot::Mutex;
+use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions, WaitStatus};
 
-/// What people send to a program. Job control reaches the child through its process group.
-const FORWARDED: [i32; 8] = [
-    libc::SIGHUP,
-    libc::SIGINT,
-    libc::SIGQUIT,
-    libc::SIGTERM,
-    libc::SIGUSR1,
-    libc::SIGUSR2,
-    libc::SIGALRM,
-    libc::SIGWINCH,
-];
+use super::forward::{self, Forwarder};
+use super::inherited::{self, SignalSet, bit};
+use crate::waits::Scope;
+
+/// The signals that ask a program to end, and those that ask it to stop.
+const ENDING: SignalSet =
+    bit(libc::SIGHUP) | bit(libc::SIGINT) | bit(libc::SIGQUIT) | bit(libc::SIGTERM);
+const STOPPING: SignalSet = bit(libc::SIGTSTP) | bit(libc::SIGTTIN) | bit(libc::SIGTTOU);
 
 /// How long a helper process may outlive the program before it counts as a daemon.
 const GRACE: Duration = Duration::from_millis(300);
 
-/// Holds our signals back, to take them one at a time while waiting. No other thread may be
-/// running when it is made.
+/// Blocks our signals, to take them one at a time while waiting. No other thread may be running
+/// when it is made, so that all threads inherit the mask.
 pub struct Supervisor {
-    watched: libc::sigset_t,
-    original_mask: libc::sigset_t,
-    original_child_action: libc::sighandler_t,
+    /// Our children that are not the program's.
+    helpers: Arc<Mutex<Vec<i32>>>,
     /// Whether somebody has asked the program to end.
     pub was_interrupted: bool,
 }
@@ -46,87 +43,90 @@ impl Supervisor {
     pub fn new() -> Self {
         // Orphans then become our children, which is how a daemon is noticed.
         let _ = process::set_child_subreaper(Some(process::getpid()));
-        let (mut watched, mut original_mask) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-        let real_time = libc::SIGRTMIN()..=libc::SIGRTMAX();
-        // SAFETY: sigemptyset and sigprocmask initialise the sets before they are read.
-        unsafe {
-            libc::sigemptyset(watched.as_mut_ptr());
-            for signal in FORWARDED.into_iter().chain(real_time).chain([libc::SIGCHLD]) {
-                libc::sigaddset(watched.as_mut_ptr(), signal);
-            }
-            libc::sigprocmask(libc::SIG_BLOCK, watched.as_ptr(), original_mask.as_mut_ptr());
-            Self {
-                watched: watched.assume_init(),
-                original_mask: original_mask.assume_init(),
-                // If it were ignored, the child's status would be lost.
-                original_child_action: libc::signal(libc::SIGCHLD, libc::SIG_DFL),
-                was_interrupted: false,
-            }
-        }
+        inherited::change_mask(libc::SIG_BLOCK, forward::HELD);
+        // If it were ignored, the child's status would be lost.
+        inherited::set_handler(libc::SIGCHLD, Some(libc::SIG_DFL));
+        Self { helpers: Arc::default(), was_interrupted: false }
+    }
+
+    /// The program, and all that it starts.
+    pub fn scope(&self) -> Scope {
+        Scope::BelowUs { helpers: self.helpers.clone() }
     }
 
     pub fn run(&mut self, mut command: Command) -> io::Result<Ended> {
-        let (mask, child_action) = (self.original_mask, self.original_child_action);
-        // SAFETY: both calls are async-signal-safe, and use only copied values.
-        unsafe {
-            command.pre_exec(move || {
-                libc::signal(libc::SIGCHLD, child_action);
-                libc::sigprocmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
-                Ok(())
-            });
-        }
-        let start = Instant::now();
-        let pid = command.spawn()?.id();
-        let status = loop {
-            match reap(pid) {
-                (Some(status), _) => break status,
-                (None, _) => self.forward_next_signal(pid),
-            }
+        let inherited = inherited::at_start();
+        let restore = || {
+            inherited.restore();
+            Ok(())
         };
+        // SAFETY: `restore` only makes system calls, which is allowed after a fork.
+        unsafe { command.pre_exec(restore) };
+        let forwarder = Forwarder::new(self.helpers.clone());
+        let start = Instant::now();
+        let program = Pid::from_child(&command.spawn()?);
+        let status = self.wait_for(program, forwarder);
         let end = Instant::now();
-        while reap(pid).1 && end.elapsed() < GRACE {
+        while reap(program).1 && end.elapsed() < GRACE {
             thread::sleep(Duration::from_millis(2));
         }
-        let survivors = if reap(pid).1 { children() } else { Vec::new() };
-        Ok(Ended { pid, status, wall: end - start, survivors })
+        let survivors = if reap(program).1 { children() } else { Vec::new() };
+        Ok(Ended { pid: program.as_raw_pid() as u32, status, wall: end - start, survivors })
     }
 
-    fn forward_next_signal(&mut self, child: u32) {
-        // SAFETY: all-zero bytes are a valid siginfo_t. The child has not been reaped, so its id
-        // is still its own.
-        unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            let signal = libc::sigwaitinfo(&self.watched, &mut info);
-            if signal < 0 || signal == libc::SIGCHLD {
-                return;
-            }
-            self.was_interrupted |= FORWARDED[..4].contains(&signal);
-            // The terminal signals the whole group, except that a hang-up goes to the leader only.
-            let leads_session = libc::getsid(0) == libc::getpid();
-            let child_has_it = match info.si_code {
-                libc::SI_KERNEL => {
-                    signal != libc::SIGALRM && !(signal == libc::SIGHUP && leads_session)
+    fn wait_for(&mut self, program: Pid, mut forwarder: Forwarder) -> ExitStatus {
+        let (mut stopped_by, mut was_asked_to_stop) = (None, false);
+        loop {
+            match reap(program).0 {
+                Some(status) if status.exited() || status.signaled() => {
+                    return ExitStatus::from_raw(status.as_raw());
                 }
-                _ => info.si_pid() == child as i32,
-            };
-            if !child_has_it {
-                libc::kill(child as i32, signal);
+                Some(status) => stopped_by = status.stopping_signal(),
+                None => {}
             }
+            // A shell sees only us. But whoever stops the program alone will continue it alone.
+            if let Some(signal) = stopped_by.take_if(|_| was_asked_to_stop || is_foreground_job()) {
+                raise_with_default_action(signal);
+            }
+            let received = forwarder.forward_next(program);
+            self.was_interrupted |= received & ENDING & !inherited::at_start().ignored != 0;
+            was_asked_to_stop &= received & bit(libc::SIGCONT) == 0;
+            was_asked_to_stop |= received & STOPPING != 0;
         }
     }
 }
 
-/// Reaps all that have ended. Gives the status of `child` if it is among them, and whether any
-/// process is left.
-fn reap(child: u32) -> (Option<ExitStatus>, bool) {
-    let mut status = None;
+impl Drop for Supervisor {
+    /// The other signals stay blocked, so that a second Ctrl-C does not cost the profile.
+    fn drop(&mut self) {
+        inherited::change_mask(libc::SIG_UNBLOCK, bit(libc::SIGTSTP));
+    }
+}
+
+/// Whether a shell started us as a job, and has given us the terminal.
+fn is_foreground_job() -> bool {
+    let foreground =
+        File::open("/dev/tty").ok().and_then(|tty| rustix::termios::tcgetpgrp(tty).ok());
+    foreground == Some(process::getpid())
+}
+
+/// Returns if the signal does not end us: at once, or when we are continued.
+fn raise_with_default_action(signal: i32) {
+    inherited::set_handler(signal, Some(libc::SIG_DFL));
+    // SAFETY: `raise` has no preconditions.
+    unsafe { libc::raise(signal) };
+    let mask = inherited::change_mask(libc::SIG_UNBLOCK, bit(signal));
+    inherited::change_mask(libc::SIG_SETMASK, mask);
+}
+
+/// Reaps all that have ended. Gives the latest news of `program`, and whether any process is left.
+fn reap(program: Pid) -> (Option<WaitStatus>, bool) {
+    let mut news = None;
     loop {
-        match process::wait(WaitOptions::NOHANG) {
-            Ok(Some((pid, ended))) if pid.as_raw_nonzero().get() == child as i32 => {
-                status = Some(ExitStatus::from_raw(ended.as_raw()));
-            }
+        match process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED) {
+            Ok(Some((pid, status))) if pid == program => news = Some(status),
             Ok(Some(_)) => {}
-            result => return (status, result.is_ok()),
+            result => return (news, result.is_ok()),
         }
     }
 }
@@ -148,14 +148,7 @@ pub fn end_like(status: ExitStatus) -> ExitCode {
     // A core of ours would replace the program's.
     let _ = process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
     let _ = process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable);
-    // SAFETY: all-zero bytes are an empty signal set, and no call keeps a pointer.
-    unsafe {
-        let mut only: libc::sigset_t = std::mem::zeroed();
-        libc::sigaddset(&mut only, signal);
-        libc::signal(signal, libc::SIG_DFL);
-        libc::sigprocmask(libc::SIG_UNBLOCK, &only, ptr::null_mut());
-        libc::raise(signal);
-    }
+    raise_with_default_action(signal);
     ExitCode::from(128 + signal as u8)
 }
 

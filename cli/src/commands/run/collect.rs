@@ -14,9 +14,44 @@ use crate::files;
 use crate::formats::gmon::Gmon;
 use crate::raw::{RawProfile, Sum};
 use crate::text::{Progress, tell};
+use crate::waits::{BlockedTimer, Scope, Watcher};
 
 /// The last part of `GMON_OUT_PREFIX`.
 pub const GMON_PREFIX: &str = "gmon";
+
+/// What we do during a run, besides waiting for it.
+pub enum Observation {
+    Waits(Watcher),
+    /// Without `--wall`, we only find out whether to suggest it.
+    BlockedTime(BlockedTimer),
+}
+
+impl Observation {
+    pub fn start(wall: bool, scope: Scope) -> Self {
+        if wall {
+            Self::Waits(Watcher::start(scope))
+        } else {
+            Self::BlockedTime(BlockedTimer::start(scope))
+        }
+    }
+
+    /// The waits, or else the share of the time in which all threads were blocked.
+    fn finish(
+        self,
+        symbolizer: &mut Symbolizer,
+        problems: &mut Vec<String>,
+    ) -> (Option<RawProfile>, Option<f64>) {
+        match self {
+            Self::BlockedTime(timer) => (None, timer.finish()),
+            Self::Waits(mut watcher) => {
+                watcher.stop();
+                let watched = watcher.take(symbolizer);
+                problems.extend(watched.refusals);
+                (watched.profile, None)
+            }
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Collector {
@@ -26,6 +61,8 @@ pub struct Collector {
     runs: u32,
     processes: u64,
     wall_nanos: u64,
+    /// `None` unless it is known for some run.
+    blocked_nanos: Option<u64>,
     first_pid: Option<u32>,
 }
 
@@ -52,20 +89,38 @@ struct Written {
 }
 
 impl Collector {
-    /// Adds the files in `folder`, and says whether there were any.
-    pub fn add_run(&mut self, folder: &Path, ended: &Ended, program: &Path) -> bool {
+    /// Adds the files in `folder` and what was observed, and says whether there was anything.
+    pub fn add_run(
+        &mut self,
+        folder: &Path,
+        ended: &Ended,
+        program: &Path,
+        observation: Observation,
+    ) -> bool {
         let progress = Progress::start("Finding names");
         let mut problems = Vec::new();
+        let (waits, blocked_share) = observation.finish(&mut self.symbolizer, &mut problems);
         let mut family = read_family(folder, &mut problems);
         if family.is_empty() {
             family.extend(read_glibc_file(folder, ended.pid, program));
         }
         // The first gives the sum its executable, which a wrapper script should not be.
         family.sort_by_key(|file| Reverse(file.profile.info.cpu_nanos()));
-        let pids: BTreeSet<_> = family.iter().map(|file| file.profile.info.pid).collect();
+        let mut pids: BTreeSet<_> = family.iter().map(|file| file.profile.info.pid).collect();
         for mut file in family {
             self.symbolizer.name(&mut file.profile);
             self.totals.entry(file.prefix.clone()).or_default().add(file, self.runs);
+        }
+        if let Some(mut waits) =
+            waits.filter(|waits| !pids.is_empty() || waits.info.wait_samples > 0)
+        {
+            if pids.is_empty() {
+                problems
+                    .push("the program wrote no profile, so this one has its waits alone".into());
+                pids.insert(Some(ended.pid));
+            }
+            waits.stacks.iter_mut().for_each(|stack| stack.run = self.runs);
+            self.totals.entry(String::new()).or_default().sum.add_waits(waits);
         }
         drop(progress);
         problems.into_iter().chain(self.symbolizer.take_warnings()).for_each(tell);
@@ -73,6 +128,9 @@ impl Collector {
             self.runs += 1;
             self.processes += pids.len() as u64;
             self.wall_nanos += ended.wall.as_nanos() as u64;
+            if let Some(share) = blocked_share {
+                *self.blocked_nanos.get_or_insert(0) += ended.wall.mul_f64(share).as_nanos() as u64;
+            }
             self.first_pid.get_or_insert(ended.pid);
         }
         !pids.is_empty()
@@ -87,6 +145,7 @@ impl Collector {
             info.pid = self.first_pid;
             if prefix.is_empty() {
                 (info.processes, info.wall_nanos) = (self.processes, self.wall_nanos);
+                info.blocked_nanos = self.blocked_nanos;
             }
             if self.runs > 1 {
                 total.run_cpu_nanos.resize(self.runs as usize, 0);

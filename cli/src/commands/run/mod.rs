@@ -2,6 +2,8 @@
 
 mod child;
 mod collect;
+mod forward;
+mod inherited;
 mod workspace;
 
 use std::env;
@@ -23,7 +25,7 @@ use crate::raw::MOST_RUNS;
 use crate::text::{Page, Tone, tell, units};
 use crate::{files, runtime, views};
 use child::{Ended, Supervisor};
-use collect::{Collected, Collector};
+use collect::{Collected, Collector, Observation};
 use workspace::Workspace;
 
 /// What loading a process and writing its profile may take, which no profile includes.
@@ -35,6 +37,7 @@ Examples:
   rgmon run ./prog input.txt                  profile it, and print where the time went
   rgmon run make test                         a whole tree of processes, summed
   rgmon run --repeat 5 -o old.pb ./prog       five runs, for `rgmon diff` to see the noise
+  rgmon run --wall ./prog                     with the time that its threads wait
   rgmon run --no-counts ./prog                a -pg build, with the times of a plain one
 
 Any dynamically linked program is sampled. One built with -pg has its calls counted too.";
@@ -59,6 +62,9 @@ pub struct Arguments {
     /// Leave the program's code in memory unchanged; counting is slower
     #[arg(long)]
     no_patch: bool,
+    /// Also record where threads wait: for locks, sleeps, the disk or the network
+    #[arg(long)]
+    wall: bool,
     /// Print no summary
     #[arg(long, short)]
     quiet: bool,
@@ -138,12 +144,13 @@ impl Arguments {
                 let _ = rustix::fs::seek(io::stdin(), SeekFrom::Start(start));
             }
             let folder = workspace.folder_for_run()?;
+            let observation = Observation::start(self.wall, supervisor.scope());
             let ended =
                 (supervisor.run(self.command(program, &library, &folder))).map_err(|error| {
                     anyhow!("cannot run {}: {}", program.display(), files::cause(&error))
                 })?;
             status = ended.status;
-            let has_profile = collector.add_run(&folder, &ended, program);
+            let has_profile = collector.add_run(&folder, &ended, program, observation);
             if !ended.survivors.is_empty() {
                 workspace.keep();
                 explain_daemon(&ended, &folder);
@@ -197,7 +204,10 @@ impl Arguments {
         }
         if let Some(whole) = collected.first().filter(|_| !self.quiet) {
             // There is nowhere left to report a failure to.
-            let _ = self.summarise(&Profile::new(&whole.profile, &Options::default()), &written);
+            let _ = self.summarise(
+                &Profile::new(&whole.profile, &Options::for_summary(&whole.profile.info)),
+                &written,
+            );
         }
         Ok(())
     }
@@ -218,15 +228,16 @@ impl Arguments {
         if profile.calls().is_none() && !self.no_counts {
             page.paragraph("For exact call counts, compile with -pg.", Tone::Faint)?;
         }
-        if profile.system_share() > 0.5 {
+        if profile.system_share() > 0.5 && !self.wall {
             let advice = format!(
                 "Most of the time is in system code. `rgmon report --my-code{file}` gives it to \
                  the functions of yours that asked for it."
             );
             page.paragraph(&advice, Tone::Faint)?;
         }
+        let wall = if profile.info.watched { " --wall" } else { "" };
         let next = format!(
-            "Wrote {}. For more: `rgmon report{file}`, or `rgmon export --format html{file}`.",
+            "Wrote {}. For more: `rgmon report{wall}{file}`, or `rgmon export --format html{wall}{file}`.",
             names.join(", ")
         );
         page.paragraph(&next, Tone::Faint)?;

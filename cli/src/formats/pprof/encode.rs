@@ -8,10 +8,10 @@ use flate2::write::GzEncoder;
 use prost::Message;
 use rgmon_common::format;
 
-use super::{label, proto};
+use super::{SAMPLE_TYPES, label, proto};
 use crate::binary::names::Name;
 use crate::interner::Interner;
-use crate::raw::{RawProfile, Text};
+use crate::raw::{RawProfile, State};
 
 impl RawProfile {
     /// The bytes of an `rgmon.pb`.
@@ -22,13 +22,15 @@ impl RawProfile {
     pub fn to_proto(&self) -> proto::Profile {
         let mut strings = Strings::default();
         strings.add("");
-        let [calls, cpu] = [format::CALLS, format::CPU].map(|(name, unit)| proto::ValueType {
+        let value_type = |&(name, unit): &(&str, &str)| proto::ValueType {
             r#type: strings.add(name),
             unit: strings.add(unit),
-        });
+        };
+        let sample_type: Vec<_> = SAMPLE_TYPES[..self.columns()].iter().map(value_type).collect();
+        let cpu = sample_type[1];
         let (location, function) = self.locations_and_functions(&mut strings);
         proto::Profile {
-            sample_type: vec![calls, cpu],
+            sample_type,
             sample: self.samples(&mut strings),
             mapping: self.proto_mappings(&mut strings),
             location,
@@ -43,32 +45,54 @@ impl RawProfile {
         }
     }
 
+    /// How many of the sample types the file has.
+    fn columns(&self) -> usize {
+        if self.info.watched { SAMPLE_TYPES.len() } else { 2 }
+    }
+
     fn samples(&self, strings: &mut Strings) -> Vec<proto::Sample> {
         let [tid_key, thread_key, run_key, through_key] =
             [format::label::TID, format::label::THREAD_NAME, label::RUN, label::THROUGH]
                 .map(|key| strings.add(key));
+        let wait_keys = self
+            .info
+            .watched
+            .then(|| [format::label::WAIT, format::label::TARGET].map(|key| strings.add(key)));
+        let values = |column: usize, value: u64| {
+            (0..self.columns())
+                .map(|index| if index == column { signed(value) } else { 0 })
+                .collect()
+        };
         let number = |key, num: u64| proto::Label { key, str: 0, num: num as i64 };
-        let mut text = |key, text: &Text| proto::Label { key, str: strings.add(&**text), num: 0 };
+        let mut text = |key, text: &str| proto::Label { key, str: strings.add(text), num: 0 };
         let run = |run: u32| (self.info.runs() > 1).then(|| number(run_key, u64::from(run) + 1));
         let mut samples = Vec::with_capacity(self.arcs.len() + self.stacks.len());
         for arc in &self.arcs {
             let through = arc.through.as_ref().map(|symbol| text(through_key, symbol));
             samples.push(proto::Sample {
                 location_id: vec![id(arc.callee), id(arc.caller)],
-                value: vec![signed(arc.calls), 0],
+                value: values(0, arc.calls),
                 label: through.into_iter().chain(run(arc.run)).collect(),
             });
         }
         for stack in &self.stacks {
             let name = Some(&stack.thread.name).filter(|name| !name.is_empty());
+            let (column, wait) = match &stack.state {
+                State::Running => (1, None),
+                State::Waiting(wait) => (2, wait_keys.zip(Some(wait))),
+                State::Queued => (3, None),
+            };
+            let target = wait.filter(|(_, wait)| !wait.target.is_empty());
             let labels = [
                 stack.thread.tid.map(|tid| number(tid_key, tid)),
                 name.map(|name| text(thread_key, name)),
                 run(stack.run),
+                wait.map(|([key, _], wait)| text(key, wait.kind.name())),
+                target.map(|([_, key], wait)| text(key, &wait.target)),
             ];
             samples.push(proto::Sample {
                 location_id: stack.frames.iter().copied().map(id).collect(),
-                value: vec![0, signed(stack.nanos)],
+                value: values(column, stack.nanos),
                 label: labels.into_iter().flatten().collect(),
             });
         }

@@ -9,9 +9,13 @@ mod samples;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use rgmon_common::format;
 
 use crate::files;
 use crate::raw::RawProfile;
+
+/// All sample types, in the order of a sample's values. Only `--wall` gives the last two.
+const SAMPLE_TYPES: [(&str, &str); 4] = [format::CALLS, format::CPU, format::WAIT, format::QUEUED];
 
 /// Labels that only the command writes.
 mod label {

@@ -10,6 +10,8 @@ const PROCESSES: &str = "processes";
 const RUN_CPU_NS: &str = "run_cpu_ns";
 const ESTIMATED: &str = "estimated";
 const NAMED: &str = "named";
+const WAIT_SAMPLES: &str = "wait_samples";
+const BLOCKED_NS: &str = "blocked_ns";
 
 impl RunInfo {
     pub(super) fn from_notes(comments: &[&str]) -> Result<Self> {
@@ -40,6 +42,8 @@ impl RunInfo {
             run_cpu_nanos: run_times.filter_map(|nanos| nanos.parse().ok()).collect(),
             estimated: number(ESTIMATED) == Some(1),
             named: number(NAMED) == Some(1),
+            wait_samples: number(WAIT_SAMPLES).unwrap_or(0),
+            blocked_nanos: number(BLOCKED_NS),
             ..Self::default()
         })
     }
@@ -61,6 +65,7 @@ impl RunInfo {
             (note::RESETS, self.resets),
             (note::LOST_CALLS, self.lost_calls),
             (note::SHORTENED_SAMPLES, self.shortened_samples),
+            (WAIT_SAMPLES, self.wait_samples),
             (ESTIMATED, self.estimated.into()),
             (NAMED, self.named.into()),
         ];
@@ -68,6 +73,7 @@ impl RunInfo {
         let mut notes = vec![format!("{}={}", note::COMMAND, self.command)];
         notes.extend(numbers.map(|(key, value)| format!("{key}={value}")));
         notes.extend(self.region.iter().map(|name| format!("{}={name}", note::REGION)));
+        notes.extend(self.blocked_nanos.map(|nanos| format!("{BLOCKED_NS}={nanos}")));
         if !self.run_cpu_nanos.is_empty() {
             let times: Vec<String> = self.run_cpu_nanos.iter().map(u64::to_string).collect();
             notes.push(format!("{RUN_CPU_NS}={}", times.join(",")));

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use rgmon_common::format;
 
 use super::decode::{Decoder, find, index_by_id};
-use super::label;
-use crate::raw::{Arc, RawProfile, Stack, ThreadLabel};
+use super::{SAMPLE_TYPES, label};
+use crate::raw::{Arc, RawProfile, Stack, State, Text, ThreadLabel, Wait, WaitKind};
 
 impl Decoder<'_> {
     fn column(&self, (name, unit): (&str, &str)) -> Result<usize> {
@@ -17,23 +17,31 @@ impl Decoder<'_> {
     }
 
     pub fn add_samples(&self, profile: &mut RawProfile) -> Result<()> {
-        let columns = [self.column(format::CALLS)?, self.column(format::CPU)?];
+        let [calls, cpu, wait, queued] = SAMPLE_TYPES.map(|kind| self.column(kind));
+        let wait = wait.ok();
+        profile.info.watched = wait.is_some();
+        let columns = [Some(calls?), Some(cpu?), wait, wait.and(queued.ok())];
         let locations = index_by_id(self.message.location.iter().map(|location| location.id));
         let unnamed = ThreadLabel::default();
-        let mut totals = [0i64; 2];
+        let no_text = Text::default();
+        let mut totals = [0i64; SAMPLE_TYPES.len()];
         for sample in &self.message.sample {
-            let mut values = [0; 2];
+            let mut values = [0; SAMPLE_TYPES.len()];
             for ((value, total), column) in values.iter_mut().zip(&mut totals).zip(columns) {
+                let Some(column) = column else { continue };
                 let claimed = *sample.value.get(column).context("a sample lacks a value")?;
                 *value = u64::try_from(claimed).ok().context("a sample is negative")?;
                 *total = total.checked_add(claimed).context("its values are too large")?;
             }
-            let [calls, nanos] = values;
+            let [calls, cpu_nanos, wait_nanos, queued_nanos] = values;
+            let mut wait = Wait { kind: WaitKind::Other, target: no_text.clone() };
             let (mut thread, mut through, mut run) = (unnamed.clone(), None, 0);
             for label in &sample.label {
                 match &**self.text(label.key)? {
                     format::label::TID => thread.tid = Some(label.num as u64),
                     format::label::THREAD_NAME => thread.name = self.text(label.str)?.clone(),
+                    format::label::WAIT => wait.kind = WaitKind::from_name(self.text(label.str)?),
+                    format::label::TARGET => wait.target = self.text(label.str)?.clone(),
                     label::THROUGH => through = Some(self.text(label.str)?.clone()),
                     label::RUN => {
                         let runs = 1..=profile.info.runs() as i64;
@@ -49,11 +57,16 @@ impl Decoder<'_> {
                 let (callee, caller) = (end()?, end()?);
                 profile.arcs.push(Arc { caller, callee, calls, through, run });
             }
-            if nanos > 0 {
+            let times = [
+                (cpu_nanos, State::Running),
+                (wait_nanos, State::Waiting(wait)),
+                (queued_nanos, State::Queued),
+            ];
+            for (nanos, state) in times.into_iter().filter(|(nanos, _)| *nanos > 0) {
                 ensure!(!sample.location_id.is_empty(), "a stack has no frames");
                 let frames = sample.location_id.iter().map(|&id| find(&locations, id, "location"));
                 let frames = frames.collect::<Result<_>>()?;
-                profile.stacks.push(Stack { frames, thread, nanos, run });
+                profile.stacks.push(Stack { frames, thread: thread.clone(), nanos, run, state });
             }
         }
         Ok(())

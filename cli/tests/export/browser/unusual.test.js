@@ -56,8 +56,9 @@ testPage("scoped", "a name that does not fit loses its outer scopes first", asyn
   await draws(page, "all", "main Parser::next");
 });
 
-testPage("overhead", "the profiler's own time is explained, but is not what the page opens on", async (page) => {
+testPage("overhead", "the profiler's own time is in the masthead, and has no row", async (page) => {
   await shows(page, "#details h2", "hash");
   await press(page, "2 Home");
-  assert.match((await texts(page, "#details header"))[0], /^\[rgmon\] Focus Time in the profiler/);
+  await shows(page, "#details h2", "hash");
+  assert.match((await texts(page, "#facts"))[0], /Profiler \d+\.\d%/);
 });

@@ -21,6 +21,8 @@ pub struct Packed<'a> {
     command: Shown<'a>,
     origin: String,
     facts: Vec<(&'static str, u64, bool)>,
+    /// The share of the CPU time that the profiler took. It is in none of the other figures.
+    profiler: f64,
     notes: Vec<String>,
     estimated: bool,
     total: u64,
@@ -60,6 +62,7 @@ impl<'a> Packed<'a> {
             command: printable(&profile.info.command),
             origin: printable(&profile.info.facts().join(" · ")).into(),
             facts: facts(profile),
+            profiler: profile.profiler_share(),
             notes: caveats(profile),
             estimated: profile.info.estimated,
             total: profile.sampled_nanos,
@@ -82,6 +85,12 @@ fn facts(profile: &Profile) -> Vec<(&'static str, u64, bool)> {
         true => vec![("Sampled", profile.unfiltered_nanos, true)],
         false => vec![("Wall", info.wall_nanos, true), ("CPU", info.cpu_nanos(), true)],
     };
+    if info.watched {
+        facts.extend([
+            ("Waiting", profile.wait_nanos, true),
+            ("Queued", profile.queued_nanos, true),
+        ]);
+    }
     facts.push(("Samples", info.samples, false));
     facts.extend(profile.calls().map(|calls| ("Calls", calls, false)));
     facts

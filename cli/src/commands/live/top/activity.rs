@@ -26,6 +26,11 @@ pub struct Activity {
     pub wall_seconds: f64,
     pub cpu_seconds: f64,
     pub sampled_seconds: f64,
+    /// The profiler's CPU time, which is not in `sampled_seconds`.
+    pub profiler_seconds: f64,
+    /// With `--wall`: all waiting, and the part of it that idle threads did.
+    pub wait_seconds: Option<f64>,
+    pub idle_seconds: f64,
     pub samples: u64,
     /// As at the end of the span.
     pub processes: u64,
@@ -41,7 +46,10 @@ impl Activity {
             wall_seconds: seconds(profile.info.wall_nanos),
             cpu_seconds: seconds(profile.info.cpu_nanos()),
             sampled_seconds: seconds(profile.sampled_nanos),
-            samples: profile.info.samples,
+            profiler_seconds: seconds(profile.profiler_nanos),
+            wait_seconds: profile.info.watched.then(|| seconds(profile.wait_nanos)),
+            idle_seconds: seconds(profile.idle_nanos),
+            samples: profile.samples(),
             processes: profile.info.processes,
             paused,
             ..Self::default()
@@ -71,6 +79,10 @@ impl Activity {
         self.wall_seconds += later.wall_seconds;
         self.cpu_seconds += later.cpu_seconds;
         self.sampled_seconds += later.sampled_seconds;
+        self.profiler_seconds += later.profiler_seconds;
+        self.wait_seconds =
+            self.wait_seconds.into_iter().chain(later.wait_seconds).reduce(|a, b| a + b);
+        self.idle_seconds += later.idle_seconds;
         self.samples = self.samples.saturating_add(later.samples);
         (self.processes, self.paused) = (later.processes, later.paused);
         for (function, cost) in &later.functions {
@@ -123,6 +135,7 @@ pub mod tests {
             paused: 0,
             functions: functions.map(|(name, cost)| (function(name), cost)).into(),
             edges: edges.map(|(from, to, cost)| ((function(from), function(to)), cost)).into(),
+            ..Activity::default()
         }
     }
 

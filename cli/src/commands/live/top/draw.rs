@@ -25,7 +25,7 @@ Keys:
   q                       Quit
 
 Columns:
-  self     Share of the sampled CPU time spent in the function itself
+  self     Share of the CPU time, and with --wall of the waiting, in the function itself
   total    The same with all that it calls; for a caller or callee, through that call
   calls/s  Exact calls per second; - if none was counted, as without -pg";
 

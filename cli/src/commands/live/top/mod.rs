@@ -19,6 +19,7 @@ use ratatui::crossterm::event::Event;
 use regex::Regex;
 
 use crate::live::family::{Family, Target};
+use crate::model::{Measure, Options, WaitLeaf};
 use crate::text::{printable, tell};
 use draw::Painter;
 use plain::Layout;
@@ -33,7 +34,8 @@ Examples:
   rgmon top 1234 -d 10 -n 6 --sort calls > log     six plain tables, of ten seconds each
   rgmon top 1234 -n 1 --filter malloc --callers    who is calling it now
 
-The process must have been started with rgmon: preloaded, linked in, or by `rgmon run`.";
+The process must have been started with rgmon: preloaded, linked in, or by `rgmon run`.
+With --wall any other process will do too, for its waits alone.";
 
 /// The longest that new figures wait to be drawn.
 const GLANCE: Duration = Duration::from_millis(50);
@@ -63,6 +65,14 @@ pub struct Arguments {
     #[arg(long)]
     average: bool,
 
+    /// Go by CPU time and waiting together; this works on a process without rgmon too
+    #[arg(long)]
+    wall: bool,
+
+    /// Keep the threads that only waited
+    #[arg(long, requires = "wall")]
+    idle: bool,
+
     /// Print tables one below the other, as without a terminal
     #[arg(long, help_heading = "Plain tables")]
     plain: bool,
@@ -81,19 +91,38 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { target, interval, sort, filter, average, plain, count, limit, callers } =
-        arguments;
+    let Arguments {
+        target,
+        interval,
+        sort,
+        filter,
+        average,
+        wall,
+        idle,
+        plain,
+        count,
+        limit,
+        callers,
+    } = arguments;
     let family = Family::open(target)?;
     let limit = if limit == 0 { usize::MAX } else { limit };
     let layout = Layout { subject: family.root().to_string(), limit, callers };
     let mut state = State::new(Query { sort, filter, ..Query::default() }, average);
+    let measure = if wall { Measure::Wall } else { Measure::Cpu };
+    let options = Options {
+        measure,
+        idle,
+        wait_leaf: WaitLeaf::Reason,
+        profiler_apart: true,
+        ..Options::default()
+    };
     state.hint = family.left_out();
 
     if plain || callers || count.is_some() || !has_terminal() {
-        let watch = Watch::start(family, interval)?;
+        let watch = Watch::start(family, interval, options)?;
         return print_tables(watch, &layout, state, count.map_or(usize::MAX, usize::from));
     }
-    let updates = watch_in_background(family, interval)?;
+    let updates = watch_in_background(family, interval, options)?;
     let outcome = interact(&updates, Painter::new(layout.subject.clone()), &mut state);
     if let (Err(_), Some(last)) = (&outcome, state.activity()) {
         // The screen is gone, and these figures may tell why the process is too.
@@ -130,11 +159,15 @@ fn print_tables(mut watch: Watch, layout: &Layout, mut state: State, count: usiz
 }
 
 /// Keeps the keys alive while a process is slow to answer. Returns once it has answered once.
-fn watch_in_background(family: Family, interval: Duration) -> Result<Receiver<Result<Update>>> {
+fn watch_in_background(
+    family: Family,
+    interval: Duration,
+    options: Options,
+) -> Result<Receiver<Result<Update>>> {
     let (sender, receiver) = mpsc::sync_channel(1);
     let watcher = move || {
         terminal::leave_signals_to_other_threads();
-        match Watch::start(family, interval) {
+        match Watch::start(family, interval, options) {
             Ok(mut watch) => {
                 let mut update = Ok(Update { activity: None, troubles: Vec::new() });
                 while sender.send(update).is_ok() {

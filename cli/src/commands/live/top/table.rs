@@ -137,6 +137,14 @@ pub fn overview(activity: &Activity) -> String {
         units::counted(activity.samples, "sample", "samples"),
         format!("{} calls/s", rate(ratio(calls, seconds))),
     ];
+    if let Some(waiting) = activity.wait_seconds {
+        let [waiting, idle] = [waiting, activity.idle_seconds].map(|time| ratio(time, seconds));
+        parts.insert(2, format!("{waiting:.1} threads waiting ({idle:.1} idle)"));
+    }
+    if activity.profiler_seconds > 0.0 {
+        let share = ratio(activity.profiler_seconds, activity.cpu_seconds).min(1.0);
+        parts.push(format!("profiler {}", units::percent(share)));
+    }
     if activity.processes > 1 {
         parts.insert(0, format!("{} processes", activity.processes));
     }

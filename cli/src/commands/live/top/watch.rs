@@ -6,16 +6,17 @@ use anyhow::Result;
 
 use super::activity::Activity;
 use crate::binary::Symbolizer;
+use crate::commands::live::window::Window;
 use crate::live::family::Family;
 use crate::live::signals;
-use crate::live::snapshot::Snapshot;
-use crate::model::{Options, Profile};
+use crate::model::{Measure, Options, Profile};
 
 pub struct Watch {
     family: Family,
     interval: Duration,
     symbolizer: Symbolizer,
-    last: Snapshot,
+    options: Options,
+    window: Window,
     due: Instant,
 }
 
@@ -26,10 +27,10 @@ pub struct Update {
 }
 
 impl Watch {
-    pub fn start(mut family: Family, interval: Duration) -> Result<Self> {
-        let last = Snapshot::take(&mut family)?;
+    pub fn start(mut family: Family, interval: Duration, options: Options) -> Result<Self> {
+        let window = Window::open(&mut family, options.measure == Measure::Wall)?;
         let due = Instant::now() + interval;
-        Ok(Self { family, interval, symbolizer: Symbolizer::default(), last, due })
+        Ok(Self { family, interval, symbolizer: Symbolizer::default(), options, window, due })
     }
 
     /// Fails only once the processes have ended: one that is stopped may be continued.
@@ -38,19 +39,17 @@ impl Watch {
         let wait = self.due.saturating_duration_since(Instant::now()).max(self.interval / 2);
         signals::sleep_while(wait, || self.family.is_alive());
         self.due = Instant::now() + self.interval;
-        let snapshot = match Snapshot::take(&mut self.family) {
-            Ok(snapshot) => snapshot,
+        let change = match self.window.advance(&mut self.family, &mut self.symbolizer) {
+            Ok(change) => change,
             Err(error) if self.family.is_alive() => {
                 return Ok(Update { activity: None, troubles: vec![format!("{error:#}")] });
             }
             Err(_) => anyhow::bail!("{} has ended", self.family.root()),
         };
-        let change = snapshot.since(&self.last, &mut self.symbolizer);
-        self.last = snapshot;
-        let model = Profile::new(&change.profile, &Options::default());
+        let model = Profile::new(&change.profile, &self.options);
         Ok(Update {
             activity: Some(Activity::new(&model, change.paused)),
-            troubles: [change.failures, self.symbolizer.take_warnings()].concat(),
+            troubles: [change.failures, change.warnings, self.symbolizer.take_warnings()].concat(),
         })
     }
 }

@@ -13,8 +13,7 @@ const CALLS_PER_REQUEST = 100;
 
 /** Frames that stand for no function. */
 const STAND_INS = new Map([
-  ["[rgmon]", "Time in the profiler, mostly for counting calls. To avoid that: rgmon run --no-counts"],
-  ["[truncated]", "The frames that were left out of very deep stacks"],
+  ["[truncated]", "Missing frames: the middle of a very deep stack, or callers that could not be found"],
   ["[shortened]", "The outer frames of stacks that came after the stack store was full"],
   ["[hidden]", "Stacks of which a filter left no frame"],
   ["[generated code]", "Code outside any module, with no name in a perf map"],

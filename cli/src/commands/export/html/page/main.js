@@ -4,7 +4,7 @@ import { fact } from "./cells.js";
 import { Details } from "./details.js";
 import { byId, element, hasModifier } from "./dom.js";
 import { FlameGraph } from "./flame.js";
-import { compact, duration, grouped } from "./numbers.js";
+import { compact, duration, grouped, percent } from "./numbers.js";
 import { Profile } from "./profile.js";
 import { findFunctions } from "./search.js";
 import { startSplitter } from "./splitter.js";
@@ -17,7 +17,7 @@ import { FunctionTable } from "./table.js";
 const ADDRESS_DELAY_MILLISECONDS = 300;
 
 /** @param {Packed} packed */
-function drawMasthead({ command, origin, facts, notes, estimated }) {
+function drawMasthead({ command, origin, facts, profiler, notes, estimated }) {
   document.body.classList.toggle("estimated", estimated);
   document.title = `${command} · rgmon`;
   byId("command").textContent = byId("command").title = command;
@@ -25,6 +25,10 @@ function drawMasthead({ command, origin, facts, notes, estimated }) {
   for (const [label, value, isTime] of facts) {
     const shown = isTime ? duration(value) : element("span", { title: grouped(value) }, value < 1e6 ? grouped(value) : compact(value));
     byId("facts").append(fact(label, shown));
+  }
+  if (profiler > 0) {
+    const title = "The profiler's share of the CPU time, mostly for counting calls. The figures below leave it out.";
+    byId("facts").append(fact("Profiler", element("span", { title }, percent(profiler, 1))));
   }
   for (const note of notes) {
     const pieces = note.split("`").map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
@@ -103,7 +107,7 @@ function main() {
   const table = new FunctionTable(profile, state);
   const details = new Details(profile, state);
   const search = startSearch(profile, state, table);
-  // The profiler's own time may top the table, but nobody came to read about that.
+  // A wait or another stand-in may top the table, but a function has more to show.
   state.selected.set(profile.functions.find((func) => func.origin !== "other") ?? profile.functions[0] ?? null);
   startAddress(profile, state);
   startShortcuts({

@@ -32,6 +32,7 @@
  * @property {string} command
  * @property {string} origin
  * @property {[label: string, value: number, isTime: boolean][]} facts
+ * @property {number} profiler The share of the CPU time that the profiler took.
  * @property {string[]} notes
  * @property {boolean} estimated Whether callers' shares come from call counts, not from stacks.
  * @property {number} total

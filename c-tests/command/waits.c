@@ -1,0 +1,319 @@
+/* Waits in known ways. Each function that waits prints its name and how long it really waited, in
+ * seconds: wall time, less CPU time, less time on the run queue. A call that fails or returns
+ * early ends the program with status 99. */
+#include "../common.h"
+
+#include <alloca.h>
+#include <arpa/inet.h>
+#include <dlfcn.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+enum { STEP_MS = 300 };
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+static pthread_barrier_t barrier;
+static int ends[2];
+static char block[1 << 20];
+
+HELPER double clock_seconds(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+/* Grows only while this thread is blocked. It is read again if the thread was preempted meanwhile. */
+HELPER double blocked_seconds(void) {
+    static __thread int schedstat;
+    if (!schedstat) schedstat = open("/proc/thread-self/schedstat", O_RDONLY);
+    for (double off_cpu = 0, previous = -1;;) {
+        char text[100] = "";
+        CHECK(pread(schedstat, text, sizeof text - 1, 0) > 0);
+        double queued = atof(strchr(text, ' ')) / 1e9;
+        if (queued == previous) return off_cpu - queued;
+        off_cpu = -clock_seconds(CLOCK_THREAD_CPUTIME_ID);
+        off_cpu += clock_seconds(CLOCK_MONOTONIC);
+        previous = queued;
+    }
+}
+
+#define TIMED(total, call)                       \
+    do {                                         \
+        double before_ = blocked_seconds();      \
+        call;                                    \
+        total += blocked_seconds() - before_;    \
+    } while (0)
+
+#define REPORTED(call)                           \
+    do {                                         \
+        double waited_ = 0;                      \
+        TIMED(waited_, call);                    \
+        printf("%s %f\n", __func__, waited_);    \
+    } while (0)
+
+HELPER void sleep_us(long us) {
+    double start = clock_seconds(CLOCK_MONOTONIC);
+    CHECK(nanosleep(&(struct timespec){us / 1000000, us % 1000000 * 1000}, NULL) == 0);
+    CHECK(clock_seconds(CLOCK_MONOTONIC) - start >= (double)us / 1e6);
+}
+
+HELPER pthread_t start(void *(*routine)(void *)) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, routine, NULL) == 0);
+    return thread;
+}
+
+/* The other side of main's waits. It keeps main waiting for one step at each. */
+KEEP static void *partner(void *unused) {
+    printf("partner %ld\n", syscall(SYS_gettid));
+    int file = open("data", O_RDWR);
+    pthread_mutex_lock(&mutex);
+    pthread_rwlock_wrlock(&rwlock);
+    flock(file, LOCK_EX);
+    pthread_barrier_wait(&barrier);
+    sleep_us(STEP_MS * 1000);
+    pthread_mutex_unlock(&mutex);
+    sleep_us(STEP_MS * 1000);
+    pthread_rwlock_unlock(&rwlock);
+    sleep_us(STEP_MS * 1000);
+    close(file);
+    sleep_us(STEP_MS * 1000);
+    pthread_mutex_lock(&mutex);
+    pthread_cond_signal(&condition);
+    pthread_mutex_unlock(&mutex);
+    sleep_us(STEP_MS * 1000);
+    CHECK(write(ends[1], "line\n", 5) == 5);
+    sleep_us(STEP_MS * 1000);
+    pthread_barrier_wait(&barrier);
+    sleep_us(STEP_MS * 1000);
+    for (size_t left = sizeof block; left > 0;) left -= (size_t)read(ends[0], block, left);
+    sleep_us(STEP_MS * 1000);
+    return unused;
+}
+
+KEEP static void on_mutex(void) { REPORTED(CHECK(pthread_mutex_lock(&mutex) == 0)); }
+KEEP static void on_rwlock(void) { REPORTED(CHECK(pthread_rwlock_rdlock(&rwlock) == 0)); }
+KEEP static void on_file_lock(int file) { REPORTED(CHECK(flock(file, LOCK_EX) == 0)); }
+KEEP static void on_condition(void) { REPORTED(CHECK(pthread_cond_wait(&condition, &mutex) == 0)); }
+KEEP static void on_stdio(FILE *stream) { REPORTED(CHECK(fgets(block, 10, stream))); }
+KEEP static void on_barrier(void) { REPORTED(pthread_barrier_wait(&barrier)); }
+KEEP static void on_full_pipe(void) { REPORTED(CHECK(write(ends[1], block, sizeof block) == sizeof block)); }
+KEEP static void on_join(pthread_t thread) { REPORTED(CHECK(pthread_join(thread, NULL) == 0)); }
+
+KEEP static void on_socket(void) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM, 0), client = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(bind(listener, (struct sockaddr *)&address, size) == 0 && listen(listener, 1) == 0);
+    CHECK(getsockname(listener, (struct sockaddr *)&address, &size) == 0);
+    CHECK(connect(client, (struct sockaddr *)&address, size) == 0);
+    printf("port %d\n", ntohs(address.sin_port));
+    REPORTED(CHECK(poll(&(struct pollfd){client, POLLIN, 0}, 1, STEP_MS) == 0));
+}
+
+KEEP static void on_raw_call(void) {
+    struct epoll_event event;
+    int epoll = epoll_create1(0);
+    REPORTED(CHECK(syscall(SYS_epoll_wait, epoll, &event, 1, STEP_MS) == 0));
+}
+
+KEEP static pid_t start_child(void) {
+    pid_t child = fork();
+    if (child) return child;
+    sleep_us(STEP_MS * 1000);
+    _exit(0);
+}
+
+KEEP static void on_child(pid_t child) { REPORTED(CHECK(waitpid(child, NULL, 0) == child)); }
+
+KEEP static void each_kind(void) {
+    int file = open("data", O_RDWR | O_CREAT, 0600);
+    CHECK(pipe(ends) == 0 && pthread_barrier_init(&barrier, NULL, 2) == 0);
+    pthread_t thread = start(partner);
+    pthread_barrier_wait(&barrier);
+    on_mutex();
+    on_rwlock();
+    on_file_lock(file);
+    on_condition();
+    pthread_mutex_unlock(&mutex);
+    on_stdio(fdopen(ends[0], "r"));
+    on_barrier();
+    on_full_pipe();
+    on_join(thread);
+    on_socket();
+    on_raw_call();
+    on_child(start_child());
+}
+
+#define SLEEPER(name, us)                                      \
+    static double name##_waited;                               \
+    KEEP static void name(void) { TIMED(name##_waited, sleep_us(us)); }
+#define PRINT(name) printf(#name " %f\n", name##_waited)
+
+SLEEPER(tiny, 50)
+SLEEPER(small, 500)
+SLEEPER(medium, 5000)
+SLEEPER(large, 1000000)
+
+static double on_disk_waited;
+KEEP static void on_disk(int file) {
+    CHECK(write(file, block, 4096) == 4096);
+    TIMED(on_disk_waited, CHECK(fsync(file) == 0));
+}
+
+/* Waits from 50 µs to a second: one length after the other, or all mixed with CPU time. */
+KEEP static void each_length(int is_mixed, int rounds) {
+    if (is_mixed) {
+        for (int round = 0; round < rounds; round++) {
+            for (int i = 0; i < 40; i++) tiny();
+            LOOP(2000000);
+            for (int i = 0; i < 8; i++) small();
+            medium();
+        }
+    } else {
+        while (tiny_waited < 1) tiny();
+        while (small_waited < 1) small();
+        while (medium_waited < 1) medium();
+        large();
+        PRINT(large);
+    }
+    PRINT(tiny), PRINT(small), PRINT(medium);
+}
+
+/* Frames that are hard to get past without the frame pointer. */
+#define NAP() sleep_us(60000)
+KEEP static void leave_return_addresses(int depth) {
+    if (depth) leave_return_addresses(depth - 1);
+    NOTHING();
+}
+KEEP static void with_alloca(size_t bytes) {
+    leave_return_addresses(20);
+    __asm__ volatile("" ::"r"(alloca(bytes)) : "memory");
+    NAP();
+}
+KEEP static void with_alignment(void) {
+    _Alignas(256) char aligned[300];
+    __asm__ volatile("" ::"r"(aligned) : "memory");
+    NAP();
+}
+KEEP static void with_large_frame(void) {
+    char bytes[100000];
+    __asm__ volatile("" ::"r"(bytes) : "memory");
+    NAP();
+}
+KEEP static void with_recursion(int depth) {
+    if (depth) with_recursion(depth - 1); else NAP();
+    NOTHING();
+}
+KEEP static void in_handler(int signal) {
+    (void)signal;
+    NAP();
+}
+
+/* Has no unwind rules, and its return address is not on top of its frame. */
+void without_rules(const struct timespec *time);
+__asm__(".text; .type without_rules, @function; without_rules:"
+        "push $0; xor %esi, %esi; mov $35, %eax; syscall; pop %rax; ret;"
+        ".size without_rules, . - without_rules");
+
+KEEP static void each_frame(void) {
+    void (*volatile through_pointer)(size_t) = with_alloca;
+    with_alloca(3000);
+    through_pointer(5000);
+    with_alignment();
+    with_large_frame();
+    with_recursion(400);
+    stack_t stack = {.ss_sp = block, .ss_size = sizeof block};
+    struct sigaction action = {.sa_handler = in_handler, .sa_flags = SA_ONSTACK};
+    CHECK(sigaltstack(&stack, NULL) == 0 && sigaction(SIGUSR2, &action, NULL) == 0);
+    raise(SIGUSR2);
+    without_rules(&(struct timespec){0, 60000000});
+    NOTHING();
+}
+
+/* With -DPLUGIN=name, this file is a library whose `plugin` waits in a function of that name. */
+#ifdef PLUGIN
+KEEP static void PLUGIN(void) { REPORTED(sleep_us(STEP_MS * 1000)); }
+void plugin(void) {
+    PLUGIN();
+    NOTHING();
+}
+#endif
+
+KEEP static void call_plugin(const char *path) {
+    void *library = dlopen(path, RTLD_NOW);
+    CHECK(library);
+    ((void (*)(void))dlsym(library, "plugin"))();
+    dlclose(library);
+}
+
+KEEP static void *in_new_thread(void *unused) {
+    REPORTED(sleep_us(STEP_MS * 1000));
+    return unused;
+}
+
+KEEP static void after_exec(void) { REPORTED(sleep_us(STEP_MS * 1000)); }
+
+KEEP static void *idle_worker(void *unused) {
+    pthread_mutex_lock(&mutex);
+    for (;;) pthread_cond_wait(&condition, &mutex);
+    return unused;
+}
+
+KEEP static void slow_step(long us) {
+    sleep_us(us);
+    NOTHING();
+}
+
+KEEP static void *spin(void *unused) {
+    SPIN(100);
+    return unused;
+}
+
+int main(int argc, char **argv) {
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (MODE("kinds")) each_kind();
+    if (MODE("lengths")) each_length(0, 0);
+    if (MODE("mixed")) each_length(1, atoi(argv[2]));
+    if (MODE("frames")) each_frame();
+    if (MODE("disk")) {
+        int file = open("data", O_RDWR | O_CREAT, 0600);
+        for (int i = 0; i < 20000 && on_disk_waited < 1; i++) on_disk(file);
+        PRINT(on_disk);
+    }
+    if (MODE("changes")) {
+        pthread_join(start(in_new_thread), NULL);
+        call_plugin(argv[2]);
+        call_plugin(argv[3]);
+        if (fork() == 0) execl(argv[0], argv[0], "execed", NULL);
+        wait(NULL);
+    }
+    if (MODE("execed")) after_exec();
+    /* pool WORKERS STEPS MICROSECONDS: idle workers, beside a main thread that sleeps. */
+    if (MODE("pool")) {
+        for (int i = atoi(argv[2]); i > 0; i--) start(idle_worker);
+        puts("ready");
+        for (int i = atoi(argv[3]); i > 0; i--) slow_step(atol(argv[4]));
+    }
+    /* Threads that share one CPU, and never wait. */
+    if (MODE("crowded")) {
+        cpu_set_t one = {0};
+        CPU_SET(sched_getcpu(), &one);
+        CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+        for (int i = 0; i < 4; i++) start(spin);
+        spin(NULL);
+    }
+    if (MODE("spin")) spin(NULL);
+    if (MODE("undumpable")) {
+        CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
+        spin(NULL);
+        slow_step(STEP_MS * 1000);
+    }
+    return 0;
+}

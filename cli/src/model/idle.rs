@@ -1,0 +1,88 @@
+//! Finds the threads that only waited, so that views can sum them up in one line.
+//!
+//! A thread is a candidate if it spent nearly all its time waiting in one place. Some waits are
+//! more likely to be the reader's problem than others, so candidates are graded by [`Idleness`].
+//! The threads of the lowest grade present are always shown: a program that does nothing but wait
+//! still gets an answer.
+
+use foldhash::HashMap;
+
+use super::{FunctionId, Profile, Stack, State, WaitKind};
+
+/// A candidate waits in one place for at least this share of its CPU time and waiting.
+const IDLE_SHARE: f64 = 0.95;
+/// This many candidates in the same place are a pool of workers.
+const SMALLEST_POOL: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Idleness {
+    /// It did work, or it alone sleeps or reads there, or it is held up by a lock or a device.
+    Active,
+    PoolThatSleepsOrReads,
+    WaitsForEvents,
+    PoolThatWaitsForEvents,
+    /// It waits for a thread or child to end, and that one has the real story.
+    WaitsForAnother,
+}
+
+/// A wait's kind and the functions on its stack. Lines and targets are left out, so that a loop
+/// that joins each thread in turn is one place.
+type Place = (WaitKind, Vec<FunctionId>);
+
+fn place_of(stack: &Stack) -> Option<Place> {
+    let State::Waiting(wait) = &stack.state else { return None };
+    Some((wait.kind, stack.frames.iter().map(|frame| frame.function).collect()))
+}
+
+fn idleness(kind: WaitKind, is_pool: bool) -> Idleness {
+    use WaitKind::*;
+    match (kind, is_pool) {
+        (Lock | Write | Disk | Fault, _) | (Sleep | Read, false) => Idleness::Active,
+        (Sleep | Read, true) => Idleness::PoolThatSleepsOrReads,
+        (Condition | Poll | Other, false) => Idleness::WaitsForEvents,
+        (Condition | Poll | Other, true) => Idleness::PoolThatWaitsForEvents,
+        (Child | Thread, _) => Idleness::WaitsForAnother,
+    }
+}
+
+impl Profile {
+    /// Takes each idle thread's main wait out of the stacks. Whatever else it did stays.
+    pub(super) fn set_idle_threads_aside(&mut self) {
+        let mut lives = vec![0.0; self.threads.len()];
+        let mut waits = HashMap::<(usize, Place), f64>::default();
+        for stack in &self.stacks {
+            lives[stack.thread] += stack.nanos as f64;
+            if let Some(place) = place_of(stack) {
+                *waits.entry((stack.thread, place)).or_default() += stack.nanos as f64;
+            }
+        }
+        let mut main_waits = vec![None; self.threads.len()];
+        let mut pool_sizes = HashMap::<&Place, usize>::default();
+        for ((thread, place), nanos) in &waits {
+            if *nanos >= IDLE_SHARE * lives[*thread] {
+                main_waits[*thread] = Some(place);
+                *pool_sizes.entry(place).or_default() += 1;
+            }
+        }
+        let grade = |thread: usize| match main_waits[thread] {
+            Some(place) => idleness(place.0, pool_sizes[place] >= SMALLEST_POOL),
+            None => Idleness::Active,
+        };
+        // A thread with next to no time, such as a short-lived helper, must not hide the others.
+        let longest = lives.iter().copied().fold(0.0, f64::max);
+        let is_notable = |&thread: &usize| lives[thread] >= (1.0 - IDLE_SHARE) * longest;
+        let Some(shown) = (0..lives.len()).filter(is_notable).map(grade).min() else { return };
+
+        for (id, thread) in self.threads.iter_mut().enumerate() {
+            thread.is_idle = grade(id) > shown;
+        }
+        self.stacks.retain(|stack| {
+            let is_idle = self.threads[stack.thread].is_idle
+                && place_of(stack).as_ref() == main_waits[stack.thread];
+            if is_idle {
+                self.idle_nanos = self.idle_nanos.saturating_add(stack.nanos);
+            }
+            !is_idle
+        });
+    }
+}

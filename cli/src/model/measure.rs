@@ -1,0 +1,103 @@
+//! What a profile's figures measure, and which stacks count towards that.
+//!
+//! Views read `stacks`, `self_nanos` and `total_nanos`, and need not know which measure these
+//! are in. This file makes that choice once, for all of them.
+
+use clap::ValueEnum;
+use foldhash::HashMap;
+use rgmon_common::format::mark;
+
+use super::{Frame, Options, Profile, State, Wait};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Measure {
+    /// CPU time
+    #[default]
+    Cpu,
+    /// Counted calls
+    Calls,
+    /// CPU time and waiting together
+    Wall,
+}
+
+impl Measure {
+    /// Its name in a sentence.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Cpu => "CPU time",
+            Self::Calls => "calls",
+            Self::Wall => "CPU time and waiting",
+        }
+    }
+}
+
+/// Which frame of a waiting stack gets the self time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WaitLeaf {
+    /// The function that made the system call, which is mostly in libc.
+    #[default]
+    SystemCall,
+    /// An added frame that names the kind and target, such as `[disk: /data/wal]`.
+    Reason,
+    /// The innermost function of the user's own.
+    OwnCode,
+}
+
+impl Profile {
+    /// Leaves in `stacks` only what the measure counts, and fills in `waits` on request.
+    pub(super) fn apply_measure(&mut self, options: &Options) {
+        if options.profiler_apart {
+            self.set_profiler_aside();
+        }
+        let is_waiting = |state: &State| matches!(state, State::Waiting(_));
+        if options.keep_waits {
+            self.waits = self.stacks.iter().filter(|it| is_waiting(&it.state)).cloned().collect();
+        }
+        if options.measure != Measure::Wall {
+            return self.stacks.retain(|stack| !is_waiting(&stack.state));
+        }
+        // Whoever asks for certain threads or functions wants to see all of their time.
+        if !options.idle && self.calls_match_time {
+            self.set_idle_threads_aside();
+        }
+    }
+
+    /// Runs after the filters that hide functions, so that an added frame is never hidden.
+    pub(super) fn set_wait_leaves(&mut self, leaf: WaitLeaf) {
+        let mut stacks = std::mem::take(&mut self.stacks);
+        let mut marks = HashMap::<Wait, Frame>::default();
+        for stack in &mut stacks {
+            let State::Waiting(wait) = &stack.state else { continue };
+            match leaf {
+                WaitLeaf::SystemCall => {}
+                WaitLeaf::Reason => {
+                    let mark = marks.entry(wait.clone());
+                    let mark = mark.or_insert_with(|| self.add_mark(&format!("[{wait}]")));
+                    stack.frames.insert(0, *mark);
+                }
+                WaitLeaf::OwnCode => {
+                    let system_frames = stack.frames.len() - self.own_frames(&stack.frames).len();
+                    stack.frames.drain(..system_frames);
+                }
+            }
+        }
+        self.stacks = stacks;
+    }
+
+    /// `frames` from the innermost one of the user's own, or all of them if there is none.
+    pub fn own_frames<'a>(&self, frames: &'a [Frame]) -> &'a [Frame] {
+        let is_own = |frame: &Frame| !self.is_system_code(&self.functions[frame.function]);
+        &frames[frames.iter().position(is_own).unwrap_or(0)..]
+    }
+
+    /// Takes the time spent in the profiler out of the stacks, and so out of every total.
+    fn set_profiler_aside(&mut self) {
+        self.stacks.retain(|stack| {
+            let is_profiler = self.functions[stack.frames[0].function].name == mark::PROFILER;
+            if is_profiler {
+                self.profiler_nanos = self.profiler_nanos.saturating_add(stack.nanos);
+            }
+            !is_profiler
+        });
+    }
+}

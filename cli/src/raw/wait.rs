@@ -1,0 +1,93 @@
+//! What a thread was doing when its stack was sampled: running, waiting, or queued for a CPU.
+
+use std::fmt;
+
+use rgmon_common::format::mark;
+
+use super::{Location, RawProfile, SourceFrame, Stack, Text, ThreadLabel};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum State {
+    /// On a CPU.
+    #[default]
+    Running,
+    /// Blocked in the kernel.
+    Waiting(Wait),
+    /// Ready to run, but without a CPU. Such time has a thread, but no real stack.
+    Queued,
+}
+
+/// Why a thread was blocked.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Wait {
+    pub kind: WaitKind,
+    /// What it waited for, such as a file, a socket or another thread. Empty if unknown.
+    pub target: Text,
+}
+
+/// `docs/waiting.md` lists the system calls of each kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum WaitKind {
+    Lock,
+    Condition,
+    Sleep,
+    Read,
+    Write,
+    Poll,
+    Disk,
+    Child,
+    Thread,
+    Fault,
+    Other,
+}
+
+/// Each kind with its name in files and reports, in the order of the enum.
+const KINDS: [(WaitKind, &str); 11] = [
+    (WaitKind::Lock, "lock"),
+    (WaitKind::Condition, "condition"),
+    (WaitKind::Sleep, "sleep"),
+    (WaitKind::Read, "read"),
+    (WaitKind::Write, "write"),
+    (WaitKind::Poll, "poll"),
+    (WaitKind::Disk, "disk"),
+    (WaitKind::Child, "child"),
+    (WaitKind::Thread, "thread"),
+    (WaitKind::Fault, "fault"),
+    (WaitKind::Other, "other"),
+];
+
+impl WaitKind {
+    pub fn name(self) -> &'static str {
+        KINDS[self as usize].1
+    }
+
+    /// A name that only a later version knows gives `Other`.
+    pub fn from_name(name: &str) -> Self {
+        KINDS.iter().find(|known| known.1 == name).map_or(Self::Other, |known| known.0)
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &*self.target {
+            "" => out.write_str(self.kind.name()),
+            target => write!(out, "{}: {target}", self.kind.name()),
+        }
+    }
+}
+
+impl RawProfile {
+    /// Records how long each of these threads was ready to run without having a CPU.
+    pub fn add_queued_time(&mut self, threads: impl IntoIterator<Item = (ThreadLabel, u64)>) {
+        let mut mark = None;
+        for (thread, nanos) in threads.into_iter().filter(|(_, nanos)| *nanos > 0) {
+            let mark = *mark.get_or_insert_with(|| {
+                let frames = vec![SourceFrame::without_source(mark::RUN_QUEUE)];
+                self.locations.push(Location { frames, ..Location::default() });
+                self.locations.len() - 1
+            });
+            let (frames, state) = (vec![mark], State::Queued);
+            self.stacks.push(Stack { frames, thread, nanos, state, ..Stack::default() });
+        }
+    }
+}

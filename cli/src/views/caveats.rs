@@ -1,0 +1,183 @@
+//! The sentences under a report, on what could mislead its reader.
+
+use rgmon_common::format::mark;
+
+use crate::model::{Function, Measure, Profile, Stack, State};
+use crate::text::units::{self, counted, percent};
+
+/// Below this, a share of 10% is uncertain by about a third of itself.
+const FEW_SAMPLES: u64 = 100;
+/// Start-up alone can make a shorter run look idle.
+const NOTICEABLE_NANOS: u64 = 100_000_000;
+const NOTICEABLE_SHARE: f64 = 0.1;
+
+pub fn caveats(profile: &Profile) -> Vec<String> {
+    let topics = [
+        filtered(profile),
+        few_samples(profile),
+        idle_threads(profile),
+        off_cpu(profile),
+        queued(profile),
+        cut_waits(profile),
+        missing_samples(profile),
+        counting_cost(profile),
+    ];
+    topics.into_iter().flatten().chain(nameless_code(profile)).chain(losses(profile)).collect()
+}
+
+fn time(nanos: u64) -> String {
+    units::duration(nanos as f64)
+}
+
+/// The share of the run's time that `--focus` and `--thread` kept.
+fn kept_share(profile: &Profile) -> f64 {
+    match profile.calls_match_time {
+        true => 1.0,
+        false => profile.sampled_nanos as f64 / profile.measured_nanos().max(1) as f64,
+    }
+}
+
+/// About how many samples the figures rest on.
+fn samples_shown(profile: &Profile) -> u64 {
+    (profile.samples() as f64 * kept_share(profile)).round() as u64
+}
+
+fn filtered(profile: &Profile) -> Option<String> {
+    (!profile.calls_match_time).then(|| {
+        format!(
+            "The filter kept {} of {} ({}). Calls are still those of the whole run.",
+            time(profile.sampled_nanos),
+            time(profile.measured_nanos()),
+            percent(kept_share(profile)),
+        )
+    })
+}
+
+fn few_samples(profile: &Profile) -> Option<String> {
+    if profile.sampled_nanos == 0 {
+        return Some("Too few samples: none was taken, so there are no times.".into());
+    }
+    let samples = samples_shown(profile);
+    (samples < FEW_SAMPLES).then(|| {
+        format!(
+            "Too few samples ({samples}) for the shares to be more than rough. Profile more \
+             work: a larger input, a longer time, or `rgmon run --repeat N`."
+        )
+    })
+}
+
+fn idle_threads(profile: &Profile) -> Option<String> {
+    let idle = profile.threads.iter().filter(|thread| thread.is_idle).count() as u64;
+    (idle > 0).then(|| {
+        let (threads, time) =
+            (counted(idle, "idle thread", "idle threads"), time(profile.idle_nanos));
+        format!("{threads} only waited, for {time} in all. That is left out; `--idle` shows it.")
+    })
+}
+
+/// Says so if a profile of CPU time misses most of the story.
+fn off_cpu(profile: &Profile) -> Option<String> {
+    let info = &profile.info;
+    let busy = info.busy_share().filter(|&busy| busy < 0.5)?;
+    if info.wall_nanos <= NOTICEABLE_NANOS || profile.measure == Measure::Wall {
+        return None;
+    }
+    let on_cpu = format!("it was on a CPU for {} of the time", percent(busy));
+    let advice = "To see where, add `--wall` to `rgmon run`, or to `rgmon dump --seconds N`.";
+    let off_cpu_nanos = info.wall_nanos - info.cpu_nanos();
+    if info.watched {
+        let sentence = format!("The program mostly waited: {on_cpu}. Add `--wall` to see where.");
+        return (profile.queued_nanos < off_cpu_nanos / 2).then_some(sentence);
+    }
+    Some(match info.blocked_nanos {
+        Some(blocked) if blocked < off_cpu_nanos / 2 => {
+            format!("The program was ready to run, but other work had the CPUs: {on_cpu}.")
+        }
+        Some(_) => format!("The program mostly waited: {on_cpu}. {advice}"),
+        None => format!(
+            "Either the program mostly waited, or other work had the CPUs: {on_cpu}. {advice}"
+        ),
+    })
+}
+
+fn queued(profile: &Profile) -> Option<String> {
+    let queued = profile.queued_nanos;
+    (queued > NOTICEABLE_NANOS && queued > profile.measured_nanos() / 4).then(|| {
+        let queued = time(queued);
+        format!("Threads were ready to run for {queued}, but had no CPU. That is not waiting.")
+    })
+}
+
+fn cut_waits(profile: &Profile) -> Option<String> {
+    let is_cut = |stack: &&Stack| {
+        stack.frames.last().is_some_and(|it| profile.functions[it.function].marks_a_cut_stack())
+    };
+    let waits =
+        || profile.stacks.iter().chain(&profile.waits).filter(|it| it.state != State::Running);
+    let cut: f64 = waits().filter(is_cut).map(|stack| stack.nanos as f64).sum();
+    let share = cut / waits().map(|stack| stack.nanos as f64).sum::<f64>().max(1.0);
+    (share >= 0.01).then(|| {
+        format!(
+            "{} of the waiting has stacks that could not be finished, mostly in code without \
+             unwind tables. They end in {}.",
+            percent(share),
+            mark::TRUNCATED
+        )
+    })
+}
+
+fn missing_samples(profile: &Profile) -> Option<String> {
+    let (sampled, used) = (profile.unfiltered_nanos, profile.info.cpu_nanos());
+    (used > 5 * NOTICEABLE_NANOS && sampled < used / 2).then(|| {
+        format!("Samples account for only {} of {} of CPU time.", time(sampled), time(used))
+    })
+}
+
+fn counting_cost(profile: &Profile) -> Option<String> {
+    let is_large = profile.profiler_share() >= NOTICEABLE_SHARE;
+    (is_large && samples_shown(profile) >= FEW_SAMPLES && profile.calls().is_some()).then(|| {
+        "The profiler's time is the cost of counting calls, which slows small functions most. \
+         `rgmon run --no-counts` gives times without it."
+            .into()
+    })
+}
+
+fn nameless_code(profile: &Profile) -> impl Iterator<Item = String> {
+    let is_nameless = |function: &&Function| {
+        let module = &profile.modules[function.module];
+        module.path.has_root() && function.name == format!("[{}]", module.name)
+    };
+    let is_large = |function: &&Function| profile.share(function.self_nanos) >= NOTICEABLE_SHARE;
+    profile.functions.iter().take_while(is_large).filter(is_nameless).map(|function| {
+        format!(
+            "{} is code without symbols. For names, install its debug package or give an \
+             unstripped copy to `--exe`.",
+            function.name
+        )
+    })
+}
+
+/// What the file's format or the runtime could not record.
+fn losses(profile: &Profile) -> Vec<String> {
+    let info = &profile.info;
+    let mut caveats = Vec::new();
+    if info.estimated {
+        caveats.push(
+            "A gmon.out has no stacks and no time in libraries. Times marked ~ are estimates \
+             that take all calls of a function to cost the same."
+                .into(),
+        );
+    }
+    if info.paused {
+        caveats.push("Profiling was paused when this profile was written.".into());
+    }
+    if info.lost_calls > 0 {
+        let calls = counted(info.lost_calls, "call", "calls");
+        caveats.push(format!("{calls} could not be counted, as memory ran out."));
+    }
+    if info.shortened_samples > 0 {
+        let samples = counted(info.shortened_samples, "sample", "samples");
+        caveats.push(format!("The stack store was full, so {samples} lack outer frames."));
+    }
+    caveats
+}

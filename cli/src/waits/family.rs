@@ -1,0 +1,154 @@
+//! Finds the processes and threads to watch, and notices new ones cheaply.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use procfs::FromRead;
+use procfs::process::Stat;
+
+use super::kernel::{self, ProcFile};
+
+/// Look for newcomers this often even if no new process id has been seen.
+const LONGEST_WITHOUT_SEARCH_NANOS: u64 = 250_000_000;
+/// A search reads all of `/proc`. The next is put off for this many times as long as it took, or a
+/// machine that starts many processes would leave little of the budget for sampling.
+const REST_PER_SEARCH: u32 = 150;
+
+#[derive(Clone)]
+pub enum Scope {
+    Process(i32),
+    /// A process, its children, theirs and so on.
+    Tree(i32),
+    /// All processes below this command, apart from its own helpers. Whoever starts a helper
+    /// holds the lock until its id is in the list.
+    BelowUs {
+        helpers: Arc<Mutex<Vec<i32>>>,
+    },
+}
+
+pub struct Family {
+    scope: Scope,
+    pub members: HashSet<i32>,
+    /// Processes that have been looked at, and are not ours.
+    strangers: HashSet<i32>,
+    /// Its last field is the newest process or thread id.
+    load_average: ProcFile,
+    newest_id: Option<u64>,
+    /// For how many more rounds newcomers are likely, as an id was given out shortly before.
+    checks_due: u8,
+    last_check: u64,
+    is_search_due: bool,
+    next_search: u64,
+    /// When we last knew of all processes, and how long before the last search that was.
+    last_complete: u64,
+    pub search_gap: u64,
+}
+
+impl Family {
+    pub fn new(scope: Scope) -> Self {
+        let members = match scope {
+            Scope::Process(pid) | Scope::Tree(pid) => [pid].into_iter().collect(),
+            Scope::BelowUs { .. } => HashSet::default(),
+        };
+        Self {
+            scope,
+            members,
+            strangers: HashSet::default(),
+            load_average: ProcFile::new("/proc/loadavg".into()),
+            newest_id: None,
+            checks_due: 0,
+            last_check: 0,
+            is_search_due: false,
+            next_search: 0,
+            last_complete: kernel::now(),
+            search_gap: 0,
+        }
+    }
+
+    /// Brings `members` up to date when that is due. Returns whether a process or thread may have
+    /// been started since the last call.
+    pub fn update(&mut self) -> bool {
+        let newest = |text: &str| text.split_ascii_whitespace().last()?.parse().ok();
+        let newest_id = self.load_average.parse(newest).ok();
+        if std::mem::replace(&mut self.newest_id, newest_id) != newest_id {
+            // An id is given out a moment before it shows in /proc, so check twice.
+            self.checks_due = 2;
+        }
+        let now = kernel::now();
+        let may_have_grown =
+            self.checks_due > 0 || now - self.last_check > LONGEST_WITHOUT_SEARCH_NANOS;
+        if may_have_grown {
+            (self.checks_due, self.last_check) = (self.checks_due.saturating_sub(1), now);
+            self.is_search_due = true;
+        }
+        if self.is_search_due && now >= self.next_search {
+            let start = kernel::own_cpu_time();
+            self.search();
+            let rest = REST_PER_SEARCH * (kernel::own_cpu_time() - start);
+            // The first search is slow because every process is new to it.
+            self.next_search = now + if self.next_search == 0 { 0 } else { rest.as_nanos() as u64 };
+            self.is_search_due = false;
+            self.search_gap = now - std::mem::replace(&mut self.last_complete, now);
+            return true;
+        }
+        if !self.is_search_due {
+            self.last_complete = now;
+        }
+        may_have_grown
+    }
+
+    /// The present members. A process stays one when its parent ends.
+    pub fn search(&mut self) -> &HashSet<i32> {
+        if let Scope::Process(_) = self.scope {
+            self.members.retain(|pid| Path::new(&format!("/proc/{pid}")).exists());
+            return &self.members;
+        }
+        let everyone: HashSet<i32> = numbered_entries("/proc").collect();
+        self.members.retain(|pid| everyone.contains(pid));
+        self.strangers.retain(|pid| everyone.contains(pid));
+        let is_new = |pid: &&i32| !self.members.contains(pid) && !self.strangers.contains(pid);
+        let mut parents: BTreeMap<i32, i32> = everyone
+            .iter()
+            .filter(is_new)
+            .filter_map(|&pid| Some((pid, parent_of(pid)?)))
+            .collect();
+        let us = std::process::id() as i32;
+        loop {
+            let belongs = |&pid: &i32, parent: &mut i32| match &self.scope {
+                Scope::BelowUs { helpers } if *parent == us => !helpers.lock().contains(&pid),
+                _ => pid != us && self.members.contains(parent),
+            };
+            let children: Vec<i32> = parents.extract_if(.., belongs).map(|(pid, _)| pid).collect();
+            if children.is_empty() {
+                break;
+            }
+            self.members.extend(children);
+        }
+        self.strangers.extend(parents.into_keys());
+        &self.members
+    }
+}
+
+fn parent_of(pid: i32) -> Option<i32> {
+    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Some(Stat::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()?.ppid)
+}
+
+fn numbered_entries(folder: impl AsRef<Path>) -> impl Iterator<Item = i32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub fn threads_of(pid: i32) -> impl Iterator<Item = i32> {
+    numbered_entries(format!("/proc/{pid}/task"))
+}
+
+/// Far quicker than listing them. The folder has a link for each thread, and two of its own.
+pub fn count_threads(pid: i32) -> Option<u64> {
+    fs::metadata(format!("/proc/{pid}/task")).ok()?.nlink().checked_sub(2)
+}

@@ -1,0 +1,201 @@
+//! A round of looks at the threads of all watched processes.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use super::descriptors::Descriptors;
+use super::family::{self, Family, Scope};
+use super::kernel::{self, Task};
+use super::reason::Neighbours;
+use super::record::Record;
+use super::refusal::Refusals;
+use super::thread::{Surroundings, Thread};
+use super::unwind::{AddressSpace, Modules};
+
+/// The share of a core that watching may take: the first for a few threads, rising to the second.
+const BUDGET: [f64; 2] = [0.022, 0.07];
+const THREADS_FOR_FULL_BUDGET: f64 = 500.0;
+/// Quiet threads take turns: a round looks at about this many, or at one in `LONGEST_TURN`.
+const QUIET_PER_ROUND: usize = 8;
+const LONGEST_TURN: usize = 32;
+/// A process is closed to us for a moment in each `exec`, so one refusal means nothing.
+const REFUSED_AFTER_NANOS: u64 = 20_000_000;
+
+pub struct Observer {
+    family: Family,
+    processes: BTreeMap<i32, Process>,
+    modules: Modules,
+    record: Record,
+    refusals: Refusals,
+    rounds: usize,
+    /// How many threads were quiet in the last round.
+    quiet: usize,
+    /// When we last knew of all threads. `None` before the first round.
+    last_round: Option<u64>,
+}
+
+struct Process {
+    threads: BTreeMap<i32, Thread>,
+    space: AddressSpace,
+    descriptors: Descriptors,
+    neighbours: Neighbours,
+    refused_since: Option<u64>,
+    has_lost_a_thread: bool,
+}
+
+impl Observer {
+    pub fn new(scope: Scope) -> Self {
+        Self {
+            family: Family::new(scope),
+            processes: BTreeMap::new(),
+            modules: Modules::default(),
+            record: Record::new(),
+            refusals: Refusals::default(),
+            rounds: 0,
+            quiet: 0,
+            last_round: None,
+        }
+    }
+
+    /// One round. Returns the share of a core that rounds may take.
+    pub fn look_around(&mut self) -> f64 {
+        self.round((self.quiet / QUIET_PER_ROUND).clamp(1, LONGEST_TURN));
+        let threads: usize = self.processes.values().map(|process| process.threads.len()).sum();
+        let [least, most] = BUDGET;
+        least + (most - least) * (threads as f64 / THREADS_FOR_FULL_BUDGET).min(1.0)
+    }
+
+    /// A round that leaves no quiet thread out.
+    pub fn look_at_all(&mut self) {
+        self.round(1);
+    }
+
+    /// Whether a process has been closed to us for too short a time to call that a refusal.
+    pub fn awaits_first_look(&self) -> bool {
+        let is_undecided = |(&pid, process): (&i32, &Process)| {
+            process
+                .refused_since
+                .is_some_and(|since| kernel::now() - since < 10 * REFUSED_AFTER_NANOS)
+                && !self.refusals.includes(pid)
+        };
+        self.processes.iter().any(is_undecided)
+    }
+
+    pub fn refusal_of_all(&mut self) -> Option<String> {
+        let mut threads = self.processes.values().flat_map(|process| process.threads.values());
+        if threads.any(Thread::is_watched) { None } else { self.refusals.take().pop() }
+    }
+
+    /// What was seen since the last call, unless no thread could be watched, and any refusals.
+    pub fn take(&mut self) -> (Option<Record>, Vec<String>) {
+        for (&pid, process) in &mut self.processes {
+            for thread in process.threads.values_mut() {
+                thread.read_name();
+                if let Some(totals) = thread.take() {
+                    self.record.add(thread, process.neighbours.own_id(thread.task.tid), totals);
+                }
+            }
+            self.record.note_executable(pid, process.space.executable());
+        }
+        let record = std::mem::replace(&mut self.record, Record::new());
+        let record = record.finish(&self.modules);
+        (record, self.refusals.take())
+    }
+
+    /// Looks at every thread that is not quiet, and at one in `turn` of the others.
+    fn round(&mut self, turn: usize) {
+        let now = kernel::now();
+        let birth_gap = self.last_round.replace(now).map(|last| now - last);
+        if self.family.update() {
+            for &pid in &self.family.members {
+                let is_new = !self.processes.contains_key(&pid);
+                let birth_gap =
+                    birth_gap.map(|gap| if is_new { self.family.search_gap } else { gap });
+                let process = self.processes.entry(pid).or_insert_with(|| Process::new(pid));
+                process.add_threads(pid, birth_gap);
+            }
+        }
+        (self.rounds, self.quiet) = (self.rounds + 1, 0);
+        let mut processes = std::mem::take(&mut self.processes);
+        processes.retain(|&pid, process| {
+            self.look_at(process, now, turn);
+            if process.threads.is_empty() {
+                self.family.members.remove(&pid);
+                self.record.note_executable(pid, process.space.executable());
+            }
+            !process.threads.is_empty()
+        });
+        self.processes = processes;
+    }
+
+    fn look_at(&mut self, process: &mut Process, now: u64, turn: usize) {
+        let Process { threads, space, descriptors, neighbours, .. } = process;
+        let mut around =
+            Surroundings { space, descriptors, neighbours, modules: &mut self.modules };
+        threads.retain(|&tid, thread| {
+            if thread.is_quiet(now) {
+                self.quiet += 1;
+                if !(self.rounds + self.quiet).is_multiple_of(turn) {
+                    return true;
+                }
+            }
+            let was_watched = thread.is_watched();
+            let Err(error) = thread.look(&mut around) else {
+                process.refused_since = process.refused_since.filter(|_| was_watched);
+                return true;
+            };
+            if let Some(totals) = thread.close() {
+                self.record.add(thread, around.neighbours.own_id(tid), totals);
+            }
+            // A thread that has ended keeps its folder until it is reaped, and is then closed to us.
+            let state = thread.task.state();
+            if state.is_some_and(|state| !matches!(state, 'Z' | 'X'))
+                && !is_passing(&error, thread.task)
+            {
+                let since = *process.refused_since.get_or_insert(now);
+                if now - since >= REFUSED_AFTER_NANOS {
+                    self.refusals.add(thread.task, &error);
+                }
+            }
+            if state.is_none() {
+                around.neighbours.remove(tid);
+                process.has_lost_a_thread = true;
+            }
+            state.is_some()
+        });
+    }
+}
+
+/// Whether the error only means that the thread is ending.
+fn is_passing(error: &io::Error, task: Task) -> bool {
+    let is_missing = error.kind() == io::ErrorKind::NotFound;
+    error.raw_os_error() == Some(libc::ESRCH)
+        || is_missing && ["schedstat", "syscall"].iter().all(|entry| task.path(entry).exists())
+}
+
+impl Process {
+    fn new(pid: i32) -> Self {
+        Self {
+            threads: BTreeMap::new(),
+            space: AddressSpace::new(pid),
+            descriptors: Descriptors::default(),
+            neighbours: Neighbours::new(pid),
+            refused_since: None,
+            has_lost_a_thread: false,
+        }
+    }
+
+    fn add_threads(&mut self, pid: i32, birth_gap: Option<u64>) {
+        // One thread may have ended and another begun, which leaves the count as it was.
+        let has_lost_a_thread = std::mem::take(&mut self.has_lost_a_thread);
+        if !has_lost_a_thread && family::count_threads(pid) == Some(self.threads.len() as u64) {
+            return;
+        }
+        for tid in family::threads_of(pid) {
+            self.threads.entry(tid).or_insert_with(|| {
+                self.neighbours.add(tid);
+                Thread::new(Task { pid, tid }, birth_gap)
+            });
+        }
+    }
+}

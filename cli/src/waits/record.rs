@@ -1,0 +1,135 @@
+//! Gathers the threads' time, and makes a named raw profile of it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use foldhash::HashMap;
+
+use super::ledger::Totals;
+use super::reason;
+use super::thread::{Site, Thread};
+use super::unwind::{Frame, Module, ModuleId, Modules};
+use crate::binary::{Locator, Symbolizer};
+use crate::interner::Interner;
+use crate::raw::{
+    Location, Mapping, RawProfile, RunInfo, SourceFrame, Stack, State, ThreadLabel, Wait,
+};
+
+/// As in the runtime: after this many threads, the short ones are pooled under their name.
+const MOST_SHORT_THREADS: usize = 1000;
+const SHORT_NANOS: u64 = 1_000_000_000;
+
+pub struct Record {
+    started: (SystemTime, Instant),
+    wall_nanos: u64,
+    samples: u64,
+    /// By thread id and name.
+    threads: HashMap<(Option<u64>, String), Totals<Arc<Site>>>,
+    /// The process with the lowest id, which is mostly the ancestor of the others.
+    first: Option<(i32, ModuleId)>,
+    modules: Vec<Arc<Module>>,
+}
+
+impl Record {
+    pub fn new() -> Self {
+        Self {
+            started: (SystemTime::now(), Instant::now()),
+            wall_nanos: 0,
+            samples: 0,
+            threads: HashMap::default(),
+            first: None,
+            modules: Vec::new(),
+        }
+    }
+
+    /// `id` is the one that the thread's own process has for it.
+    pub fn add(&mut self, thread: &mut Thread, id: u32, totals: Totals<Arc<Site>>) {
+        self.samples += std::mem::take(&mut thread.samples);
+        let is_short = totals.waits.values().sum::<u64>() < SHORT_NANOS && !thread.is_watched();
+        let is_pooled = is_short && self.threads.len() >= MOST_SHORT_THREADS;
+        let key = ((!is_pooled).then_some(id.into()), thread.name.clone());
+        let sum = self.threads.entry(key).or_default();
+        sum.queued_nanos += totals.queued_nanos;
+        for (site, nanos) in totals.waits {
+            *sum.waits.entry(site).or_default() += nanos;
+        }
+    }
+
+    pub fn note_executable(&mut self, pid: i32, executable: Option<ModuleId>) {
+        self.first = self.first.into_iter().chain(executable.map(|module| (pid, module))).min();
+    }
+
+    /// `None` if no thread was watched.
+    pub fn finish(mut self, modules: &Modules) -> Option<Self> {
+        self.wall_nanos = self.started.1.elapsed().as_nanos() as u64;
+        self.modules = modules.all().to_vec();
+        (!self.threads.is_empty()).then_some(self)
+    }
+
+    pub fn into_profile(self, symbolizer: &mut Symbolizer) -> RawProfile {
+        let mut profile = RawProfile { info: self.info(), ..RawProfile::default() };
+        let (mut frames, mut reasons) = (Interner::default(), Vec::new());
+        let label =
+            |(tid, name): &(Option<u64>, String)| ThreadLabel { tid: *tid, name: (**name).into() };
+        for (key, totals) in &self.threads {
+            let thread = label(key);
+            for (site, &nanos) in totals.waits.iter().filter(|(_, nanos)| **nanos > 0) {
+                let frames = site.frames.iter().map(|&frame| frames.add(frame)).collect();
+                profile.stacks.push(Stack {
+                    frames,
+                    thread: thread.clone(),
+                    nanos,
+                    ..Stack::default()
+                });
+                reasons.push(&site.reason);
+            }
+        }
+
+        // A profile's first mapping is its executable.
+        let mut used = Interner::default();
+        self.first.into_iter().for_each(|(_, executable)| _ = used.add(executable));
+        let location = |frame: Frame| match frame {
+            Frame::InModule(module, address) => {
+                Location { mapping: Some(used.add(module)), address, ..Location::default() }
+            }
+            Frame::Generated(address) => Location { address, ..Location::default() },
+            Frame::Mark(name) => {
+                Location { frames: vec![SourceFrame::without_source(name)], ..Location::default() }
+            }
+        };
+        profile.locations = frames.into_values().into_iter().map(location).collect();
+        profile.mappings =
+            used.into_values().iter().map(|&id| self.modules[id].mapping.clone()).collect();
+        symbolizer.name_with(&mut profile, &self);
+
+        for (stack, reason) in profile.stacks.iter_mut().zip(reasons) {
+            let frames = stack.frames.iter().flat_map(|&index| &profile.locations[index].frames);
+            let kind = reason::refine_by_names(reason, frames.map(|frame| &*frame.symbol));
+            stack.state = State::Waiting(Wait { kind, target: (*reason.target).into() });
+        }
+        profile.add_queued_time(self.threads.iter().map(|(key, it)| (label(key), it.queued_nanos)));
+        profile
+    }
+
+    fn info(&self) -> RunInfo {
+        let start = self.started.0.duration_since(UNIX_EPOCH).unwrap_or_default();
+        RunInfo {
+            pid: self.first.map(|(pid, _)| pid as u32),
+            start_nanos: start.as_nanos() as u64,
+            wall_nanos: self.wall_nanos,
+            processes: 1,
+            watched: true,
+            wait_samples: self.samples,
+            ..RunInfo::default()
+        }
+    }
+}
+
+/// The processes may be gone by now, but we still have their files open.
+impl Locator for Record {
+    fn module(&self, mapping: &Mapping) -> Vec<PathBuf> {
+        let modules = self.modules.iter().filter(|module| module.mapping == *mapping);
+        modules.map(|module| module.readable_path()).collect()
+    }
+}

@@ -1,0 +1,179 @@
+//! One look at one thread.
+
+use std::io;
+use std::sync::Arc;
+
+use super::descriptors::Descriptors;
+use super::kernel::{self, Blocked, Clocks, ProcFile, Task};
+use super::ledger::{Ledger, Totals};
+use super::reason::{self, Holder, Neighbours, Reason};
+use super::unwind::{AddressSpace, Frame, Modules, StackCopy};
+
+/// A thread that has not run for this long is *quiet*, and is looked at less often.
+const QUIET_AFTER_NANOS: u64 = 250_000_000;
+/// How much of a stack is copied at first. Later copies take what the thread has needed so far.
+const FIRST_COPY_BYTES: usize = 2048;
+
+/// A place where threads wait.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Site {
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    pub reason: Reason,
+}
+
+/// What a look at a thread needs to know of its process.
+pub struct Surroundings<'a> {
+    pub space: &'a mut AddressSpace,
+    pub modules: &'a mut Modules,
+    pub descriptors: &'a mut Descriptors,
+    pub neighbours: &'a mut Neighbours,
+}
+
+/// The wait that a thread was last seen in.
+struct Waiting {
+    site: Arc<Site>,
+    holder: Option<Holder>,
+    clocks: Clocks,
+    since: u64,
+}
+
+pub struct Thread {
+    pub task: Task,
+    pub name: String,
+    /// How many looks have found it waiting, since this was last taken.
+    pub samples: u64,
+    schedstat: ProcFile,
+    syscall: ProcFile,
+    /// `None` until a look has succeeded.
+    ledger: Option<Ledger<Arc<Site>>>,
+    /// If it was born while we watched: the time between the searches before and after that.
+    birth_gap: Option<u64>,
+    waiting: Option<Waiting>,
+    copy_bytes: usize,
+    changes: u64,
+}
+
+impl Thread {
+    pub fn new(task: Task, birth_gap: Option<u64>) -> Self {
+        Self {
+            task,
+            name: String::new(),
+            samples: 0,
+            schedstat: ProcFile::new(task.path("schedstat")),
+            syscall: ProcFile::new(task.path("syscall")),
+            ledger: None,
+            birth_gap,
+            waiting: None,
+            copy_bytes: FIRST_COPY_BYTES,
+            changes: 0,
+        }
+    }
+
+    pub fn is_quiet(&self, now: u64) -> bool {
+        self.waiting.as_ref().is_some_and(|wait| now > wait.since + QUIET_AFTER_NANOS)
+    }
+
+    /// Whether a look has succeeded, and the thread has not ended since.
+    pub fn is_watched(&self) -> bool {
+        self.ledger.is_some()
+    }
+
+    /// Fails if the thread has ended, or may not be watched.
+    pub fn look(&mut self, around: &mut Surroundings) -> io::Result<()> {
+        let (now, clocks) = (kernel::now(), self.clocks()?);
+        let is_unchanged = self.waiting.as_ref().is_some_and(|wait| wait.clocks == clocks);
+        if is_unchanged && self.is_quiet(now) {
+            self.go_on_waiting(now, around);
+            return Ok(());
+        }
+        match self.syscall.parse(kernel::parse_activity)? {
+            None => self.record(now, clocks, None),
+            // Only a thread that has ended has no stack.
+            Some(Blocked { stack_pointer: 0, .. }) => return Err(io::ErrorKind::NotFound.into()),
+            Some(_) if is_unchanged => self.go_on_waiting(now, around),
+            Some(blocked) => self.sample(&blocked, clocks, around)?,
+        }
+        Ok(())
+    }
+
+    fn clocks(&mut self) -> io::Result<Clocks> {
+        self.schedstat.parse(kernel::parse_clocks)
+    }
+
+    fn go_on_waiting(&mut self, now: u64, around: &mut Surroundings) {
+        let (Some(wait), Some(ledger)) = (&mut self.waiting, &mut self.ledger) else { return };
+        // A lock can change hands while this thread sleeps on.
+        if let Some(target) = wait.holder.and_then(|it| it.read(self.task, around.neighbours))
+            && target != wait.site.reason.target
+        {
+            let reason = Reason { target, ..wait.site.reason };
+            wait.site = Arc::new(Site { frames: wait.site.frames.clone(), reason });
+        }
+        ledger.still_waiting(now, &wait.site);
+        self.samples += 1;
+    }
+
+    /// Takes the stack and the reason of a wait that is new since the last look.
+    fn sample(
+        &mut self,
+        blocked: &Blocked,
+        before: Clocks,
+        around: &mut Surroundings,
+    ) -> io::Result<()> {
+        // The copy comes first, and the check right after it, as the wait may end at any moment.
+        let mut stack = StackCopy::take(self.task, blocked.stack_pointer, self.copy_bytes)?;
+        let (now, clocks) = (kernel::now(), self.clocks()?);
+        let (reason, holder) =
+            reason::of(self.task, blocked, around.descriptors, around.neighbours);
+        let frames = around.space.unwind(blocked, &mut stack, around.modules);
+        self.copy_bytes = self.copy_bytes.max(stack.bytes_needed());
+        let is_intact =
+            clocks.turns == before.turns && (!stack.was_extended() || self.clocks()? == clocks);
+
+        // If the thread ran meanwhile, the copy may be torn. Dropping all such samples would be
+        // unfair to short waits, so one is kept if an intact copy has given the same stack.
+        let is_trusted = around.space.vouch_for(&frames, is_intact);
+        let site = is_trusted.then(|| Arc::new(Site { frames, reason }));
+        self.record(now, clocks, site.clone());
+        self.waiting =
+            site.filter(|_| is_intact).map(|site| Waiting { site, holder, clocks, since: now });
+        Ok(())
+    }
+
+    fn record(&mut self, now: u64, clocks: Clocks, site: Option<Arc<Site>>) {
+        self.samples += u64::from(site.is_some());
+        self.waiting = None;
+        // A thread mostly gets its name early on.
+        self.changes += 1;
+        if self.changes.is_power_of_two() {
+            self.read_name();
+        }
+        match &mut self.ledger {
+            Some(ledger) => ledger.changed(now, clocks, site),
+            None => {
+                let ledger = self.ledger.insert(Ledger::new(now, clocks, site));
+                self.birth_gap.take().into_iter().for_each(|gap| ledger.add_birth(gap));
+            }
+        }
+    }
+
+    pub fn read_name(&mut self) {
+        if let Some(name) = self.task.name() {
+            self.name = name;
+        }
+    }
+
+    /// The time that has not been taken yet.
+    pub fn take(&mut self) -> Option<Totals<Arc<Site>>> {
+        self.ledger.as_mut().map(Ledger::take)
+    }
+
+    /// The same, after a look has failed. A later look that succeeds starts afresh.
+    pub fn close(&mut self) -> Option<Totals<Arc<Site>>> {
+        self.waiting = None;
+        let mut ledger = self.ledger.take()?;
+        ledger.add_death(kernel::now());
+        Some(ledger.take())
+    }
+}
