@@ -1,4 +1,4 @@
-/* For RGMON_PATCH. Every mode ends by printing whether the code of `first_leaf` changed, and how many
+/* For RGMON_PATCH. Every mode ends by printing whether any of the program's code changed, and how many
  * mappings are both writable and executable.
  * calls       first_leaf: 10000 calls
  * toggle N    pauses and resumes N times under four busy threads; then first_leaf gets 400000 calls
@@ -82,15 +82,16 @@ static int writable_code_mappings(void) {
 }
 
 int main(int argc, char **argv) {
-    unsigned char original[12];
-    const void *volatile code = (const void *)first_leaf;
-    memcpy(original, code, sizeof original);
+    extern const char _init[], etext[];
+    const char *volatile code = _init;
+    size_t code_size = (size_t)(etext - code);
+    void *original = memcpy(malloc(code_size), code, code_size);
     if (MODE("calls")) call_leaf(10000);
     if (MODE("toggle")) toggle(atoi(argv[2]));
     if (MODE("refused")) refuse_code_changes(), call_leaf(10000);
     if (MODE("hot_then_pauses")) call_leaf(10000);
     if (MODE("pauses") || MODE("hot_then_pauses")) alternate(atoi(argv[2]));
-    SAY("changed %d", memcmp(original, code, sizeof original) != 0);
+    SAY("changed %d", memcmp(original, code, code_size) != 0);
     SAY("writable_code %d", writable_code_mappings());
     return 0;
 }

@@ -15,7 +15,8 @@ case $name in
 lua | zstd | nginx | cppcheck) program=$name ;;
 sqlite) program=sqlite3 ;;
 redis) program=redis-server ;;
-*) die "usage: build-program.sh lua|sqlite|zstd|redis|nginx|cppcheck [FLAG...]" ;;
+postgresql) program=bin/postgres ;;
+*) die "usage: build-program.sh lua|sqlite|zstd|redis|nginx|cppcheck|postgresql [FLAG...]" ;;
 esac
 shift
 flags=("$@")
@@ -83,6 +84,24 @@ build_nginx() {
         make -j "$jobs" -f objs/Makefile binary)
     mv tree/objs/nginx .
     rm -r tree
+}
+
+# Installs the server with initdb and pgbench. They find their files relative to themselves.
+build_postgresql() {
+    local part
+    # With the files' dates, or make would generate the parser again.
+    cp -rp "$source" tree
+    (cd tree && ./configure --prefix=/postgresql CC="$cc" CFLAGS="${flags[*]} -w" \
+        --without-readline --without-zlib --without-icu --disable-rpath)
+    # PostgreSQL generates its headers only in the outermost make.
+    unset MAKELEVEL
+    make -C tree/src/backend generated-headers
+    for part in backend backend/snowball include interfaces/libpq timezone pl/plpgsql \
+        bin/initdb bin/pgbench; do
+        make -C "tree/src/$part" -j "$jobs" install DESTDIR="$PWD"
+    done
+    mv postgresql/* .
+    rm -r tree postgresql include
 }
 
 source=$("$scripts/fetch-source.sh" "$name")

@@ -12,7 +12,10 @@ lua) package=lua5.4 ;;
 sqlite) package=sqlite3 ;;
 zstd) package=libzstd ;;
 redis | nginx | cppcheck) package=$name ;;
-*) die "usage: fetch-source.sh lua|sqlite|zstd|redis|nginx|cppcheck" ;;
+# The package has the major version in its name, which differs between releases of Debian.
+postgresql) package=$(apt-cache depends postgresql | grep -oE 'postgresql-[0-9]+$') ||
+    die "apt knows no package postgresql" ;;
+*) die "usage: fetch-source.sh lua|sqlite|zstd|redis|nginx|cppcheck|postgresql" ;;
 esac
 
 private_apt() {

@@ -34,9 +34,10 @@ mod life_cycle;
 
 mod signals;
 
+mod counting;
+
 mod patching;
 
-mod counting;
 mod sampling;
 
 mod profile;

@@ -77,7 +77,7 @@ impl Session {
 
     pub fn reset(&mut self, guard: &Guard) -> Result {
         PARTS.iter().for_each(|part| part.reset(guard));
-        self.recording.reset()
+        self.recording.reset(guard)
     }
 
     /// Writes the files, unless those of an `exec` already hold the profile.
@@ -88,12 +88,12 @@ impl Session {
         self.write(guard, fork::role())
     }
 
-    fn write(&mut self, _: &Guard, writer: Writer) -> Result {
-        let written = self.recording.visit(true, |profile| {
-            if fork::was_forked() && profile.tally.is_empty() {
+    fn write(&mut self, guard: &Guard, writer: Writer) -> Result {
+        let written = self.recording.visit(guard, true, |profile| {
+            if fork::was_forked() && profile.contents.is_empty() {
                 Ok(())
             } else {
-                self.files.write(profile, writer)
+                self.files.write(guard, profile, writer)
             }
         });
         if written == Err(Errno::NO_MEMORY) {

@@ -45,9 +45,9 @@ fn answer_once(guard: &Guard, session: &mut Session, request: Request, uid: u32)
     let mut profile = None;
     let outcome = match request.action {
         _ if !state::is_profiling() => Err(Errno(libc::ESHUTDOWN)),
-        Action::Dump => session.recording.visit(false, |main| {
+        Action::Dump => session.recording.visit(guard, false, |main| {
             let file = profile.insert(Descriptor::in_memory()?);
-            file::write_all(file.as_fd(), &encode::pprof(main)?)
+            encode::pprof(guard, main, &mut |bytes| file::write_all(file.as_fd(), bytes))
         }),
         Action::Pause | Action::Resume => {
             session.set_paused(guard, request.action == Action::Pause);

@@ -1,126 +1,257 @@
-//! Exact call counts: everything behind the hook's fast path.
+//! Exact call counts: the structures that the hook in `asm/hook.S` uses, and its slow path.
+//!
+//! One table for the process gives each call arc a record with an index. Each thread has an array of
+//! counters under the same indexes. The hook reads all of that, and adds most arcs, without a lock.
+//! Whatever else changes it holds the counting lock.
 
-mod gate;
+mod counters;
+mod index;
+mod records;
 mod table;
 
-use core::sync::atomic::{AtomicU64, Ordering::*};
+use core::mem::offset_of;
+use core::ptr::{from_ref, null_mut};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 
-use crate::guard::Guard;
+use crate::arch::hook::{self, Call};
+use crate::arch::hook_layout as layout;
+use crate::guard::{Guard, Lock};
 use crate::life_cycle::Part;
-use crate::modules::{self, CallArc, Frame};
-use crate::os::{Result, fork::NewChild};
+use crate::modules::{self, CallArc, Frame, Module};
+use crate::os::{Result, fork::NewChild, memory::Pages};
+use crate::settings;
 use crate::state::{self, Phase};
-use crate::threads::{PerThread, Thread};
-use crate::{patching, settings};
+use crate::threads::{self, PerThread, Thread};
+pub use counters::Counters;
+use counters::{Allocator, Mode};
+use index::ArcIndex;
+pub use records::{ArcRecord, Index, get as record};
 use table::Table;
 
-pub static ARCS: PerThread<ThreadArcs> = PerThread::new();
+/// While a library is being unloaded, calls in libraries take the slow path. This bounds what a
+/// `dlclose` with slow destructors costs each thread.
+const SLOW_CALLS_PER_UNLOAD: u32 = 1000;
+
+struct State {
+    index: ArcIndex,
+    allocator: Allocator,
+    /// How many `dlclose` calls have begun.
+    unloads: u32,
+    /// Whether arcs that are still valid may be hidden because of a `dlclose`.
+    hides_library_arcs: bool,
+}
+
+/// The counting lock.
+static STATE: Lock<State> = Lock::new(State {
+    index: ArcIndex::new(),
+    allocator: Allocator::new(),
+    unloads: 0,
+    hides_library_arcs: false,
+});
+
+/// Only the holder of the counting lock changes this.
+#[derive(Default)]
+struct ThreadState {
+    counters: AtomicPtr<Counters>,
+    /// The value of `State::unloads` that `slow_calls` belongs to.
+    unload: AtomicU32,
+    slow_calls: AtomicU32,
+}
+
+static THREADS: PerThread<ThreadState> = PerThread::new();
+
+/// Where the hook finds the table.
+#[repr(C)]
+struct Lookup {
+    /// Copies from the table, for the hook's first try. It reads the mask first, so a mask is stored
+    /// after its slots. An older mask then only makes that try fail.
+    mask: AtomicUsize,
+    slots: AtomicUsize,
+    /// Null while calls are not being counted, when the mask is 0.
+    table: AtomicPtr<Table>,
+}
+
+#[unsafe(export_name = "rgmon_lookup")]
+static LOOKUP: Lookup = Lookup {
+    mask: AtomicUsize::new(0),
+    slots: AtomicUsize::new(0),
+    table: AtomicPtr::new(null_mut()),
+};
+
+/// Makes the hook return at once while there is no table.
+#[unsafe(export_name = "rgmon_quiet")]
+static QUIET: AtomicBool = AtomicBool::new(false);
 
 #[unsafe(export_name = "rgmon_lost_calls")]
 pub static LOST_CALLS: AtomicU64 = AtomicU64::new(0);
 
-#[derive(Default)]
-pub struct ThreadArcs {
-    table: Table,
-    gate: gate::Gate,
-    counters: patching::Counters,
-}
-
-impl ThreadArcs {
-    /// About how many distinct arcs there are.
-    pub fn keys(&self) -> usize {
-        self.table.keys()
-    }
-
-    /// An arc may come several times; its counts add up.
-    pub fn counts(&self) -> impl Iterator<Item = (CallArc, u64)> {
-        self.table
-            .counts()
-            .map(|(arc, count)| (past_stub(arc), count))
-            .chain(self.counters.counts())
-    }
-}
-
-/// As the hook pushes it. The addresses are return addresses.
+/// The code whose arcs the hook adds by itself. It is empty until a call has come from there.
 #[repr(C)]
-pub struct Call {
-    caller: usize,
-    callee: usize,
-    /// 0 for a call that was counted, and made its arc hot.
-    uncounted: usize,
+struct Executable {
+    start: AtomicUsize,
+    length: AtomicUsize,
 }
 
-/// When a stub calls the hook, the table has the stub's address for the callee's.
-fn past_stub(arc: CallArc) -> CallArc {
-    let site = patching::site_of(arc.callee.address());
-    site.map_or(arc, |site| CallArc { callee: Frame::new(arc.callee.module(), site), ..arc })
+#[unsafe(export_name = "rgmon_executable")]
+static EXECUTABLE: Executable =
+    Executable { start: AtomicUsize::new(0), length: AtomicUsize::new(0) };
+
+const _: () = {
+    assert!(offset_of!(Lookup, mask) == layout::LOOKUP_MASK);
+    assert!(offset_of!(Lookup, slots) == layout::LOOKUP_SLOTS);
+    assert!(offset_of!(Lookup, table) == layout::LOOKUP_TABLE);
+    assert!(offset_of!(Executable, start) == layout::EXECUTABLE_START);
+    assert!(offset_of!(Executable, length) == layout::EXECUTABLE_LENGTH);
+};
+
+fn note_instrumented(executable: &Module) {
+    state::INSTRUMENTED.store(true, Relaxed);
+    EXECUTABLE.start.store(executable.code.start, Relaxed);
+    EXECUTABLE.length.store(executable.code.len(), Release);
 }
 
-/// Handles a call that the hook could not count, or found hot.
+/// Counts a call that the hook could not, and lets the hook count the next one like it.
 ///
 /// # Safety
 /// The call is the one that this thread is making.
-pub unsafe fn miss(guard: &Guard, thread: Result<&Thread>, call: &Call) {
-    let site = patching::site_of(call.callee).unwrap_or(call.callee);
+pub unsafe fn count(guard: &Guard, thread: Result<&Thread>, call: &Call) {
     // SAFETY: the thread will return to both addresses.
-    let [module, callers_module] =
-        [site, call.caller].map(|it| unsafe { modules::find(guard, it) });
+    let [callers_module, module] =
+        [call.caller, call.callee].map(|it| unsafe { modules::find(guard, it) });
     if let Some(executable) = module.filter(|module| module.is_executable()) {
-        state::INSTRUMENTED.store(true, Relaxed);
-        table::let_hook_add_arcs_of(&executable);
-    }
-    let patches = settings::get().patch;
-    if !state::is_counting() {
-        return if patches {
-            patching::switch_off(guard, module, site)
-        };
+        note_instrumented(&executable);
     }
     let arc = CallArc {
         caller: Frame::inside(callers_module, call.caller),
         callee: Frame::inside(module, call.callee),
     };
-    let recorded = thread.and_then(|thread| {
-        let ThreadArcs { table, gate, counters } = ARCS.get_or_create(thread)?;
-        let recorded = if call.uncounted != 0 { table.record(arc) } else { Ok(()) };
-        if patches {
-            counters.install();
-        }
-        match module.filter(|_| patches) {
-            _ if call.uncounted != 0 => {}
-            Some(module) => patching::speed_up(guard, past_stub(arc), module, counters),
-            None => table.grow_if_colliding(arc),
-        }
-        gate.reopen(table);
-        recorded
+    let counted = thread.and_then(|thread| {
+        let own = THREADS.get_or_create(thread)?;
+        let mut state = STATE.take(guard);
+        // Asked under the lock, so that nothing is opened again after a pause has closed it.
+        let counted = if state::is_counting() { state.count(own, arc) } else { Ok(()) };
+        state.tell_hook();
+        counted
     });
-    if let Err(error) = recorded {
-        LOST_CALLS.fetch_add(call.uncounted as u64, Relaxed);
+    if let Err(error) = counted {
+        LOST_CALLS.fetch_add(1, Relaxed);
         warn_once!("some calls are not counted: {error}");
     }
+}
+
+impl State {
+    fn count(&mut self, own: &ThreadState, arc: CallArc) -> Result {
+        let record = self.index.record_of(arc)?;
+        let is_hidden = modules::is_unloading() && self.keeps_hidden(own, record);
+        self.index.set_hidden(record, is_hidden);
+
+        let counters = match own.counters().filter(|it| it.has_room_for(record.counter())) {
+            Some(counters) => counters,
+            None => self.allocator.allocate(record.counter())?,
+        };
+        own.counters.store(from_ref(counters).cast_mut(), Relaxed);
+        let mode = match settings::get().patch {
+            _ if hook::thread_words().shares_storage.load(Relaxed) => Mode::Shared,
+            true => Mode::Metered,
+            false => Mode::Plain,
+        };
+        counters.open(record.counter(), mode);
+        counters.increment(record.index());
+        Ok(())
+    }
+
+    /// Whether the hook must not count this arc by itself during the `dlclose` that is under way. The
+    /// library may be gone, and another one at its address, before we hear of it.
+    fn keeps_hidden(&mut self, own: &ThreadState, record: &ArcRecord) -> bool {
+        if own.unload.swap(self.unloads, Relaxed) != self.unloads {
+            own.slow_calls.store(0, Relaxed);
+        }
+        self.hides_library_arcs = true;
+        !record.is_in_executable() && own.slow_calls.fetch_add(1, Relaxed) < SLOW_CALLS_PER_UNLOAD
+    }
+
+    fn tell_hook(&self) {
+        let table = self.index.table.filter(|_| state::is_counting());
+        let pointer = table.map_or(null_mut(), |table| from_ref(table).cast_mut());
+        // Every call of every thread reads these, so they are written only when they change.
+        if LOOKUP.table.load(Relaxed) != pointer {
+            table.inspect(|table| LOOKUP.slots.store(table.slots().as_ptr().addr(), Release));
+            LOOKUP.mask.store(table.map_or(0, |table| table.mask), Release);
+            LOOKUP.table.store(pointer, SeqCst);
+        }
+        if QUIET.load(Relaxed) == state::is_counting() {
+            QUIET.store(!state::is_counting(), SeqCst);
+        }
+    }
+}
+
+impl ThreadState {
+    fn counters(&self) -> Option<&'static Counters> {
+        // SAFETY: null, or an array, which is never freed.
+        unsafe { self.counters.load(Relaxed).as_ref() }
+    }
+}
+
+/// The array that the calling thread counts in.
+pub fn own_counters(_: &Guard) -> Option<&'static Counters> {
+    THREADS.get(threads::current()?)?.counters()
+}
+
+/// Call before a `clone` whose child will run on the calling thread's thread-local storage. Both then
+/// count with atomic instructions.
+#[expect(dead_code)]
+pub fn share_thread_storage(guard: &Guard) {
+    let _state = STATE.take(guard);
+    hook::thread_words().shares_storage.store(true, Relaxed);
+    own_counters(guard).inspect(|counters| counters.close());
+}
+
+/// Visits each arc that has been called, in the order of the indexes, with its calls so far.
+pub fn visit_counts(_: &Guard, visit: impl FnMut(Index, u64) -> Result) -> Result {
+    counters::sum_all(visit)
+}
+
+/// Memory for a snapshot of all counts, if more is needed than when this last gave some.
+pub fn take_snapshot_room(guard: &Guard) -> Option<Pages> {
+    STATE.take(guard).index.snapshot_room.take()
 }
 
 pub struct Counting;
 
 impl Part for Counting {
-    fn phase_changed(&self, _: &Guard, _: Phase) {
+    fn phase_changed(&self, guard: &Guard, _: Phase) {
+        let mut state = STATE.take(guard);
+        state.tell_hook();
         if !state::is_counting() {
-            gate::close_all();
+            counters::close_all();
+        }
+        if state.hides_library_arcs && !modules::is_unloading() {
+            state.index.hide_library_arcs(ArcRecord::is_in_unloaded_module);
+            state.hides_library_arcs = false;
         }
     }
 
+    /// The child keeps the arcs, and starts each from zero.
     fn forked(&self, _: &Guard, child: &NewChild) {
         LOST_CALLS.store(0, Relaxed);
-        for arcs in ARCS.all() {
-            arcs.table.clear(child);
-            arcs.counters.clear(child);
+        counters::zero_all(child);
+        let (mut state, was_held) = STATE.take_over(child);
+        if was_held {
+            state.index.recover();
+            state.allocator = Allocator::new();
         }
     }
 
-    fn unload_begins(&self, _: &Guard) {
-        gate::close_all();
+    fn unload_begins(&self, guard: &Guard) {
+        let mut state = STATE.take(guard);
+        (state.unloads, state.hides_library_arcs) = (state.unloads.wrapping_add(1), true);
+        state.index.hide_library_arcs(|_| true);
     }
 
-    fn unload_ends(&self, _: &Guard, any_module_gone: bool) {
-        gate::unload_ends(any_module_gone);
+    fn unload_ends(&self, guard: &Guard, any_module_gone: bool) {
+        if any_module_gone {
+            let state = STATE.take(guard);
+            state.index.hide_library_arcs(|arc| arc.is_hidden() || arc.is_in_unloaded_module());
+        }
     }
 }

@@ -4,6 +4,7 @@ use core::ffi::{c_char, c_int, c_void};
 
 use crate::arch;
 use crate::control::{self, ending, start};
+use crate::guard::Guard;
 use crate::os::{self, Errno, Result};
 use crate::profile::{Recording, regions};
 use crate::state::{self, Phase};
@@ -65,16 +66,17 @@ extern "C" fn rgmon_reset() -> c_int {
 
 /// # Safety
 /// `name` is null or a C string.
-unsafe fn change_region(name: *const c_char, change: fn(&mut Recording, &[u8]) -> Result) -> c_int {
+unsafe fn change_region(
+    name: *const c_char,
+    change: fn(&mut Recording, &Guard, &[u8]) -> Result,
+) -> c_int {
     // SAFETY: as the caller promised.
     let name = unsafe { os::bytes_of(name) }
         .filter(|name| regions::is_valid_name(name))
         .ok_or(Errno::INVALID);
-    status(
-        name.and_then(|name| {
-            control::with_session(|session, _| change(&mut session.recording, name))
-        }),
-    )
+    status(name.and_then(|name| {
+        control::with_session(|session, guard| change(&mut session.recording, guard, name))
+    }))
 }
 
 #[unsafe(no_mangle)]

@@ -23,7 +23,7 @@ use crate::os::{self, Errno, Path, Result, process};
 use crate::store::{List, keep_bytes};
 pub use frame::{CallArc, Frame};
 use image::Image;
-pub use loaded::{Loaded, Window};
+pub use loaded::Loaded;
 
 pub type Id = u16;
 

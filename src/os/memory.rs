@@ -101,6 +101,12 @@ impl Pages {
         self
     }
 
+    /// For pages of which few will be used. A huge page would make all of them resident.
+    pub fn without_huge_pages(self) -> Self {
+        self.advise(libc::MADV_NOHUGEPAGE);
+        self
+    }
+
     pub fn start(&self) -> *mut u8 {
         self.start as *mut u8
     }

@@ -11,6 +11,7 @@ macro_rules! syscall {
 }
 
 pub mod clock;
+pub mod code;
 pub mod file;
 pub mod fork;
 pub mod libc;

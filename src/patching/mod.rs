@@ -1,136 +1,169 @@
-//! `RGMON_PATCH`: rewrites the calls to the hook, which each reveal themselves by calling.
+//! `RGMON_PATCH`: rewrites calls in the program's code, so that they cost less than the hook.
 //!
-//! While counting, a site with a hot arc jumps to a stub of its own. Otherwise it is switched off.
+//! Nothing is searched for: the hook's two return addresses reveal each call site. While calls are
+//! counted, hot arcs get stubs. While they are not, calls to the hook are switched off. Each change
+//! only saves time, so counts are the same whichever of them have been made.
 
-mod area;
-mod code;
-mod shortcuts;
+mod hot_arcs;
+mod reader;
+mod site_queue;
+mod stubs;
+mod writer;
 
-use core::sync::atomic::{AtomicBool, Ordering::*};
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::arch::stub::{Caller, MAX_CALLERS, Stub};
-use crate::arch::{call_site::CallSite, hook, hook::Hook, hook_layout::HOT_CALLS};
+use crate::arch::hook;
+use crate::arch::registers::Registers;
+use crate::arch::stub::{self, Exit};
 use crate::guard::{Guard, Lock};
 use crate::life_cycle::Part;
-use crate::modules::{self, CallArc, Loaded, Window};
-use crate::os::{self, Result, fork::NewChild};
-use crate::settings;
-use crate::state::{self, Phase, is_counting};
+use crate::os::{Result, fork::NewChild};
+use crate::state::{self, Phase};
 use crate::store::Buffer;
-pub use area::site_of;
-use code::CodeWriter;
-pub use shortcuts::Counters;
-use shortcuts::Shortcut;
+use crate::{counting, modules, settings};
+use hot_arcs::HotArcs;
+use reader::Reader;
+use site_queue::Queue;
+use writer::{Change, Direction, Writer};
 
-/// A site that cannot be switched off takes the slow path at each call. After this many such calls
-/// the search for sites ends, and the hook just returns.
-const PATIENCE: u32 = 1000;
-
-/// Makes the hook return at once when its first try fails.
-#[unsafe(export_name = "rgmon_quiet")]
-static QUIET: AtomicBool = AtomicBool::new(false);
+/// Some sites cannot be switched off, and fill the queue again and again. After this many batches in
+/// a row with nothing else, the search for sites ends.
+const MAX_FRUITLESS_BATCHES: u32 = 8;
 
 struct Patcher {
-    writer: CodeWriter,
+    /// False if patching was not asked for, or the system has refused it.
     is_allowed: bool,
-    fruitless_calls: u32,
-    /// As they were when on. Each is in a loaded module, as `dlclose` switches them all on first.
-    switched_off: Buffer<CallSite>,
-    /// The sites that have had a stub, as they were compiled.
-    compiled: Buffer<(u64, CallSite, Hook)>,
+    writer: Writer,
+    hot_arcs: HotArcs,
+    queue: Option<&'static Queue>,
+    fruitless_batches: u32,
+    /// The calls to the hook that are switched off.
+    switched_off: Buffer<Change>,
+    /// Scratch space for one batch of them.
+    sites: Buffer<usize>,
 }
 
 static PATCHER: Lock<Patcher> = Lock::new(Patcher {
-    writer: CodeWriter::new(),
     is_allowed: false,
-    fruitless_calls: 0,
+    writer: Writer::new(),
+    hot_arcs: HotArcs::new(),
+    queue: None,
+    fruitless_batches: 0,
     switched_off: Buffer::new(),
-    compiled: Buffer::new(),
+    sites: Buffer::new(),
 });
 
-pub struct Patching;
+/// Set for good once patching has started.
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
-impl Part for Patching {
-    fn start(&self, guard: &Guard) {
-        if settings::get().patch {
-            let mut patcher = PATCHER.take(guard);
-            patcher.is_allowed = true;
-            // SAFETY: the hooks are read-only code, and writable during the call.
-            let started =
-                unsafe { patcher.writer.write(hook::frameless_code(), || hook::report_hot_arcs()) };
-            patcher.give_up_after(started);
-        }
-    }
+fn sort_and_dedup(numbers: &mut Buffer<usize>) {
+    numbers.sort_unstable();
+    let mut previous = None;
+    numbers.retain(|number| previous.replace(*number) != Some(*number));
+}
 
-    fn phase_changed(&self, guard: &Guard, _: Phase) {
-        follow_state(guard);
-    }
-
-    /// Each step of a change leaves the patcher usable, but a page may have been left writable.
-    fn forked(&self, _: &Guard, child: &NewChild) {
-        let _ = PATCHER.take_over(child).0.writer.seal();
-    }
-
-    fn unload_begins(&self, guard: &Guard) {
-        follow_state(guard);
+/// Gives stubs to the calling thread's hot arcs. The hook asks for this every so many calls.
+pub fn review_counts(guard: &Guard) {
+    let Some(counters) = counting::own_counters(guard) else { return };
+    counters.review_after(counters.review_period());
+    // If another thread is at it, this one has better things to do than wait.
+    let Some(mut patcher) = PATCHER.try_take(guard) else { return };
+    let Patcher { is_allowed, writer, hot_arcs, .. } = &mut *patcher;
+    if !*is_allowed {
+        counters.review_after(u32::MAX);
+    } else if state::is_counting() {
+        let reviewed = hot_arcs.review(guard, writer, counters);
+        patcher.give_up_after(reviewed);
     }
 }
 
-/// The site of a module that this thread is running, if it goes to the hook or a stub.
-fn site_before(module: Loaded, end: usize) -> Option<(CallSite, Option<Hook>)> {
-    let site = CallSite::before(end, &module.code_window()).filter(|_| module.code_is_read_only)?;
-    let hook = site.hook(&module.whole_window());
-    (hook.is_some() || site.jump_target().and_then(site_of) == Some(end)).then_some((site, hook))
-}
-
-/// `module` is the callee's, and `counters` are this thread's.
-pub fn speed_up(guard: &Guard, arc: CallArc, module: Loaded, counters: &Counters) {
+/// Switches off the sites that the hook has listed. It asks for this when its queue is full.
+pub fn switch_off_listed_sites(guard: &Guard) {
     let mut patcher = PATCHER.take(guard);
-    if patcher.is_allowed && is_counting() && !modules::is_unloading() && !shortcuts::is_full() {
-        let outcome = patcher.add_shortcut(arc, module, counters).unwrap_or(Ok(()));
-        patcher.give_up_after(outcome);
+    if let Some(queue) = patcher.queue.filter(|queue| queue.is_full() && patcher.wants_sites()) {
+        let switched = patcher.switch_off(guard, queue);
+        patcher.give_up_after(switched);
     }
-}
-
-pub fn switch_off(guard: &Guard, module: Option<Loaded>, site_end: usize) {
-    let mut patcher = PATCHER.take(guard);
     if !patcher.wants_sites() {
+        site_queue::close();
+    }
+}
+
+/// Whether a range of addresses holds code that we may have patched, or may patch. It takes no lock.
+pub fn may_patch(range: &Range<usize>) -> bool {
+    HAS_STARTED.load(Relaxed)
+        && modules::all().any(|it| !modules::is_unloaded(it.id) && overlap(&it.code, range))
+}
+
+/// Undoes our changes in a range of code, and makes no more there. Call before the program changes
+/// the protection of that range, since it may go on to patch the code itself.
+pub fn leave_to_program(guard: &Guard, range: Range<usize>) {
+    let mut patcher = PATCHER.take(guard);
+    let Patcher { writer, hot_arcs, switched_off, .. } = &mut *patcher;
+    let is_inside = |change: &Change| overlap(&change.original.range(), &range);
+    // A caller stub reads its callee's code, which may be about to become unreadable.
+    let touches = |it: &Change| is_inside(it) || overlap(&hot_arcs::skipped_code(it), &range);
+    // SAFETY: each change is in a module that the program is working on, and so keeps loaded.
+    let outcomes = unsafe {
+        [
+            writer.leave_to_program(range.clone()),
+            writer.write(switched_off, Direction::Undo, &is_inside),
+            writer.write(&mut hot_arcs.to_callee_stubs, Direction::Undo, &is_inside),
+            writer.write(&mut hot_arcs.to_caller_stubs, Direction::Undo, &touches),
+        ]
+    };
+    switched_off.retain(|change| change.is_applied);
+    hot_arcs.to_caller_stubs.retain(|change| change.is_applied || !touches(change));
+    patcher.give_up_after(outcomes.into_iter().collect());
+}
+
+fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+/// For a thread that was interrupted in a stub, the equivalent state outside it, in code that has
+/// unwind information. `read` reads a word of the thread's stack. Safe in any signal handler.
+pub fn leave_stub(registers: &Registers, read: impl FnMut(usize) -> Option<usize>) -> Option<Exit> {
+    let (shape, offset) = stubs::find(registers.pc())?;
+    shape.exit(offset, *registers, read)
+}
+
+/// Call before a handler of the program's runs. The handler may unwind the interrupted code, or
+/// resume it on another thread, so this moves that code out of a stub, or back to where the hook
+/// finds the thread's counters. It takes no lock and makes no system call.
+///
+/// # Safety
+/// `context` is that of the signal that the calling thread has just received.
+#[expect(dead_code)]
+pub unsafe fn before_handler(context: &mut libc::ucontext_t) {
+    if stub::is_single_stepping(context) {
         return;
     }
-    let may_return = settings::get().count;
-    let site = module
-        .filter(|_| !(may_return && modules::is_unloading()))
-        .and_then(|module| site_before(module, site_end));
-    match site.filter(|(site, _)| !may_return || patcher.switched_off.push(*site).is_ok()) {
-        Some((site, _)) => {
-            // SAFETY: the site is read-only code, the lock is held, and one byte changes.
-            let switched = unsafe { patcher.writer.rewrite(&site, &site.switched_off()) };
-            patcher.give_up_after(switched);
-        }
-        None => patcher.fruitless_calls += 1,
+    let registers = Registers::interrupted(context);
+    // SAFETY: a stub's exit reads only a word that the stub itself has put on the stack.
+    let read = |address: usize| Some(unsafe { (address as *const usize).read_unaligned() });
+    if let Some(pc) = hook::restart_point(registers.pc()) {
+        stub::rewind(context, pc);
+    } else if let Some(exit) = leave_stub(&registers, read) {
+        // SAFETY: as the caller promised.
+        unsafe { exit.take(context) };
     }
-    patcher.tell_hook();
 }
 
-/// Call after the phase has changed, and around a `dlclose`.
-fn follow_state(guard: &Guard) {
-    let mut patcher = PATCHER.take(guard);
-    shortcuts::set_open(is_counting() && !modules::is_unloading());
-    if is_counting() || modules::is_unloading() {
-        patcher.switch_all_on(guard);
+/// Call from a timer's handler. If the interrupted thread is held up at a site that is being rewritten,
+/// this sleeps until that is done. Otherwise a thread with a real-time priority could keep the writer
+/// off the processor for ever.
+pub fn wait_for_writer(guard: &Guard) {
+    if writer::IS_HOLDING_THREADS.load(Relaxed) {
+        drop(PATCHER.take(guard));
     }
-    patcher.fruitless_calls = 0;
-    patcher.tell_hook();
 }
 
 impl Patcher {
     fn wants_sites(&self) -> bool {
-        let is_idle = !is_counting() && state::phase() != Phase::Stopped;
-        self.is_allowed && is_idle && self.fruitless_calls < PATIENCE
-    }
-
-    fn tell_hook(&self) {
-        QUIET.store(!is_counting() && !self.wants_sites(), SeqCst);
+        let is_idle = !state::is_counting() && state::phase() != Phase::Stopped;
+        self.is_allowed && is_idle && self.fruitless_batches < MAX_FRUITLESS_BATCHES
     }
 
     fn give_up_after(&mut self, outcome: Result) {
@@ -140,86 +173,129 @@ impl Patcher {
         }
     }
 
-    /// `None` if the site is left as it is.
-    fn add_shortcut(
-        &mut self,
-        arc: CallArc,
-        module: Loaded,
-        counters: &Counters,
-    ) -> Option<Result> {
-        let (site, hook) = site_before(module, arc.callee.address())?;
-        let is_safe =
-            |new: &CallSite| site.changes_atomically_to(new) || os::libc::is_single_threaded();
-        let known = self.compiled.iter().find(|(callee, ..)| *callee == arc.callee.0);
-        let (compiled, hook) =
-            known.map(|(_, compiled, hook)| (*compiled, *hook)).or(hook.map(|hook| (site, hook)))?;
-        if site.is_in_nested_function(&module.code_window()) {
-            return None;
-        }
-        if known.is_none() {
-            self.compiled.push((arc.callee.0, compiled, hook)).ok()?;
-        }
+    fn switch_off(&mut self, guard: &Guard, queue: &Queue) -> Result {
+        let Self { writer, hot_arcs, switched_off, sites, .. } = self;
+        sites.truncate(0);
+        queue.drain(|site| if sites.last() == Some(&site) { Ok(()) } else { sites.push(site) })?;
+        sort_and_dedup(sites);
 
-        let siblings = || shortcuts::all().filter(|shortcut| shortcut.arc.callee == arc.callee);
-        let is_new = siblings().all(|shortcut| shortcut.arc != arc);
-        let callers = siblings().count() + usize::from(is_new);
-        if callers > MAX_CALLERS {
-            // With so many to compare, the hash is quicker.
-            // SAFETY: the site is read-only code, the lock is held, and the change is safe.
-            return (!site.is_like(&compiled) && is_safe(&compiled))
-                .then(|| unsafe { self.writer.rewrite(&site, &compiled) });
-        }
-        if !is_new && !site.is_like(&compiled) {
-            return None;
-        }
-        let area = area::near(arc.callee.address()).ok()??;
-        let (start, end) = (area.next(), arc.callee.address());
-        let jump = Some(site.jumping_to(start)).filter(is_safe)?;
-        if is_new {
-            shortcuts::add(arc, area).ok()?;
-        }
-        let stub = Stub::new(start, hook, end, busiest_first(siblings(), arc, counters));
-        match area.add(&mut self.writer, stub.bytes(), end) {
-            // SAFETY: the site is read-only code, the lock is held, and the change is safe.
-            Ok(has_room) => has_room.then(|| unsafe { self.writer.rewrite(&site, &jump) }),
-            Err(error) => Some(Err(error)),
-        }
-    }
-
-    fn switch_all_on(&mut self, guard: &Guard) {
-        for site in self.switched_off.iter() {
-            // SAFETY: the site is in a loaded module's read-only code, the lock is held, and one
-            // byte changes.
-            let switched = unsafe {
-                let now = CallSite::before(site.range().end, &Window::new(guard, site.range()));
-                now.filter(|now| now.is_like(&site.switched_off()))
-                    .map(|_| self.writer.rewrite(&site.switched_off(), site))
-            };
-            if let Some(Err(error)) = switched {
-                warn_once!(
-                    "cannot switch call sites on again: {error}; their calls are not counted"
-                );
+        let (first_new, mut reader) = (switched_off.len(), Reader::new());
+        for site in sites.iter() {
+            if let Some(module) = reader::patchable_module(guard, *site)
+                && let Some((call, _)) = reader.hook_call_before(module, *site)
+            {
+                if module.is_executable() {
+                    state::INSTRUMENTED.store(true, Relaxed);
+                }
+                switched_off.push(Change::new(module.id, call, call.switched_off()))?;
             }
         }
-        self.switched_off.truncate(0);
+        // A caller stub of a function that is switched off would only be a detour.
+        let is_detour = |change: &Change| {
+            let skipped = hot_arcs::skipped_code(change);
+            let next_site = sites.get(sites.partition_point(|site| *site <= skipped.start));
+            next_site.is_some_and(|site| *site <= skipped.end) && is_patchable(guard, change)
+        };
+        // SAFETY: each module is found patchable just now, under the patcher's lock.
+        let written = unsafe {
+            let switched =
+                writer.write(&mut switched_off[first_new..], Direction::Apply, &|_| true);
+            switched.and_then(|()| {
+                writer.write(&mut hot_arcs.to_caller_stubs, Direction::Undo, &is_detour)
+            })
+        };
+        let is_fruitful = switched_off[first_new..].iter().any(|change| change.is_applied);
+        if switched_off[first_new..].iter().any(|change| !change.is_applied) {
+            switched_off.retain(|change| change.is_applied);
+        }
+        self.fruitless_batches = if is_fruitful { 0 } else { self.fruitless_batches + 1 };
+        written
+    }
+
+    /// Switches the chosen sites on again. One that holds a breakpoint is kept for the next time.
+    ///
+    /// # Safety
+    /// The modules of the chosen sites stay loaded meanwhile.
+    unsafe fn switch_on(&mut self, is_chosen: &dyn Fn(&Change) -> bool) {
+        // SAFETY: as the caller promised.
+        let undone =
+            unsafe { self.writer.write(&mut self.switched_off, Direction::Undo, is_chosen) };
+        if let Err(error) = undone {
+            warn_once!("cannot switch call sites on again: {error}; their calls are not counted");
+        }
+        self.switched_off.retain(|change| change.is_applied);
     }
 }
 
-/// Ranks a site's callers by this thread's calls since the site's last stub was made.
-fn busiest_first(
-    shortcuts: impl Iterator<Item = &'static Shortcut>,
-    just_hot: CallArc,
-    counters: &Counters,
-) -> impl Iterator<Item = Caller> {
-    let mut ranked = [None; MAX_CALLERS];
-    for (place, shortcut) in ranked.iter_mut().zip(shortcuts) {
-        let count = counters.get(shortcut);
-        let lately = count.saturating_sub(shortcut.count_seen.swap(count, Relaxed));
-        *place = Some((if shortcut.arc == just_hot { HOT_CALLS as u64 } else { lately }, shortcut));
+fn is_patchable(guard: &Guard, change: &Change) -> bool {
+    reader::module_of(guard, change.frame()).is_some()
+}
+
+pub struct Patching;
+
+impl Part for Patching {
+    fn start(&self, guard: &Guard) {
+        if settings::get().patch {
+            let mut patcher = PATCHER.take(guard);
+            patcher.is_allowed = true;
+            patcher.writer.start();
+            HAS_STARTED.store(true, Relaxed);
+        }
     }
-    core::iter::from_fn(move || {
-        let (_, shortcut) =
-            ranked.iter_mut().max_by_key(|place| place.map(|(calls, _)| calls))?.take()?;
-        Some(Caller { key: shortcut.key.as_ptr() as usize, counter: shortcut.number })
-    })
+
+    fn phase_changed(&self, guard: &Guard, _: Phase) {
+        let patcher = &mut *PATCHER.take(guard);
+        patcher.fruitless_batches = 0;
+        if patcher.wants_sites() {
+            patcher.queue = patcher.queue.or_else(|| Queue::new().ok());
+            patcher.queue.inspect(|queue| queue.open());
+        } else {
+            site_queue::close();
+        }
+        if state::is_counting() && !patcher.switched_off.is_empty() {
+            let is_chosen = |change: &Change| is_patchable(guard, change);
+            // SAFETY: each module is found patchable just now, under the patcher's lock.
+            unsafe { patcher.switch_on(&is_chosen) };
+            if patcher.is_allowed {
+                let calls = &mut patcher.hot_arcs.to_caller_stubs;
+                // SAFETY: likewise.
+                let restored = unsafe { patcher.writer.write(calls, Direction::Apply, &is_chosen) };
+                patcher.give_up_after(restored);
+            }
+        }
+    }
+
+    /// The child keeps the patches. Another thread may have been in the middle of a batch.
+    fn forked(&self, _: &Guard, child: &NewChild) {
+        let (mut patcher, was_held) = PATCHER.take_over(child);
+        if was_held {
+            let _ = patcher.writer.finish().and(patcher.hot_arcs.stub_writer.seal());
+            // A site may have been switched off without being marked so yet.
+            patcher.switched_off.iter_mut().for_each(|change| change.is_applied = true);
+            // What is known of the stubs may be half changed, so it is forgotten. The stubs stay.
+            core::mem::forget(core::mem::replace(&mut patcher.hot_arcs, HotArcs::new()));
+        }
+    }
+
+    /// No library's code is touched during a `dlclose`, so its sites are switched on beforehand, in
+    /// case counting resumes meanwhile.
+    fn unload_begins(&self, guard: &Guard) {
+        let mut patcher = PATCHER.take(guard);
+        let executable = modules::executable().map(|module| module.id);
+        let is_in_library = |change: &Change| {
+            // SAFETY: the list has a library's sites only if no other `dlclose` is past this point.
+            let module = || unsafe { modules::find(guard, change.frame().address()) };
+            Some(change.module) != executable && module().is_some_and(|it| it.id == change.module)
+        };
+        // SAFETY: the lock holds back this `dlclose` and any other.
+        unsafe { patcher.switch_on(&is_in_library) };
+    }
+
+    fn unload_ends(&self, guard: &Guard, any_module_gone: bool) {
+        if any_module_gone {
+            let mut patcher = PATCHER.take(guard);
+            patcher.hot_arcs.forget_unloaded();
+            patcher.switched_off.retain(|change| !modules::is_unloaded(change.module));
+        }
+    }
 }

@@ -1,19 +1,21 @@
 //! Turns the live tables, which only ever grow, into profiles: of the whole run since the last
 //! reset, and of each region.
 
+mod amounts;
 pub mod regions;
 mod stopwatch;
 pub mod tally;
 
+use crate::guard::Guard;
 use crate::os::{Result, clock};
 use regions::Regions;
 use stopwatch::Stopwatch;
-use tally::{Sign, Tally};
+use tally::{Contents, EMPTY, Tally};
 
 /// What one pair of files holds.
 #[derive(Clone, Copy)]
 pub struct Profile<'a> {
-    pub tally: &'a Tally,
+    pub contents: Contents<'a>,
     pub region: Option<&'static [u8]>,
     /// In nanoseconds since 1970.
     pub began: u64,
@@ -23,6 +25,8 @@ pub struct Profile<'a> {
 pub struct Recording {
     /// The snapshot at the last reset.
     baseline: Tally,
+    /// The latest snapshot. It is kept for its memory, which the next one uses again.
+    snapshot: Tally,
     stopwatch: Stopwatch,
     regions: Regions,
     began: u64,
@@ -33,6 +37,7 @@ impl Recording {
     pub const fn new() -> Self {
         Self {
             baseline: Tally::new(),
+            snapshot: Tally::new(),
             stopwatch: Stopwatch::new(),
             regions: Regions::new(),
             began: 0,
@@ -49,7 +54,8 @@ impl Recording {
 
     /// For a child that was forked while another thread was changing this.
     pub fn abandon_tallies(&mut self) {
-        core::mem::forget(core::mem::replace(&mut self.baseline, Tally::new()));
+        self.baseline.abandon();
+        self.snapshot.abandon();
         self.regions.abandon_tallies();
     }
 
@@ -57,36 +63,45 @@ impl Recording {
         self.stopwatch.set_running(running);
     }
 
-    pub fn reset(&mut self) -> Result {
-        self.baseline = Tally::snapshot(self.stopwatch.read())?;
+    pub fn reset(&mut self, guard: &Guard) -> Result {
+        self.snapshot.take_snapshot(guard, self.stopwatch.read())?;
+        let mut baseline = Tally::new();
+        baseline.add(&self.snapshot)?;
+        self.baseline = baseline;
         self.began = clock::read(libc::CLOCK_REALTIME).unwrap_or(0);
         self.resets += 1;
         self.regions.restart(&self.baseline)
     }
 
-    pub fn begin_region(&mut self, name: &[u8]) -> Result {
-        self.regions.begin(name, || Tally::snapshot(self.stopwatch.read()))
+    pub fn begin_region(&mut self, guard: &Guard, name: &[u8]) -> Result {
+        let Self { snapshot, stopwatch, regions, .. } = self;
+        regions.begin(name, move || {
+            snapshot.take_snapshot(guard, stopwatch.read()).map(|()| &*snapshot)
+        })
     }
 
-    pub fn end_region(&mut self, name: &[u8]) -> Result {
-        self.regions.end(name, || Tally::snapshot(self.stopwatch.read()))
+    pub fn end_region(&mut self, guard: &Guard, name: &[u8]) -> Result {
+        let Self { snapshot, stopwatch, regions, .. } = self;
+        regions
+            .end(name, move || snapshot.take_snapshot(guard, stopwatch.read()).map(|()| &*snapshot))
     }
 
     /// Shows each region's profile if asked, and then the main one, all as of one moment.
     pub fn visit(
         &mut self,
+        guard: &Guard,
         with_regions: bool,
         mut visit: impl FnMut(Profile) -> Result,
     ) -> Result {
-        let mut now = Tally::snapshot(self.stopwatch.read())?;
-        let (began, resets) = (self.began, self.resets);
-        let mut show = |region, tally: &Tally| visit(Profile { tally, region, began, resets });
+        self.snapshot.take_snapshot(guard, self.stopwatch.read())?;
+        let (now, began, resets) = (&self.snapshot, self.began, self.resets);
+        let mut show =
+            |region, contents: Contents| visit(Profile { contents, region, began, resets });
         let regions = if with_regions {
-            self.regions.visit(&now, |name, tally| show(Some(name), tally))
+            self.regions.visit(now, |name, contents| show(Some(name), contents))
         } else {
             Ok(())
         };
-        now.merge(Sign::Minus, &self.baseline)?;
-        show(None, &now).and(regions)
+        show(None, Contents { earlier: &EMPTY, since: &self.baseline, now }).and(regions)
     }
 }

@@ -1,7 +1,8 @@
-//! Named stretches of the run. Each is the sum of the snapshots at its ends, less those at its
-//! beginnings, so regions cost the hook nothing.
+//! Named stretches of the run. They cost the hook nothing: whenever a region begins or ends, a
+//! snapshot is taken, and what has changed since the last such boundary goes to the open regions. So a
+//! region holds only the arcs and stacks that occurred in it.
 
-use super::tally::{Sign, Tally};
+use super::tally::{Contents, EMPTY, Tally};
 use crate::os::{Errno, Result};
 use crate::store::{keep, keep_bytes};
 
@@ -24,11 +25,15 @@ struct Region {
 
 pub struct Regions {
     newest: Option<&'static mut Region>,
+    /// The snapshot at the last boundary. Open regions have yet to get what came after it.
+    boundary: Tally,
+    /// Scratch space for what has changed between two boundaries.
+    news: Tally,
 }
 
 impl Regions {
     pub const fn new() -> Self {
-        Self { newest: None }
+        Self { newest: None, boundary: Tally::new(), news: Tally::new() }
     }
 
     fn find(&mut self, name: &[u8]) -> Option<&mut Region> {
@@ -39,15 +44,7 @@ impl Regions {
         Some(region)
     }
 
-    fn for_each(&mut self, mut visit: impl FnMut(&mut Region)) {
-        let mut next = self.newest.as_deref_mut();
-        while let Some(region) = next {
-            visit(region);
-            next = region.older.as_deref_mut();
-        }
-    }
-
-    pub fn begin(&mut self, name: &[u8], now: impl FnOnce() -> Result<Tally>) -> Result {
+    pub fn begin<'a>(&mut self, name: &[u8], now: impl FnOnce() -> Result<&'a Tally>) -> Result {
         if self.find(name).is_none() {
             let region = keep(Region {
                 name: keep_bytes(name)?,
@@ -58,61 +55,80 @@ impl Regions {
             region.older = self.newest.take();
             self.newest = Some(region);
         }
-        let region = self.find(name).ok_or(Errno::INVALID)?;
-        if region.depth == 0 {
-            region.tally.merge(Sign::Minus, &now()?)?;
+        if self.find(name).is_some_and(|region| region.depth == 0) {
+            self.catch_up(now()?)?;
         }
-        region.depth += 1;
+        self.find(name).ok_or(Errno::INVALID)?.depth += 1;
         Ok(())
     }
 
-    pub fn end(&mut self, name: &[u8], now: impl FnOnce() -> Result<Tally>) -> Result {
-        let region = self.find(name).filter(|region| region.depth > 0).ok_or(Errno::INVALID)?;
-        if region.depth == 1 {
-            region.tally.merge(Sign::Plus, &now()?)?;
+    pub fn end<'a>(&mut self, name: &[u8], now: impl FnOnce() -> Result<&'a Tally>) -> Result {
+        match self.find(name).map_or(0, |region| region.depth) {
+            0 => return Err(Errno::INVALID),
+            1 => self.catch_up(now()?)?,
+            _ => {}
         }
-        region.depth -= 1;
+        self.find(name).ok_or(Errno::INVALID)?.depth -= 1;
+        Ok(())
+    }
+
+    /// Adds what has been recorded since the last boundary to each open region, and makes `now` the
+    /// last boundary. It changes nothing if it fails.
+    fn catch_up(&mut self, now: &Tally) -> Result {
+        let Self { newest, boundary, news } = self;
+        news.set_to_difference(now, boundary)?;
+        for step in [Tally::make_room_for, Tally::add] {
+            step(boundary, news)?;
+            let mut outcome = Ok(());
+            for_each(newest, |region| {
+                if region.depth > 0 {
+                    outcome = outcome.and(step(&mut region.tally, news));
+                }
+            });
+            outcome?;
+        }
         Ok(())
     }
 
     /// Empties them all. Those that are open stay open, from `now`.
     pub fn restart(&mut self, now: &Tally) -> Result {
-        let mut outcome = Ok(());
-        self.for_each(|region| {
+        let mut is_any_open = false;
+        for_each(&mut self.newest, |region| {
             region.tally = Tally::new();
-            if region.depth > 0 {
-                outcome = outcome.and(region.tally.merge(Sign::Minus, now));
-            }
+            is_any_open |= region.depth > 0;
         });
-        outcome
+        self.boundary.clear();
+        if is_any_open { self.boundary.add(now) } else { Ok(()) }
     }
 
     /// For a child that was forked while another thread was changing a tally.
     pub fn abandon_tallies(&mut self) {
-        self.for_each(|region| {
-            core::mem::forget(core::mem::replace(&mut region.tally, Tally::new()))
-        });
+        for_each(&mut self.newest, |region| region.tally.abandon());
+        self.boundary.abandon();
+        self.news.abandon();
     }
 
     /// Shows each region as if it ended `now`. One failure does not stop the rest.
     pub fn visit(
         &mut self,
         now: &Tally,
-        mut visit: impl FnMut(&'static [u8], &Tally) -> Result,
+        mut visit: impl FnMut(&'static [u8], Contents) -> Result,
     ) -> Result {
         let mut outcome = Ok(());
-        self.for_each(|region| {
-            let visited = if region.depth == 0 {
-                visit(region.name, &region.tally)
-            } else {
-                let mut ended = Tally::new();
-                let summed = [now, &region.tally]
-                    .into_iter()
-                    .try_for_each(|part| ended.merge(Sign::Plus, part));
-                summed.and_then(|()| visit(region.name, &ended))
-            };
-            outcome = outcome.and(visited);
+        for_each(&mut self.newest, |region| {
+            let (since, now) =
+                if region.depth > 0 { (&self.boundary, now) } else { (&EMPTY, &EMPTY) };
+            outcome =
+                outcome.and(visit(region.name, Contents { earlier: &region.tally, since, now }));
         });
         outcome
+    }
+}
+
+fn for_each(newest: &mut Option<&'static mut Region>, mut visit: impl FnMut(&mut Region)) {
+    let mut next = newest.as_deref_mut();
+    while let Some(region) = next {
+        visit(region);
+        next = region.older.as_deref_mut();
     }
 }

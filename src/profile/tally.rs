@@ -1,13 +1,14 @@
-//! Counts and times as of one moment, or the difference between two moments.
+//! Counts and times as of one moment, or between two moments.
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::amounts::Amounts;
 use super::stopwatch::Times;
-use crate::counting::{self, ARCS};
-use crate::modules::{CallArc, Frame};
+use crate::counting;
+use crate::guard::Guard;
+use crate::modules::CallArc;
 use crate::os::Result;
 use crate::sampling::{self, stacks::STORE, stacks::StackId};
-use crate::store::Map;
 
 #[derive(Clone, Copy)]
 pub enum Total {
@@ -19,67 +20,119 @@ pub enum Total {
     LostCalls,
 }
 
-#[derive(Clone, Copy)]
-pub enum Sign {
-    Plus = 1,
-    Minus = -1,
-}
-
 pub struct Tally {
-    arcs: Map,
-    stacks: Map,
+    /// Calls, by the index of the arc's record.
+    arcs: Amounts,
+    /// Nanoseconds, by the stack's id.
+    stacks: Amounts,
     totals: [u64; 6],
 }
 
+pub static EMPTY: Tally = Tally::new();
+
 impl Tally {
     pub const fn new() -> Self {
-        Self { arcs: Map::new(), stacks: Map::new(), totals: [0; 6] }
+        Self { arcs: Amounts::new(), stacks: Amounts::new(), totals: [0; 6] }
     }
 
-    /// Everything recorded so far. The threads go on counting meanwhile.
-    pub fn snapshot(times: Times) -> Result<Self> {
-        let mut tally = Self::new();
-        tally.arcs.reserve(ARCS.all().map(|arcs| arcs.keys()).max().unwrap_or(0))?;
-        let counts = ARCS.all().flat_map(|arcs| arcs.counts());
-        tally.arcs.add_all(counts.map(|(arc, count)| ([arc.caller.0, arc.callee.0], count)))?;
-        tally.stacks.add_all(STORE.times().map(|(stack, nanos)| ([stack.into(), 0], nanos)))?;
+    /// Keeps the memory.
+    pub fn clear(&mut self) {
+        self.arcs.clear();
+        self.stacks.clear();
+        self.totals = [0; _];
+    }
+
+    /// Empties a tally that may be half changed, without touching its memory.
+    pub fn abandon(&mut self) {
+        core::mem::forget(core::mem::replace(self, Self::new()));
+    }
+
+    /// Becomes a snapshot of everything recorded so far. The threads go on counting meanwhile.
+    pub fn take_snapshot(&mut self, guard: &Guard, times: Times) -> Result {
+        if let Some(pages) = counting::take_snapshot_room(guard) {
+            self.arcs = Amounts::in_pages(pages);
+        }
+        self.clear();
+        counting::visit_counts(guard, |index, calls| self.arcs.push(index, calls))?;
+        STORE.times().try_for_each(|(stack, nanos)| self.stacks.push(stack, nanos))?;
         let [samples, shortened, lost] =
             [&sampling::SAMPLES, &sampling::SHORTENED_SAMPLES, &counting::LOST_CALLS]
                 .map(|total| total.load(Relaxed));
-        tally.totals = [times.wall, times.user, times.system, samples, shortened, lost];
-        Ok(tally)
-    }
-
-    /// Changes nothing if it fails.
-    pub fn merge(&mut self, sign: Sign, other: &Self) -> Result {
-        let signed = |value: u64| value.wrapping_mul(sign as u64);
-        self.arcs.reserve(other.arcs.keys())?;
-        self.stacks.reserve(other.stacks.keys())?;
-        for (own, theirs) in [(&mut self.arcs, &other.arcs), (&mut self.stacks, &other.stacks)] {
-            own.add_all(theirs.iter().map(|(key, value)| (key, signed(value))))?;
-        }
-        for (own, theirs) in self.totals.iter_mut().zip(other.totals) {
-            *own = own.wrapping_add(signed(theirs));
-        }
+        self.totals = [times.wall, times.user, times.system, samples, shortened, lost];
         Ok(())
     }
 
-    pub fn arcs(&self) -> impl Iterator<Item = (CallArc, u64)> {
-        self.arcs.iter().map(|([caller, callee], count)| {
-            (CallArc { caller: Frame(caller), callee: Frame(callee) }, count)
-        })
+    /// Becomes what has been recorded between two snapshots.
+    pub fn set_to_difference(&mut self, now: &Self, since: &Self) -> Result {
+        self.clear();
+        let none = &EMPTY.arcs;
+        now.arcs.combined(none, &since.arcs).try_for_each(|(id, it)| self.arcs.push(id, it))?;
+        now.stacks
+            .combined(none, &since.stacks)
+            .try_for_each(|(id, it)| self.stacks.push(id, it))?;
+        self.totals =
+            core::array::from_fn(|index| now.totals[index].wrapping_sub(since.totals[index]));
+        Ok(())
     }
 
-    pub fn stacks(&self) -> impl Iterator<Item = (StackId, u64)> {
-        self.stacks.iter().map(|([stack, _], nanos)| (stack as StackId, nanos))
+    /// After this, adding `other` cannot fail.
+    pub fn make_room_for(&mut self, other: &Self) -> Result {
+        self.arcs.make_room(other.arcs.len())?;
+        self.stacks.make_room(other.stacks.len())
     }
 
-    pub fn total(&self, total: Total) -> u64 {
-        // The kernel's split of user and system time can shift a little backwards.
-        (self.totals[total as usize] as i64).max(0) as u64
+    /// Changes nothing if it fails.
+    pub fn add(&mut self, other: &Self) -> Result {
+        self.make_room_for(other)?;
+        self.arcs.add(&other.arcs)?;
+        self.stacks.add(&other.stacks)?;
+        for (own, theirs) in self.totals.iter_mut().zip(other.totals) {
+            *own = own.wrapping_add(theirs);
+        }
+        Ok(())
+    }
+}
+
+/// The contents of one profile: `earlier`, plus what has been recorded between the snapshots `since`
+/// and `now`. It is worked out as it is read, so that writing a profile needs no memory for it.
+///
+/// A difference can be slightly negative, and then reads as zero: the kernel's split of user and
+/// system time can shift backwards, and a signal can make a stub take back a call.
+#[derive(Clone, Copy)]
+pub struct Contents<'a> {
+    pub earlier: &'a Tally,
+    pub since: &'a Tally,
+    pub now: &'a Tally,
+}
+
+fn is_positive((_, amount): &(u32, u64)) -> bool {
+    amount.cast_signed() > 0
+}
+
+impl<'a> Contents<'a> {
+    pub fn arcs(self) -> impl Iterator<Item = (CallArc, u64)> + 'a {
+        let counts = self.now.arcs.combined(&self.earlier.arcs, &self.since.arcs);
+        counts
+            .filter(is_positive)
+            .filter_map(|(index, calls)| Some((counting::record(index)?.arc(), calls)))
     }
 
-    pub fn is_empty(&self) -> bool {
+    /// At least the number of arcs.
+    pub fn most_arcs(self) -> usize {
+        self.now.arcs.len() + self.earlier.arcs.len()
+    }
+
+    pub fn stacks(self) -> impl Iterator<Item = (StackId, u64)> + 'a {
+        self.now.stacks.combined(&self.earlier.stacks, &self.since.stacks).filter(is_positive)
+    }
+
+    pub fn total(self, total: Total) -> u64 {
+        let [earlier, since, now] =
+            [self.earlier, self.since, self.now].map(|it| it.totals[total as usize]);
+        earlier.wrapping_add(now).wrapping_sub(since).cast_signed().max(0).cast_unsigned()
+    }
+
+    pub fn is_empty(self) -> bool {
         self.arcs().next().is_none() && self.stacks().next().is_none()
     }
 }

@@ -35,6 +35,7 @@ fn own_cpu_time() -> Option<u64> {
 /// Handles a timer's tick, which interrupted the calling thread at `registers`.
 /// `is_new` says that this tick is the first that the runtime has seen of the thread.
 pub fn tick(guard: &Guard, thread: &Thread, is_new: bool, tick: Tick, registers: Registers) {
+    crate::patching::wait_for_writer(guard);
     let Some(sampler) = SAMPLERS.get(thread) else { return };
     if is_new {
         sampler.add_unattributed(clocks::period());

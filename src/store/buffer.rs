@@ -19,6 +19,11 @@ impl<T: Copy> Buffer<T> {
         Self { pages: Pages::NONE, length: 0, items: PhantomData }
     }
 
+    /// An empty array that needs no more memory until it outgrows these pages.
+    pub fn in_pages(pages: Pages) -> Self {
+        Self { pages, length: 0, items: PhantomData }
+    }
+
     #[inline]
     pub fn push(&mut self, item: T) -> Result {
         self.extend(&[item])
@@ -47,18 +52,39 @@ impl<T: Copy> Buffer<T> {
         self.length = self.length.min(length);
     }
 
+    /// Drops the other items, and keeps the order.
+    pub fn retain(&mut self, mut is_kept: impl FnMut(&T) -> bool) {
+        let mut kept = 0;
+        for index in 0..self.length {
+            if is_kept(&self[index]) {
+                // Not storing what is already there spares a forked child a copy of the page.
+                if kept != index {
+                    self[kept] = self[index];
+                }
+                kept += 1;
+            }
+        }
+        self.length = kept;
+    }
+
+    /// After this, adding `count` items cannot fail. It takes little more memory than that needs.
+    pub fn make_room(&mut self, count: usize) -> Result {
+        let needed = (self.length + count) * size_of::<T>();
+        if needed > self.pages.len() { self.grow(needed) } else { Ok(()) }
+    }
+
     #[inline]
     fn reserve(&mut self, count: usize) -> Result<*mut T> {
         let needed = (self.length + count) * size_of::<T>();
         if needed > self.pages.len() {
-            self.grow(needed)?;
+            self.grow(needed.max(Self::FIRST_SIZE))?;
         }
         Ok(self.pages.start().cast::<T>().wrapping_add(self.length))
     }
 
     #[cold]
     fn grow(&mut self, needed: usize) -> Result {
-        let larger = Pages::new(needed.max(2 * self.pages.len()).max(Self::FIRST_SIZE))?;
+        let larger = Pages::new(needed.max(2 * self.pages.len()))?;
         // SAFETY: the new pages are separate, and larger than what is in use.
         unsafe { larger.start().cast::<T>().copy_from_nonoverlapping(self.as_ptr(), self.length) };
         // In this order, a child that is forked meanwhile never sees pages that are gone.

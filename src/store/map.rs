@@ -1,6 +1,5 @@
 //! A hash map from two words to one, where 0 stands for absent.
 
-use crate::arch;
 use crate::os::{Result, memory::Pages};
 
 /// Any pair but all ones.
@@ -24,12 +23,7 @@ impl Map {
         Self { pages: Pages::NONE, capacity: 0, keys: 0 }
     }
 
-    /// At least the number of entries.
-    pub fn keys(&self) -> usize {
-        self.keys
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (Key, u64)> {
+    fn iter(&self) -> impl Iterator<Item = (Key, u64)> {
         // SAFETY: the pages hold `capacity` slots, and zeros are a valid one.
         let slots: &[Slot] =
             unsafe { core::slice::from_raw_parts(self.pages.start().cast(), self.capacity) };
@@ -39,27 +33,7 @@ impl Map {
             .map(|slot| (slot.inverted.map(|word| !word), slot.value))
     }
 
-    /// Wraps, so adding the negative of a value subtracts it.
-    pub fn add(&mut self, key: Key, amount: u64) -> Result {
-        self.value(key).map(|value| *value = value.wrapping_add(amount))
-    }
-
-    /// As `add` for each. A large map is mostly cache misses, so several are started at once.
-    pub fn add_all(&mut self, mut items: impl Iterator<Item = (Key, u64)>) -> Result {
-        loop {
-            let (mut batch, mut length) = ([([0; 2], 0); 16], 0);
-            for (place, item) in batch.iter_mut().zip(&mut items) {
-                let index = hash(item.0, self.capacity) & self.capacity.wrapping_sub(1);
-                arch::prefetch(self.pages.start().cast::<Slot>().wrapping_add(index));
-                (*place, length) = (item, length + 1);
-            }
-            batch[..length].iter().try_for_each(|(key, amount)| self.add(*key, *amount))?;
-            if length < batch.len() {
-                return Ok(());
-            }
-        }
-    }
-
+    /// The value for a key, which is added with the value 0 if it is new.
     pub fn value(&mut self, key: Key) -> Result<&mut u64> {
         self.reserve(1)?;
         let inverted = key.map(|word| !word);
@@ -77,7 +51,7 @@ impl Map {
 
     /// After this, `more` new keys cannot fail.
     #[inline]
-    pub fn reserve(&mut self, more: usize) -> Result {
+    fn reserve(&mut self, more: usize) -> Result {
         let needed = (self.keys + more) * 3 / 2 + 1;
         if needed > self.capacity { self.grow(needed) } else { Ok(()) }
     }
@@ -90,7 +64,9 @@ impl Map {
             capacity,
             keys: 0,
         };
-        larger.add_all(self.iter())?;
+        for (key, value) in self.iter() {
+            *larger.value(key)? = value;
+        }
         *self = larger;
         Ok(())
     }
@@ -118,7 +94,8 @@ mod tests {
         fn sums_like_an_ordered_map(changes in vec(((0..40u64, 0..40u64), -2..3i64), 0..3000)) {
             let (mut map, mut expected) = (Map::new(), BTreeMap::new());
             for ((first, second), amount) in changes {
-                map.add([first << 48, second], amount as u64).unwrap();
+                let value = map.value([first << 48, second]).unwrap();
+                *value = value.wrapping_add_signed(amount);
                 *expected.entry([first << 48, second]).or_insert(0) += amount;
             }
             expected.retain(|_, sum| *sum != 0);

@@ -6,6 +6,7 @@ mod exec;
 mod libraries;
 mod masks;
 mod processes;
+mod protection;
 mod threads;
 mod timers;
 mod waits;

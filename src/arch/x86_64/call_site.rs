@@ -1,139 +1,233 @@
-//! The instruction that calls the hook, and its rewrites.
+//! The call instructions that patching rewrites, and how to rewrite one that other threads may be
+//! running.
 //!
-//! | As compiled   | Sent to a stub | Switched off                    |
-//! |---------------|----------------|---------------------------------|
-//! | `ff 15` rel32 | `3e e9` rel32  | `3b 15` (a `cmp`), or `3e a9`   |
-//! | `e8` rel32    | `e9` rel32     | `a9` imm32 (a `test`)           |
+//! | As compiled               | Sent to a stub         | Switched off              |
+//! |---------------------------|------------------------|---------------------------|
+//! | `call target`             | `call stub`            | `test $distance, %eax`    |
+//! | `call *pointer(%rip)`     | `call *pointer2(%rip)` | `cmp pointer(%rip), %edx` |
+//!
+//! Sending a call to a stub leaves its opcode alone. So the call stays valid when a debugger or a
+//! uprobe puts a breakpoint on it, and later restores the first byte from the file.
 
 use core::ops::Range;
+use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use super::hook::Hook;
+use super::assembler::{ENDBR64, mod_rm};
 
-const CACHE_LINE: usize = 64;
-const INDIRECT_CALL: [u8; 2] = [0xff, 0x15];
 const CALL: u8 = 0xe8;
-const JUMP: u8 = 0xe9;
+const TEST_EAX: u8 = 0xa9;
 const COMPARE: u8 = 0x3b;
-const TEST: u8 = 0xa9;
-const IDLE_PREFIX: u8 = 0x3e;
-/// A nested function's `pop %r10`. Its caller is not where a stub would look.
-const NESTED: [u8; 2] = [0x41, 0x5a];
+/// The opcode of indirect calls and jumps, which the register field of the ModRM byte tells apart.
+const INDIRECT: u8 = 0xff;
+const CALL_THROUGH_POINTER: [u8; 2] = [INDIRECT, mod_rm(0, 2, 5)];
+const JUMP_THROUGH_POINTER: [u8; 2] = [INDIRECT, mod_rm(0, 4, 5)];
+const JUMP_TO_ITSELF: [u8; 2] = [0xeb, 0xfe];
+const LONGEST: usize = 6;
+/// Processors fetch this many aligned bytes of code as a whole.
+const WORD: usize = 8;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A call, or what has replaced one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CallSite {
-    end: usize,
-    /// The first is the site's own only in an indirect call, or a jump that has replaced one.
-    bytes: [u8; 6],
+    start: usize,
+    length: u8,
+    bytes: [u8; LONGEST],
 }
 
-/// A part of a loaded module, which may have unmapped gaps.
-pub trait Memory {
-    /// `None` unless all the bytes are inside it and readable.
-    fn read<const N: usize>(&self, address: usize) -> Option<[u8; N]>;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Code(usize),
+    /// The address of a pointer to the code.
+    Pointer(usize),
 }
 
-fn relative(end: usize, operand: [u8; 4]) -> usize {
-    end.wrapping_add_signed(i32::from_le_bytes(operand) as isize)
+fn relative(end: usize, distance: [u8; 4]) -> usize {
+    end.wrapping_add_signed(i32::from_le_bytes(distance) as isize)
+}
+
+/// The length of the indirect call that `code` starts with, without its prefixes.
+fn indirect_call_length(code: &[u8]) -> Option<usize> {
+    let [INDIRECT, operands, rest @ ..] = code else { return None };
+    let (mode, operation, operand) = (operands >> 6, operands >> 3 & 7, operands & 7);
+    let has_sib = mode != 3 && operand == 4;
+    let base = if has_sib { rest.first()? & 7 } else { operand };
+    let displacement = match mode {
+        0 if base == 5 => 4,
+        1 => 1,
+        2 => 4,
+        _ => 0,
+    };
+    (operation == 2).then_some(2 + usize::from(has_sib) + displacement)
+}
+
+/// The pointer that an entry of a procedure linkage table jumps through. `code` is at `entry`.
+pub fn linkage_pointer(entry: usize, code: [u8; 16]) -> Option<usize> {
+    const LOAD_R11: [u8; 2] = [0x41, 0xbb];
+    const BND_PREFIX: [u8; 1] = [0xf2];
+    let rest = code.strip_prefix(&ENDBR64).unwrap_or(&code);
+    // mold loads the entry's number first.
+    let rest = rest.strip_prefix(&LOAD_R11).map_or(rest, |number| &number[4..]);
+    let rest = rest.strip_prefix(&BND_PREFIX).unwrap_or(rest);
+    let (distance, after) = rest.strip_prefix(&JUMP_THROUGH_POINTER)?.split_first_chunk()?;
+    Some(relative(entry + code.len() - after.len(), *distance))
 }
 
 impl CallSite {
-    /// Whatever is just before `end`.
-    pub fn before(end: usize, code: &impl Memory) -> Option<Self> {
-        Some(Self { end, bytes: code.read(end.checked_sub(6)?)? })
-    }
-
-    fn is_indirect(&self) -> bool {
-        self.bytes.starts_with(&INDIRECT_CALL)
-    }
-
-    fn target(&self) -> usize {
-        let [_, _, operand @ ..] = self.bytes;
-        relative(self.end, operand)
-    }
-
-    pub fn jump_target(&self) -> Option<usize> {
-        (self.bytes[1] == JUMP).then(|| self.target())
-    }
-
-    /// The hook that this calls, if it is in a known form. With a breakpoint in it, it is not.
-    pub fn hook(&self, module: &impl Memory) -> Option<Hook> {
-        let through = |slot| Hook::at(usize::from_le_bytes(module.read(slot)?));
-        let through_plt = || {
-            let entry: [u8; 16] = module.read(self.target())?;
-            let mut rest = entry.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(&entry);
-            // mold's `mov $n, %r11d`, or a `bnd` prefix.
-            if let [0x41, 0xbb, _, _, _, _, jump @ ..] | [0xf2, jump @ ..] = rest {
-                rest = jump;
-            }
-            let operand = rest.strip_prefix(b"\xff\x25")?.first_chunk()?;
-            through(relative(self.target() + entry.len() - rest.len() + 6, *operand))
+    /// The call that returns to `end`, given the bytes before that address, if it has one of the two
+    /// forms above.
+    ///
+    /// Code cannot be decoded backwards in general. But what precedes a return address is a call, and
+    /// a call is either direct or indirect. So the answer is certain if just one kind of call can end
+    /// there, and otherwise there is none.
+    pub fn before(end: usize, code: [u8; 7]) -> Option<Self> {
+        let is_indirect =
+            |length: &usize| indirect_call_length(&code[7 - length..]) == Some(*length);
+        let mut readings = (2..=7).filter(is_indirect);
+        let length = match (readings.next(), readings.next()) {
+            (None, _) if code[2] == CALL => 5,
+            (Some(_), None) if code[1..].starts_with(&CALL_THROUGH_POINTER) => 6,
+            _ => return None,
         };
-        match self.bytes {
-            _ if self.is_indirect() => through(self.target()),
-            [_, CALL, ..] => Hook::at(self.target()).or_else(through_plt),
-            _ => None,
-        }
-    }
-
-    pub fn is_in_nested_function(&self, code: &impl Memory) -> bool {
-        code.read(self.end) == Some(NESTED)
+        let mut bytes = [0; LONGEST];
+        bytes[..length].copy_from_slice(&code[7 - length..]);
+        Some(Self { start: end - length, length: length as u8, bytes })
     }
 
     pub fn range(&self) -> Range<usize> {
-        self.end - self.bytes.len()..self.end
+        self.start..self.start + usize::from(self.length)
     }
 
-    /// Of a call to the hook, or a jump to a stub.
-    pub fn switched_off(mut self) -> Self {
-        match self.is_indirect() {
-            true => self.bytes[0] = COMPARE,
-            false => self.bytes[1] = TEST,
-        }
+    fn distance_offset(&self) -> usize {
+        usize::from(self.length) - size_of::<u32>()
+    }
+
+    pub fn target(&self) -> Target {
+        let distance = core::array::from_fn(|index| self.bytes[self.distance_offset() + index]);
+        let address = relative(self.range().end, distance);
+        if self.bytes[0] == CALL { Target::Code(address) } else { Target::Pointer(address) }
+    }
+
+    /// The same call to other code: to `code` if it is direct, and otherwise through `pointer`. Both
+    /// are within 2 GiB.
+    pub fn redirected(mut self, code: usize, pointer: usize) -> Self {
+        let address = if self.bytes[0] == CALL { code } else { pointer };
+        let (offset, distance) = (self.distance_offset(), address.wrapping_sub(self.range().end));
+        self.bytes[offset..offset + 4].copy_from_slice(&(distance as u32).to_le_bytes());
         self
     }
 
-    /// Ignores a first byte that belongs to the instruction before, which may get a breakpoint.
-    pub fn is_like(&self, other: &Self) -> bool {
-        let own = usize::from(other.bytes[1] != INDIRECT_CALL[1]);
-        self.bytes[own..] == other.bytes[own..]
+    /// An instruction of the same length that only changes the flags.
+    pub fn switched_off(mut self) -> Self {
+        self.bytes[0] = if self.bytes[0] == CALL { TEST_EAX } else { COMPARE };
+        self
     }
 
-    /// The stub is within 2 GiB.
-    pub fn jumping_to(self, stub: usize) -> Self {
-        let [a, b, c, d] = (stub.wrapping_sub(self.end) as u32).to_le_bytes();
-        let first = if self.is_indirect() { IDLE_PREFIX } else { self.bytes[0] };
-        Self { end: self.end, bytes: [first, JUMP, a, b, c, d] }
-    }
-
-    /// The addresses of the first and last bytes that differ.
-    fn change_to(&self, new: &Self) -> Option<(usize, usize)> {
-        let mut changed = self
-            .range()
-            .zip(0..)
-            .filter(|(_, at)| self.bytes[*at] != new.bytes[*at])
-            .map(|(address, _)| address);
-        let first = changed.next()?;
-        Some((first, changed.last().unwrap_or(first)))
-    }
-
-    /// A processor fetches a cache line as a whole, so it sees all or none of one write there.
-    pub fn changes_atomically_to(&self, new: &Self) -> bool {
-        self.change_to(new).is_none_or(|(first, last)| first / CACHE_LINE == last / CACHE_LINE)
-    }
-
+    /// Whether memory holds this instruction now.
+    ///
     /// # Safety
-    /// The site is writable, and nothing else is changing it. The change is atomic, or no other
-    /// thread exists.
-    pub unsafe fn rewrite(&self, new: &Self) {
-        let Some((first, last)) = self.change_to(new) else { return };
-        let word = first.min((last | (CACHE_LINE - 1)) - 7);
-        // SAFETY: the word covers the change and shares its pages. One `mov` writes it.
-        unsafe {
-            let mut bytes = (word as *const [u8; 8]).read_volatile();
-            for address in first..=last {
-                bytes[address - word] = new.bytes[address - self.range().start];
+    /// Its range is readable.
+    pub unsafe fn is_in_memory(&self) -> bool {
+        // SAFETY: as the caller promised.
+        let read = |address: usize| unsafe { (address as *const u8).read_volatile() };
+        self.range().zip(self.bytes).all(|(address, byte)| read(address) == byte)
+    }
+
+    /// The forms that this instruction passes through on its way to `new`, ending with `new`.
+    ///
+    /// The manuals of both AMD and Intel let running code be changed by a store within one aligned
+    /// word, and each form differs from the last in one word only. If the change covers two words, the
+    /// instruction first becomes a jump to itself, which holds up any thread that gets there while its
+    /// second word changes. All processors must be serialised between two such steps.
+    pub fn steps_to(&self, new: &Self) -> Steps {
+        let in_first_word = (WORD - self.start % WORD).min(LONGEST);
+        let differs = |part: Range<usize>| self.bytes[part.clone()] != new.bytes[part];
+        if !(differs(0..in_first_word) && differs(in_first_word..LONGEST)) {
+            return Steps::One;
+        }
+        // Only the distance changes in two words, so the opcode and another byte are in the first.
+        let mut held = *self;
+        held.bytes[..2].copy_from_slice(&JUMP_TO_ITSELF);
+        let mut with_new_end = held;
+        with_new_end.bytes[in_first_word..].copy_from_slice(&new.bytes[in_first_word..]);
+        Steps::Three([held, with_new_end])
+    }
+
+    /// Puts this instruction in memory, with one atomic store to each aligned word that it covers.
+    ///
+    /// # Safety
+    /// The pages are writable. Memory holds this instruction, or the form before it in
+    /// [`Self::steps_to`].
+    pub unsafe fn write(&self) {
+        let range = self.range();
+        for address in (range.start & !(WORD - 1)..range.end).step_by(WORD) {
+            // SAFETY: the word is aligned, so it lies in one of the instruction's pages.
+            let word = unsafe { AtomicU64::from_ptr(address as *mut u64) };
+            let with_own_bytes = |old: u64| {
+                let mut bytes = old.to_le_bytes();
+                for (place, byte) in range.clone().zip(self.bytes) {
+                    if let Some(old) = bytes.get_mut(place.wrapping_sub(address)) {
+                        *old = byte;
+                    }
+                }
+                Some(u64::from_le_bytes(bytes))
+            };
+            let _ = word.fetch_update(SeqCst, SeqCst, with_own_bytes);
+        }
+    }
+}
+
+/// See [`CallSite::steps_to`].
+pub enum Steps {
+    One,
+    /// The two forms in between.
+    Three([CallSite; 2]),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn an_indirect_call_that_ends_like_a_direct_one_is_refused() {
+        let direct = CallSite::before(0x1000, [0x89, 0xc7, CALL, 0x10, 0, 0, 0]);
+        assert_eq!(direct.map(|site| site.target()), Some(Target::Code(0x1010)));
+        // `call *0x10(%rax,%rbp,8)`, and `call *%rbx` after an instruction that holds 0xe8.
+        assert_eq!(CallSite::before(0x1000, [0xff, 0x94, CALL, 0x10, 0, 0, 0]), None);
+        assert_eq!(CallSite::before(0x1000, [0, 0, CALL, 0x10, 0, 0xff, 0xd3]), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn each_step_changes_one_aligned_word_and_is_a_whole_instruction(
+            end in 8..24usize, is_direct: bool, old_distance in 0..0x7f7f_7f7fu32, new_distance: i32,
+        ) {
+            let mut memory = [0x9090_9090_9090_9090u64; 3];
+            let base = memory.as_mut_ptr().expose_provenance();
+            let opcode = if is_direct { [0x90, CALL] } else { CALL_THROUGH_POINTER };
+            let [a, b, c, d] = (old_distance & 0x7f7f_7f7f).to_le_bytes();
+            let old = CallSite::before(base + end, [0x90, opcode[0], opcode[1], a, b, c, d]).unwrap();
+            let target = (base + end).wrapping_add_signed(new_distance as isize);
+            let new = old.redirected(target, target);
+            let between = match old.steps_to(&new) {
+                Steps::One => vec![],
+                Steps::Three(forms) => forms.to_vec(),
+            };
+            prop_assert!(between.iter().all(|form| form.bytes.starts_with(&JUMP_TO_ITSELF)));
+            // SAFETY: the instruction lies in `memory`, which nothing else uses meanwhile.
+            unsafe {
+                let read = || (base as *const [u64; 3]).read_volatile();
+                old.write();
+                for form in between.into_iter().chain([new]) {
+                    let before = read();
+                    form.write();
+                    prop_assert!(before.iter().zip(read()).filter(|(old, new)| **old != *new).count() <= 1);
+                    prop_assert!(form.is_in_memory());
+                }
             }
-            core::arch::asm!("mov [{}], {}", in(reg) word, in(reg) u64::from_le_bytes(bytes), options(nostack));
+            prop_assert!(matches!(new.target(), Target::Code(to) | Target::Pointer(to) if to == target));
         }
     }
 }

@@ -1,9 +1,9 @@
-//! The entry points of `asm/hook.S`.
+//! Rust's view of `asm/hook.S`: its entry points, what it passes to the slow path, and its
+//! thread-local words.
 
 use core::arch::asm;
-use core::mem::offset_of;
 use core::ops::Range;
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::hook_layout as layout;
 
@@ -14,36 +14,13 @@ super::export_from_assembly! {
     __fentry__ => "rgmon_archive_fentry",
 }
 
-/// The hook's thread-local block. A new thread's is all zeros, and only that thread touches it.
+/// Instructions of the hook that must not resume on another thread, as offsets in
+/// [`frameless_code`].
 #[repr(C)]
-pub struct Local {
-    unused: [usize; 4],
-    /// Where the hook finds the arc table.
-    pub table: AtomicUsize,
-    /// This thread's counts of the arcs that a stub counts.
-    pub counters: AtomicPtr<u8>,
-}
-
-const _: () = {
-    assert!(offset_of!(Local, table) == layout::HOOK_LOCAL_TABLE);
-    assert!(offset_of!(Local, counters) == layout::HOOK_LOCAL_COUNTERS);
-    assert!(size_of::<Local>() == layout::HOOK_LOCAL_SIZE);
-};
-
-/// The distance from the thread pointer to [`Local`].
-pub fn local_offset() -> isize {
-    let offset;
-    // SAFETY: reads a constant that the linker or loader has filled in.
-    unsafe {
-        asm!("mov {}, qword ptr [rip + rgmon_hook_local@GOTTPOFF]", out(reg) offset,
-            options(nostack, pure, nomem, preserves_flags));
-    }
-    offset
-}
-
-pub fn local<'a>() -> &'a Local {
-    // SAFETY: the block has this layout, zeros are valid, and it lasts as long as the thread.
-    unsafe { &*super::thread_pointer().wrapping_offset(local_offset()).cast() }
+struct Restartable {
+    first: u32,
+    last: u32,
+    restart: u32,
 }
 
 unsafe extern "C" {
@@ -53,15 +30,17 @@ unsafe extern "C" {
     safe static rgmon_shared_fentry: u8;
     safe static rgmon_archive_mcount: u8;
     safe static rgmon_archive_fentry: u8;
-    safe static rgmon_shared_mcount_return: u8;
-    safe static rgmon_shared_fentry_return: u8;
-    safe static rgmon_archive_mcount_return: u8;
-    safe static rgmon_archive_fentry_return: u8;
+    safe static rgmon_hook_return: u8;
+    safe static rgmon_restartable_start: Restartable;
+    safe static rgmon_restartable_end: Restartable;
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// The two hooks that compilers call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
+    /// Called after the prologue, so it finds the caller through the frame pointer.
     Mcount,
+    /// Called before the prologue.
     Fentry,
 }
 
@@ -70,34 +49,90 @@ impl Hook {
         [Self::Mcount, Self::Fentry].into_iter().find(|hook| hook.entries().contains(&address))
     }
 
-    /// The first is the quicker.
-    pub fn entries(self) -> [usize; 2] {
+    /// The two differ only before the runtime has started.
+    fn entries(self) -> [usize; 2] {
         match self {
             Self::Mcount => [&raw const rgmon_shared_mcount, &raw const rgmon_archive_mcount],
             Self::Fentry => [&raw const rgmon_shared_fentry, &raw const rgmon_archive_fentry],
         }
         .map(<*const u8>::addr)
     }
+
+    pub(super) fn entry(self) -> usize {
+        self.entries()[0]
+    }
+}
+
+/// Why the hook has taken the slow path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(usize)]
+#[allow(dead_code, reason = "the assembly makes the values")]
+pub enum Reason {
+    /// It could not count the call.
+    Uncounted = layout::REASON_UNCOUNTED,
+    /// It counted the call, and the thread's counts are due to be searched for hot arcs.
+    ReviewDue = layout::REASON_REVIEW_DUE,
+    /// Nothing is being counted, and the queue of call sites to switch off is full.
+    QueueFull = layout::REASON_QUEUE_FULL,
+}
+
+/// What the hook passes to the slow path. The addresses are return addresses, and are valid only
+/// for [`Reason::Uncounted`].
+#[repr(C)]
+pub struct Call {
+    pub caller: usize,
+    pub callee: usize,
+    pub reason: Reason,
+}
+
+/// The hook's thread-local storage. The fields are atomic for the thread's signal handlers.
+#[repr(C)]
+pub struct ThreadWords {
+    /// The address of the thread's counters. It is never null.
+    pub counters: AtomicUsize,
+    /// Set once a `clone` has made another thread or process that runs on this same storage.
+    pub shares_storage: AtomicBool,
+}
+
+const _: () =
+    assert!(core::mem::offset_of!(ThreadWords, shares_storage) == layout::THREAD_SHARES_STORAGE);
+
+/// Where [`ThreadWords`] is, from the thread pointer. It is the same in every thread.
+pub(super) fn thread_words_offset() -> isize {
+    let offset;
+    // SAFETY: reads a constant that the linker or loader has filled in.
+    unsafe {
+        asm!("mov {}, qword ptr [rip + rgmon_counters@GOTTPOFF]", out(reg) offset,
+            options(nostack, pure, nomem, preserves_flags));
+    }
+    offset
+}
+
+pub fn thread_words<'a>() -> &'a ThreadWords {
+    // SAFETY: the assembly gives the words this layout, and they last as long as the thread.
+    unsafe { &*super::thread_pointer().wrapping_offset(thread_words_offset()).cast() }
 }
 
 /// The part of the hooks in which the return address is on top of the stack.
 pub fn frameless_code() -> Range<usize> {
-    &raw const rgmon_frameless_start as usize..&raw const rgmon_frameless_end as usize
+    (&raw const rgmon_frameless_start).addr()..(&raw const rgmon_frameless_end).addr()
 }
 
-/// Makes the hooks report each arc that becomes hot.
-///
-/// # Safety
-/// [`frameless_code`] is writable.
-pub unsafe fn report_hot_arcs() {
-    const NOP: u8 = 0x90;
-    for first_return in [
-        &raw const rgmon_shared_mcount_return,
-        &raw const rgmon_shared_fentry_return,
-        &raw const rgmon_archive_mcount_return,
-        &raw const rgmon_archive_fentry_return,
-    ] {
-        // SAFETY: as the caller promised. The code that follows is made for this.
-        unsafe { (first_return as usize as *mut u8).write_volatile(NOP) };
-    }
+/// The address of a `ret` in [`frameless_code`].
+pub(super) fn return_instruction() -> usize {
+    (&raw const rgmon_hook_return).addr()
+}
+
+/// If `pc` lies between the hook's load of the thread's counters and its increment, the address of
+/// that load. Code that may resume on another thread must go back there, or it would increment the
+/// first thread's counter while that thread does too.
+pub fn restart_point(pc: usize) -> Option<usize> {
+    let code = frameless_code();
+    let offset = code.contains(&pc).then(|| (pc - code.start) as u32)?;
+    let (start, end) = (&raw const rgmon_restartable_start, &raw const rgmon_restartable_end);
+    let length = (end.addr() - start.addr()) / size_of::<Restartable>();
+    // SAFETY: the assembly lists whole entries between the two labels, in read-only memory.
+    let all = unsafe { core::slice::from_raw_parts(start, length) };
+    let found = all.iter().find(|range| (range.first..=range.last).contains(&offset))?;
+    Some(code.start + found.restart as usize)
 }

@@ -3,9 +3,11 @@
 #[macro_use]
 pub mod layout;
 
+mod assembler;
 pub mod call_site;
 pub mod hook;
 pub mod hook_layout;
+pub mod prologue;
 pub mod registers;
 pub mod stub;
 
@@ -84,14 +86,6 @@ pub fn stack_pointer() -> usize {
     // SAFETY: only reads a register.
     unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nostack, nomem, preserves_flags)) };
     pointer
-}
-
-#[inline(always)]
-pub fn prefetch<T>(address: *const T) {
-    // SAFETY: a hint, which no address can make fault.
-    unsafe {
-        asm!("prefetcht0 [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags))
-    };
 }
 
 #[cfg(panic = "abort")]

@@ -81,12 +81,6 @@ impl Registers {
         self.0[STACK_POINTER.0 as usize]
     }
 
-    /// The code that jumped here, and is to be jumped back to.
-    pub fn returned_to(mut self, address: usize) -> Self {
-        self.set(RETURN_ADDRESS, address);
-        self
-    }
-
     /// The caller of a function that has pushed nothing.
     pub fn after_return(mut self, mut read: impl FnMut(usize) -> Option<usize>) -> Option<Self> {
         self.set(RETURN_ADDRESS, read(self.sp())?);

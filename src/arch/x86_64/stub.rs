@@ -1,92 +1,297 @@
-//! The code that a hot call site jumps to. It knows its callee and that one's usual callers, so it
-//! needs no hash, and leaves any other caller to the hook.
+//! Stubs: generated code that counts hot arcs without the hook's search. There are two kinds.
 //!
-//! ```text
-//!         mov  %rax, -8(%rsp)
-//!         mov  CALLER, %rax
-//!         cmp  KEY(%rip), %rax         \
-//!         jne  1f                      |
-//!         mov  %fs:COUNTERS, %rax      |
-//!         test %rax, %rax              | once for
-//!         jz   1f                      | each caller
-//!         incq OFFSET(%rax)            |
-//!         mov  -8(%rsp), %rax          |
-//!         jmp  SITE_END                /
-//! 1:      mov  -8(%rsp), %rax
-//!         call *HOOK(%rip)
-//!         jmp  SITE_END
-//! ```
+//! A **caller stub** takes the place of the target of one direct call. It counts that one arc, runs a
+//! copy of the callee's prologue, and jumps in after the callee's call to the hook.
 //!
-//! A thread with no counters goes on with 0 in `%rax`, which matches no key.
+//! A **callee stub** takes the place of the hook in one function. It is for calls that have no caller
+//! stub: those through a pointer or a linkage table, and tail calls. It compares the caller with a few
+//! known ones, and leaves any other to the hook.
+//!
+//! Both keep every register but the flags, and neither touches a return address.
 
-use arrayvec::ArrayVec;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{hook, hook::Hook, hook_layout as layout};
+use super::assembler::Condition::{BelowOrEqual, NotEqual};
+use super::assembler::Memory::{At, Near, ThreadLocal};
+use super::assembler::Register::{self, Rax, Rbp, Rsp};
+use super::assembler::{Assembler, ForwardJump, Width};
+use super::hook::{self, Hook};
+use super::hook_layout as layout;
+use super::prologue::Prologue;
+use super::registers::{FRAME_POINTER, RETURN_ADDRESS, Registers, STACK_POINTER};
 
-pub const MAX_CALLERS: usize = 12;
+pub use super::assembler::CAPACITY as LONGEST;
 
-const RESTORE_RAX: &[u8] = b"\x48\x8b\x44\x24\xf8";
+/// With more callers to compare, the hook's hash is quicker.
+pub const MAX_CALLERS: usize = 8;
 
-pub struct Caller {
-    /// The address of the word that holds the caller's address.
-    pub key: usize,
-    /// Which of the thread's counters is its own.
-    pub counter: usize,
+/// A callee stub starts with a pointer to its code, for a call through a pointer, and then a pointer
+/// to the hook, which may be too far away for a direct jump.
+const HOOK_POINTER: usize = 8;
+const CALLEE_CODE: usize = 16;
+/// Where a callee stub saves `rax`, from the stack pointer.
+const SAVED_RAX: i32 = -8;
+
+/// One of the callers that a callee stub knows.
+pub struct KnownCaller {
+    /// The address of the word that holds the caller's address. Changing that word closes the arc.
+    pub caller_word: usize,
+    /// The offset of the arc's counter.
+    pub counter: u32,
 }
 
-struct Code(ArrayVec<u8, 1024>);
-
-impl Code {
-    fn push(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.extend(bytes.iter().copied());
-        self
-    }
-
-    fn bytes(&self) -> &[u8] {
-        &self.0
-    }
+/// What is needed to leave a stub from any of its instructions. Offsets are from the stub's start.
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Caller {
+        /// The address in the callee of what the stub has at `copy`.
+        original: usize,
+        counter: u32,
+        /// How far the callee's entry lies before `original`.
+        entry_distance: u8,
+        /// The instruction after the increment.
+        counted: u8,
+        /// The copy of the rest of the prologue, followed by the jump into the callee.
+        copy: u8,
+        /// The way out that counts nothing.
+        give_way: u8,
+    },
+    Callee {
+        hook: Hook,
+        /// The first instruction after `rax` is saved.
+        saved: u8,
+        /// For each caller, the instruction after the increment and the `ret` after that; or zeros.
+        counted: [[u16; 2]; MAX_CALLERS],
+    },
 }
 
 pub struct Stub {
-    start: usize,
-    code: Code,
+    assembler: Assembler,
+    pub shape: Shape,
+    /// Where a direct call enters.
+    pub entry: usize,
+}
+
+/// Increments one of the thread's counters, unless it lies beyond their limit. The limit is zero in a
+/// new thread, in a forked child and during a pause.
+///
+/// ```text
+///     mov   %fs:counters, scratch
+///     cmpl  $counter, METERED_LIMIT(scratch)
+///     jbe   (returned)
+///     incq  counter(scratch)
+/// ```
+fn count(code: &mut Assembler, scratch: Register, counter: u32) -> ForwardJump {
+    code.load(scratch, ThreadLocal(hook::thread_words_offset() as i32));
+    code.compare_immediate(scratch, layout::COUNTERS_METERED_LIMIT as i32, counter);
+    let beyond_limit = code.jump_if(BelowOrEqual);
+    code.increment(At(scratch, counter as i32));
+    beyond_limit
+}
+
+/// Checks that the code at `address` is still `expected`, by the sum of words that cover it.
+///
+/// ```text
+///     mov   $-sum, %rbp
+///     add   address(%rip), %rbp         once for each word
+///     jne   (returned)
+/// ```
+fn verify(code: &mut Assembler, address: usize, expected: &[u8]) -> ForwardJump {
+    let width = match expected.len() {
+        8.. => Width::Quad,
+        4.. => Width::Double,
+        _ => Width::Byte,
+    };
+    let size = width as usize;
+    // The last word overlaps the one before, so as not to reach past the end.
+    let offsets = (0..expected.len()).step_by(size).map(|offset| offset.min(expected.len() - size));
+    let word = |offset: usize| {
+        expected[offset..offset + size].iter().rfold(0, |word, byte| word << 8 | u64::from(*byte))
+    };
+    code.load_immediate(width, Rbp, offsets.clone().map(word).fold(0, u64::wrapping_sub));
+    offsets.for_each(|offset| code.add(width, Rbp, Near(address + offset)));
+    code.jump_if(NotEqual)
 }
 
 impl Stub {
-    /// The site and the keys are within 2 GiB of `start`.
-    pub fn new(
-        start: usize,
-        hook: Hook,
-        site_end: usize,
-        callers: impl Iterator<Item = Caller>,
-    ) -> Self {
-        let mut stub = Self { start, code: Code(ArrayVec::new()) };
-        let counters = (hook::local_offset() + layout::HOOK_LOCAL_COUNTERS as isize) as i32;
-        stub.code.push(b"\x48\x89\x44\x24\xf8").push(match hook {
-            Hook::Mcount => b"\x48\x8b\x45\x08",
-            Hook::Fentry => b"\x48\x8b\x04\x24",
-        });
-        for caller in callers {
-            stub.relative(b"\x48\x3b\x05", caller.key);
-            stub.code.push(b"\x75\x1f\x64\x48\x8b\x04\x25").push(&counters.to_le_bytes());
-            stub.code
-                .push(b"\x48\x85\xc0\x74\x11\x48\xff\x80")
-                .push(&(8 * caller.counter as u32).to_le_bytes());
-            stub.code.push(RESTORE_RAX);
-            stub.relative(b"\xe9", site_end);
+    /// A caller stub to run at `start`, which is within 2 GiB of the callee. `resume` is the address
+    /// after the callee's call to the hook.
+    ///
+    /// ```text
+    ///           push  %rbp
+    ///           if (the callee's first bytes have changed) goto give_way
+    ///           if (!count()) goto give_way
+    /// counted:  mov   %rsp, %rbp          or, for __fentry__:  pop %rbp
+    /// copy:     (the rest of the prologue)
+    ///           jmp   resume
+    /// give_way: pop   %rbp
+    ///           jmp   callee
+    /// ```
+    ///
+    /// A debugger or a uprobe may put a breakpoint in the skipped bytes at any time, and tells nobody.
+    /// That is why they are checked on every call. `rbp` is the scratch register because a prologue
+    /// saves it anyway.
+    pub fn for_caller(start: usize, prologue: &Prologue, resume: usize, counter: u32) -> Self {
+        let mut code = Assembler::new(start);
+        code.push(Rbp);
+        let has_changed = verify(&mut code, prologue.entry, prologue.skipped);
+        let beyond_limit = count(&mut code, Rbp, counter);
+        let counted = code.offset() as u8;
+        match prologue.hook {
+            Hook::Mcount => code.mov(Rbp, Rsp),
+            Hook::Fentry => code.pop(Rbp),
         }
-        stub.code.push(RESTORE_RAX).push(b"\xff\x15\x05\0\0\0");
-        stub.relative(b"\xe9", site_end);
-        stub.code.push(&hook.entries()[0].to_le_bytes());
-        stub
+        let copy = code.offset() as u8;
+        code.bytes(prologue.rest);
+        code.jump(resume);
+
+        let give_way = code.offset() as u8;
+        code.land(has_changed);
+        code.land(beyond_limit);
+        code.pop(Rbp);
+        code.jump(prologue.entry);
+
+        let (original, entry_distance) =
+            (prologue.entry + prologue.rest_offset, prologue.rest_offset as u8);
+        let shape = Shape::Caller { original, counter, entry_distance, counted, copy, give_way };
+        Self { assembler: code, shape, entry: start }
     }
 
-    fn relative(&mut self, opcode: &[u8], target: usize) {
-        let end = self.start + self.code.push(opcode).bytes().len() + 4;
-        self.code.push(&(target.wrapping_sub(end) as u32).to_le_bytes());
+    /// A callee stub to run at `start`, for at most [`MAX_CALLERS`] callers. The word at `start`
+    /// points at its entry.
+    ///
+    /// ```text
+    ///           endbr64
+    ///           mov   %rax, -8(%rsp)
+    /// saved:    if (*word == caller && count()) {     \
+    /// counted:      mov  -8(%rsp), %rax               | once for
+    ///               ret                               | each caller
+    ///           }                                     /
+    ///           mov   -8(%rsp), %rax
+    ///           jmp   *hook
+    /// ```
+    pub fn for_callee(
+        start: usize,
+        hook: Hook,
+        callers: impl Iterator<Item = KnownCaller>,
+    ) -> Self {
+        let mut code = Assembler::new(start);
+        code.bytes(&(start + CALLEE_CODE).to_le_bytes());
+        code.bytes(&hook.entry().to_le_bytes());
+        code.endbr64();
+        code.store(At(Rsp, SAVED_RAX), Rax);
+        let saved = code.offset() as u8;
+
+        let callers_address = match hook {
+            Hook::Mcount => At(Rbp, 8),
+            Hook::Fentry => At(Rsp, 8),
+        };
+        let mut counted = [[0; 2]; MAX_CALLERS];
+        for (caller, [after_increment, ret]) in callers.zip(&mut counted) {
+            code.load_immediate(Width::Quad, Rax, caller.caller_word as u64);
+            code.load(Rax, At(Rax, 0));
+            code.compare(Rax, callers_address);
+            let is_another = code.jump_if(NotEqual);
+            let beyond_limit = count(&mut code, Rax, caller.counter);
+            *after_increment = code.offset() as u16;
+            code.load(Rax, At(Rsp, SAVED_RAX));
+            *ret = code.offset() as u16;
+            code.ret();
+            code.land(is_another);
+            code.land(beyond_limit);
+        }
+        code.load(Rax, At(Rsp, SAVED_RAX));
+        code.jump_through(Near(start + HOOK_POINTER));
+        let shape = Shape::Callee { hook, saved, counted };
+        Self { assembler: code, shape, entry: start + CALLEE_CODE }
     }
 
     pub fn bytes(&self) -> &[u8] {
-        self.code.bytes()
+        self.assembler.code()
     }
+}
+
+/// The state outside a stub that is equivalent to one inside it.
+pub struct Exit {
+    pub registers: Registers,
+    /// False if the stub was doing the callee's own work, in its copy of the prologue.
+    pub is_overhead: bool,
+    /// A counter that the stub has incremented, although the hook will now count the call too.
+    counted_early: Option<u32>,
+}
+
+impl Shape {
+    /// `registers` are those of a thread that was interrupted `offset` bytes into the stub, and `read`
+    /// reads a word of its stack. A caller stub is left for the callee's own prologue, and a callee
+    /// stub for the hook.
+    pub fn exit(
+        &self,
+        offset: usize,
+        mut registers: Registers,
+        mut read: impl FnMut(usize) -> Option<usize>,
+    ) -> Option<Exit> {
+        let sp = registers.sp();
+        let (pc, is_overhead, counted_early) = match *self {
+            Self::Caller { original, counter, entry_distance, counted, copy, give_way } => {
+                let [counted, copy, give_way] = [counted, copy, give_way].map(usize::from);
+                if (1..copy).contains(&offset) || offset == give_way {
+                    registers.set(FRAME_POINTER, read(sp)?);
+                    registers.set(STACK_POINTER, sp + 8);
+                }
+                let counted_early = (counted..give_way).contains(&offset).then_some(counter);
+                if (copy..give_way).contains(&offset) {
+                    (original + offset - copy, false, counted_early)
+                } else {
+                    (original - usize::from(entry_distance), true, counted_early)
+                }
+            }
+            Self::Callee { hook, saved, counted } => {
+                if offset >= saved.into() {
+                    registers
+                        .set(gimli::X86_64::RAX, read(sp.wrapping_add_signed(SAVED_RAX as isize))?);
+                }
+                let has_counted = counted.as_flattened().contains(&(offset as u16));
+                (if has_counted { hook::return_instruction() } else { hook.entry() }, true, None)
+            }
+        };
+        registers.set(RETURN_ADDRESS, pc);
+        Some(Exit { registers, is_overhead, counted_early })
+    }
+}
+
+impl Exit {
+    /// Makes the interrupted thread go on outside the stub.
+    ///
+    /// # Safety
+    /// This is the exit for `context`, which is the calling thread's, and no hook has run since.
+    pub unsafe fn take(&self, context: &mut libc::ucontext_t) {
+        use libc::{REG_RAX, REG_RBP, REG_RIP, REG_RSP};
+        let changed = [
+            (REG_RAX, gimli::X86_64::RAX),
+            (REG_RBP, FRAME_POINTER),
+            (REG_RSP, STACK_POINTER),
+            (REG_RIP, RETURN_ADDRESS),
+        ];
+        for (index, register) in changed {
+            context.uc_mcontext.gregs[index as usize] =
+                self.registers.get(register).unwrap_or(0) as _;
+        }
+        if let Some(offset) = self.counted_early {
+            let address = hook::thread_words().counters.load(Relaxed) + offset as usize;
+            // SAFETY: the stub has just incremented this counter, and counters are never freed.
+            unsafe { AtomicU64::from_ptr(address as *mut u64) }.fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+/// Moves an interrupted thread back to `pc`.
+pub fn rewind(context: &mut libc::ucontext_t, pc: usize) {
+    context.uc_mcontext.gregs[libc::REG_RIP as usize] = pc as _;
+}
+
+/// Whether the interrupted code traps after each instruction. It must not be rewound, or it would
+/// never get ahead.
+pub fn is_single_stepping(context: &libc::ucontext_t) -> bool {
+    const TRAP_FLAG: i64 = 0x100;
+    context.uc_mcontext.gregs[libc::REG_EFL as usize] & TRAP_FLAG != 0
 }

@@ -37,6 +37,7 @@ next_functions! {
     pub EXECVE: Exec = c"execve";
     pub EXECVPE: Exec = c"execvpe";
     pub FORK: unsafe extern "C" fn() -> c_int = c"_Fork";
+    pub MPROTECT: unsafe extern "C" fn(*mut c_void, usize, c_int) -> c_int = c"mprotect";
     pub SIGACTION: SetAction = c"sigaction";
     pub PTHREAD_CREATE: Create = c"pthread_create";
     pub(super) CREATE_KEY: CreateKey = c"pthread_key_create";
@@ -104,7 +105,7 @@ impl<F: Copy> Next<F> {
     }
 
     /// Never searches, so it is safe anywhere.
-    pub(super) fn if_found(&self) -> Option<F> {
+    pub fn if_found(&self) -> Option<F> {
         let address = self.address.load(Relaxed);
         // SAFETY: each static above pairs a libc function with its type.
         (address > UNSOUGHT).then(|| unsafe { core::mem::transmute_copy(&address) })

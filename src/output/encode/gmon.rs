@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use super::stream::{Sink, Stream};
 use crate::os::{Result, clock::SECOND};
 use crate::store::Buffer;
 
@@ -11,6 +12,8 @@ const ARC: u8 = 1;
 const BIN_BYTES: u64 = 2;
 /// gprof rejects ranges that overlap in part, so every file of a program cuts its code alike.
 const RANGE_BYTES: u64 = 64 << 10;
+/// How much code the bins that are filled in at one time cover.
+const PIECE_BYTES: u64 = 4 << 10;
 
 /// `times` are (address, nanoseconds), and `arcs` are (caller, callee, count).
 pub fn encode(
@@ -18,11 +21,12 @@ pub fn encode(
     hz: u32,
     times: impl Iterator<Item = (u64, u64)>,
     arcs: impl Iterator<Item = (u64, u64, u64)>,
-) -> Result<Buffer<u8>> {
-    let mut file = Buffer::new();
-    file.extend(b"gmon")?;
-    file.extend(&1u32.to_ne_bytes())?;
-    file.extend(&[0; 12])?;
+    sink: Sink,
+) -> Result {
+    let mut file = Stream::new(sink)?;
+    file.write(*b"gmon")?;
+    file.write(1u32.to_ne_bytes())?;
+    file.write([0; 12])?;
 
     let code = code.start / BIN_BYTES * BIN_BYTES..code.end.next_multiple_of(BIN_BYTES);
     let mut ticks = to_ticks(times.filter(|(address, _)| code.contains(address)), hz)?;
@@ -38,18 +42,19 @@ pub fn encode(
         }
     }
 
-    let without_arcs = file.len();
+    let mut has_arcs = false;
     for (caller, callee, mut count) in arcs {
         while count != 0 {
             let part = count.min(u32::MAX.into());
             arc(&mut file, caller, callee, part as u32)?;
-            count -= part;
+            (count, has_arcs) = (count - part, true);
         }
     }
-    if file.len() == without_arcs {
+    if !has_arcs {
+        // gprof refuses to show a call graph with no arc at all.
         arc(&mut file, 0, 0, 0)?;
     }
-    Ok(file)
+    file.flush()
 }
 
 /// Sorts by address and rounds to whole ticks. The rounding error is carried to the next address,
@@ -72,40 +77,53 @@ fn to_ticks(mut times: impl Iterator<Item = (u64, u64)>, hz: u32) -> Result<Buff
     Ok(ticks)
 }
 
-/// Writes one record, and leaves in `ticks` what its bins could not hold.
+/// Writes one record, and leaves in `ticks`, which are sorted, what its bins could not hold.
 fn histogram(
-    file: &mut Buffer<u8>,
+    file: &mut Stream,
     range: Range<u64>,
     hz: u32,
-    ticks: &mut [(u64, u64)],
+    mut ticks: &mut [(u64, u64)],
 ) -> Result {
-    let bin_count = (range.end - range.start) / BIN_BYTES;
-    file.push(HISTOGRAM)?;
-    file.extend(&range.start.to_ne_bytes())?;
-    file.extend(&range.end.to_ne_bytes())?;
-    file.extend(&(bin_count as u32).to_ne_bytes())?;
-    file.extend(&hz.to_ne_bytes())?;
-    file.extend(b"seconds\0\0\0\0\0\0\0\0s")?;
-    let (bins, _) = file.extend_with(bin_count as usize * size_of::<u16>(), 0)?.as_chunks_mut();
-    for (address, left) in ticks {
-        let bin = &mut bins[((*address - range.start) / BIN_BYTES) as usize];
-        let held = u16::from_ne_bytes(*bin);
-        let added = (*left).min((u16::MAX - held).into());
-        *bin = (held + added as u16).to_ne_bytes();
-        *left -= added;
+    file.write([HISTOGRAM])?;
+    file.write(range.start.to_ne_bytes())?;
+    file.write(range.end.to_ne_bytes())?;
+    file.write((((range.end - range.start) / BIN_BYTES) as u32).to_ne_bytes())?;
+    file.write(hz.to_ne_bytes())?;
+    file.write(*b"seconds\0\0\0\0\0\0\0\0s")?;
+    for start in range.clone().step_by(PIECE_BYTES as usize) {
+        let end = range.end.min(start + PIECE_BYTES);
+        let inside = ticks.partition_point(|(address, _)| *address < end);
+        let inside = ticks.split_off_mut(..inside).unwrap_or_default();
+        file.write_with(((end - start) / BIN_BYTES) as usize * size_of::<u16>(), |room| {
+            room.fill(0);
+            let (bins, _) = room.as_chunks_mut();
+            for (address, left) in inside {
+                let bin = &mut bins[((*address - start) / BIN_BYTES) as usize];
+                let held = u16::from_ne_bytes(*bin);
+                let added = (*left).min((u16::MAX - held).into());
+                *bin = (held + added as u16).to_ne_bytes();
+                *left -= added;
+            }
+            room.len()
+        })?;
     }
     Ok(())
 }
 
-fn arc(file: &mut Buffer<u8>, caller: u64, callee: u64, count: u32) -> Result {
-    file.push(ARC)?;
-    file.extend(&caller.to_ne_bytes())?;
-    file.extend(&callee.to_ne_bytes())?;
-    file.extend(&count.to_ne_bytes())
+#[inline]
+fn arc(file: &mut Stream, caller: u64, callee: u64, count: u32) -> Result {
+    file.write_with(21, |record| {
+        record[0] = ARC;
+        record[1..9].copy_from_slice(&caller.to_ne_bytes());
+        record[9..17].copy_from_slice(&callee.to_ne_bytes());
+        record[17..].copy_from_slice(&count.to_ne_bytes());
+        record.len()
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::stream::collect;
     use super::*;
     use proptest::collection::{btree_map, vec};
     use proptest::prelude::*;
@@ -149,7 +167,7 @@ mod tests {
             arcs in btree_map((CODE, CODE), 1..1u64 << 35, 1..20),
         ) {
             let listed = arcs.iter().map(|((caller, callee), count)| (*caller, *callee, *count));
-            let (ticks, calls) = read(&encode(CODE, 1000, times.iter().copied(), listed).unwrap());
+            let (ticks, calls) = read(&collect(|sink| encode(CODE, 1000, times.iter().copied(), listed, sink)));
             prop_assert_eq!(calls, arcs);
             for end in times.iter().map(|(address, _)| address / 2 * 2 + 2) {
                 let nanos: u64 = times.iter().filter(|time| time.0 < end).map(|time| time.1).sum();

@@ -6,7 +6,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use rgmon_common::format::{self, label, note};
 
-use super::protobuf::Writer;
+use super::protobuf::{self, NUMBER_BYTES, Writer};
+use super::stream::{Sink, Stream};
 use crate::arch::PAGE;
 use crate::modules::{self, Frame, Module};
 use crate::os::{Result, Text};
@@ -33,17 +34,23 @@ mod field {
     pub const DEFAULT_SAMPLE_TYPE: u64 = 14;
 }
 
-struct Encoder {
-    out: Writer,
+/// Room for a few small messages.
+const SMALL: usize = 12 * NUMBER_BYTES;
+/// The most callees whose locations are remembered at a time.
+const RECENT_CALLEES: usize = 8192;
+
+struct Encoder<'a> {
+    out: Stream<'a>,
     strings: u64,
     locations: u64,
+    /// For the frames of stacks. An address may have several locations, so this only saves space.
     location_ids: Map,
     thread_names: Map,
 }
 
-pub fn encode(profile: Profile) -> Result<Buffer<u8>> {
+pub fn encode(profile: Profile, sink: Sink) -> Result {
     let mut encoder = Encoder {
-        out: Writer(Buffer::new()),
+        out: Stream::new(sink)?,
         strings: 0,
         locations: 0,
         location_ids: Map::new(),
@@ -60,13 +67,32 @@ pub fn encode(profile: Profile) -> Result<Buffer<u8>> {
         .into_iter()
         .chain(libraries)
         .try_for_each(|module| encoder.mapping(module))?;
-    Ok(encoder.out.0)
+    encoder.out.flush()
 }
 
-impl Encoder {
+#[inline(always)]
+fn write_location(out: &mut Writer, id: u64, module: modules::Id, address: usize) {
+    out.nested(field::LOCATION, |location| {
+        location.number(1, id);
+        location.number(2, module.into());
+        location.number(3, address as u64);
+    });
+}
+
+impl Encoder<'_> {
+    fn message(&mut self, field: u64, numbers: &[(u64, u64)]) -> Result {
+        protobuf::write(&mut self.out, SMALL, |out| out.message(field, numbers))
+    }
+
+    fn numbers(&mut self, numbers: &[(u64, u64)]) -> Result {
+        protobuf::write(&mut self.out, SMALL, |out| out.numbers(numbers))
+    }
+
     /// Returns its index.
     fn string(&mut self, parts: &[&[u8]]) -> Result<u64> {
-        self.out.string(field::STRING, parts)?;
+        protobuf::write(&mut self.out, protobuf::string_bytes(parts), |out| {
+            out.string(field::STRING, parts)
+        })?;
         self.strings += 1;
         Ok(self.strings - 1)
     }
@@ -78,19 +104,19 @@ impl Encoder {
     fn header(&mut self, profile: Profile) -> Result {
         let calls = [(1, self.word(format::CALLS.0)?), (2, self.word(format::CALLS.1)?)];
         let cpu = [(1, self.word(format::CPU.0)?), (2, self.word(format::CPU.1)?)];
-        self.out.message(field::SAMPLE_TYPE, &calls)?;
-        self.out.message(field::SAMPLE_TYPE, &cpu)?;
-        self.out.message(field::PERIOD_TYPE, &cpu)?;
-        self.out.numbers(&[
+        self.message(field::SAMPLE_TYPE, &calls)?;
+        self.message(field::SAMPLE_TYPE, &cpu)?;
+        self.message(field::PERIOD_TYPE, &cpu)?;
+        self.numbers(&[
             (field::DEFAULT_SAMPLE_TYPE, cpu[0].1),
             (field::PERIOD, clocks::period()),
             (field::TIME_NANOS, profile.began),
-            (field::DURATION_NANOS, profile.tally.total(Total::Wall)),
+            (field::DURATION_NANOS, profile.contents.total(Total::Wall)),
         ])
     }
 
     fn notes(&mut self, profile: Profile) -> Result {
-        let total = |total| profile.tally.total(total);
+        let total = |total| profile.contents.total(total);
         let numbers = [
             (note::FORMAT, format::VERSION),
             (note::PID, state::pid().into()),
@@ -115,7 +141,7 @@ impl Encoder {
 
     fn note(&mut self, key: &str, value: &[u8]) -> Result {
         let index = self.string(&[key.as_bytes(), b"=", value])?;
-        self.out.numbers(&[(field::COMMENT, index)])
+        self.numbers(&[(field::COMMENT, index)])
     }
 
     fn mapping(&mut self, module: &Module) -> Result {
@@ -131,81 +157,82 @@ impl Encoder {
             (5, self.string(&[module.path])?),
             (6, self.string(&[build_id.bytes()])?),
         ];
-        self.out.message(field::MAPPING, &mapping)
+        self.message(field::MAPPING, &mapping)
     }
 
     /// Returns its id.
     fn location(&mut self, frame: Frame) -> Result<u64> {
-        let id = self.location_ids.value([frame.0, 0])?;
-        if *id != 0 {
-            return Ok(*id);
+        let id = self.locations + 1;
+        match self.location_ids.value([frame.0, 0]) {
+            Ok(known) if *known != 0 => return Ok(*known),
+            Ok(unknown) => *unknown = id,
+            // With no memory to remember it, the location is written each time.
+            Err(_) => {}
         }
-        *id = self.locations + 1;
-        self.new_location(frame)
-    }
-
-    /// A search of a map that has outgrown the cache costs more than a second location.
-    fn shared_callee(&mut self, frame: Frame) -> Result<u64> {
-        if self.location_ids.keys() < 10_000 {
-            self.location(frame)
-        } else {
-            self.new_location(frame)
-        }
-    }
-
-    fn new_location(&mut self, frame: Frame) -> Result<u64> {
-        self.locations += 1;
-        let next = self.locations;
-        match frame.mark() {
-            None => self.out.message(
-                field::LOCATION,
-                &[(1, next), (2, frame.module().into()), (3, frame.address() as u64)],
-            )?,
-            Some(mark) => {
-                let name = self.word(mark)?;
-                self.out.message(field::FUNCTION, &[(1, next), (2, name), (3, name)])?;
-                self.out.nested(field::LOCATION, |location| {
-                    location.numbers(&[(1, next)])?;
-                    location.message(4, &[(1, next)])
-                })?;
+        self.locations = id;
+        let name = frame.mark().map(|mark| self.word(mark)).transpose()?;
+        protobuf::write(&mut self.out, SMALL, |out| match name {
+            None => write_location(out, id, frame.module(), frame.address()),
+            Some(name) => {
+                out.message(field::FUNCTION, &[(1, id), (2, name), (3, name)]);
+                out.nested(field::LOCATION, |location| {
+                    location.numbers(&[(1, id)]);
+                    location.message(4, &[(1, id)]);
+                });
             }
-        }
-        Ok(next)
+        })?;
+        Ok(id)
     }
 
-    fn sample(
-        &mut self,
-        locations: &[u64],
-        values: [u64; 2],
-        labels: &[[(u64, u64); 2]],
-    ) -> Result {
-        self.out.nested(field::SAMPLE, |sample| {
-            sample.packed(1, locations)?;
-            sample.packed(2, &values)?;
-            labels
-                .iter()
-                .filter(|[_, (_, value)]| *value != 0)
-                .try_for_each(|label| sample.message(3, label))
-        })
-    }
-
+    /// An arc is a sample of two locations. Few arcs share a caller's address, so each gets a new
+    /// location for that. Callees are looked up in a small cache, where a newcomer replaces another.
     fn arcs(&mut self, profile: Profile) -> Result {
-        let inside_call =
-            |frame: Frame| Frame::new(frame.module(), frame.address().saturating_sub(1));
-        profile.tally.arcs().try_for_each(|(arc, count)| {
-            // Few arcs share a caller's address, and an address may have several locations.
-            let locations = [
-                self.shared_callee(inside_call(arc.callee))?,
-                self.new_location(inside_call(arc.caller))?,
-            ];
-            self.sample(&locations, [count, 0], &[])
-        })
+        let places = profile.contents.most_arcs().next_power_of_two().min(RECENT_CALLEES);
+        let mut recent = Buffer::new();
+        let recent = recent.extend_with(places, (Frame(0), 0))?;
+        for (arc, count) in profile.contents.arcs() {
+            let place =
+                (arc.callee.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & (places - 1);
+            let (known, callee_id) = &mut recent[place];
+            protobuf::write(&mut self.out, SMALL, |out| {
+                // The byte before a return address is inside the call.
+                if *known != arc.callee {
+                    self.locations += 1;
+                    (*known, *callee_id) = (arc.callee, self.locations);
+                    write_location(
+                        out,
+                        *callee_id,
+                        known.module(),
+                        known.address().saturating_sub(1),
+                    );
+                }
+                self.locations += 1;
+                let caller = arc.caller;
+                write_location(
+                    out,
+                    self.locations,
+                    caller.module(),
+                    caller.address().saturating_sub(1),
+                );
+                out.nested(field::SAMPLE, |sample| {
+                    sample.nested(1, |ids| {
+                        ids.varint(*callee_id);
+                        ids.varint(self.locations);
+                    });
+                    sample.nested(2, |values| {
+                        values.varint(count);
+                        values.varint(0);
+                    });
+                });
+            })?;
+        }
+        Ok(())
     }
 
     fn stacks(&mut self, profile: Profile) -> Result {
         let (tid_key, name_key) = (self.word(label::TID)?, self.word(label::THREAD_NAME)?);
         let (mut room, mut locations) = (Room::new(), [0; MAX_DEPTH]);
-        profile.tally.stacks().try_for_each(|(stack, nanos)| {
+        profile.contents.stacks().try_for_each(|(stack, nanos)| {
             let (label, frames) = STORE.read(stack, &mut room);
             for (location, frame) in locations.iter_mut().zip(frames) {
                 *location = self.location(*frame)?;
@@ -214,7 +241,14 @@ impl Encoder {
                 [(1, tid_key), (3, label.tid.into())],
                 [(1, name_key), (2, self.thread_name(label.name)?)],
             ];
-            self.sample(&locations[..frames.len()], [0, nanos], &labels)
+            protobuf::write(&mut self.out, SMALL + frames.len() * NUMBER_BYTES, |out| {
+                out.nested(field::SAMPLE, |sample| {
+                    sample.packed(1, &locations[..frames.len()]);
+                    sample.packed(2, &[0, nanos]);
+                    let present = labels.iter().filter(|[_, (_, value)]| *value != 0);
+                    present.for_each(|label| sample.message(3, label));
+                });
+            })
         })
     }
 

@@ -1,72 +1,131 @@
 //! As much of the protocol buffer wire format as a profile needs.
 
+use super::stream::Stream;
 use crate::os::Result;
-use crate::store::Buffer;
 
 const VARINT: u64 = 0;
 const DELIMITED: u64 = 2;
 
-pub struct Writer(pub Buffer<u8>);
+/// The most bytes that a number takes, with its field's tag.
+pub const NUMBER_BYTES: usize = 12;
+/// Room for a field's tag and length, and for writing a whole word past the end.
+const SLACK: usize = 24;
 
-impl Writer {
-    pub fn varint(&mut self, mut value: u64) -> Result {
-        while value >= 0x80 {
-            self.0.push(value as u8 | 0x80)?;
-            value >>= 7;
-        }
-        self.0.push(value as u8)
+/// Writes fields into room that is known to be enough.
+pub struct Writer<'a> {
+    room: &'a mut [u8],
+    length: usize,
+}
+
+/// Lets `write` add fields of up to `most` bytes in all to the stream.
+#[inline]
+pub fn write(stream: &mut Stream, most: usize, write: impl FnOnce(&mut Writer)) -> Result {
+    stream.write_with(most + SLACK, |room| {
+        let mut writer = Writer { room, length: 0 };
+        write(&mut writer);
+        writer.length
+    })
+}
+
+/// The most bytes that [`Writer::string`] writes for these parts.
+pub fn string_bytes(parts: &[&[u8]]) -> usize {
+    NUMBER_BYTES + parts.iter().map(|part| part.len() * '\u{fffd}'.len_utf8()).sum::<usize>()
+}
+
+impl Writer<'_> {
+    #[inline(always)]
+    fn byte(&mut self, byte: u8) {
+        self.room[self.length] = byte;
+        self.length += 1;
     }
 
-    /// Fields as (number, value). Zeros are left out, which means the same.
-    pub fn numbers(&mut self, fields: &[(u64, u64)]) -> Result {
-        fields.iter().filter(|(_, value)| *value != 0).try_for_each(|(field, value)| {
-            self.varint(field << 3 | VARINT)?;
-            self.varint(*value)
-        })
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.room[self.length..][..bytes.len()].copy_from_slice(bytes);
+        self.length += bytes.len();
+    }
+
+    /// Seven bits go in each byte, and its top bit says that more follow. A dump is mostly these, so
+    /// up to eight bytes are made at once, without a loop.
+    #[inline(always)]
+    pub fn varint(&mut self, value: u64) {
+        if value < 0x80 {
+            return self.byte(value as u8);
+        }
+        if value >> 56 != 0 {
+            return self.long_varint(value);
+        }
+        let halves = value & 0x0fff_ffff | (value >> 28) << 32;
+        let quarters = halves & 0x0000_3fff_0000_3fff | (halves & 0x0fff_c000_0fff_c000) << 2;
+        let groups = quarters & 0x007f_007f_007f_007f | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
+        let last = groups.ilog2() / 8;
+        let more = 0x8080_8080_8080_8080 & ((1 << (8 * last)) - 1);
+        self.room[self.length..][..8].copy_from_slice(&(groups | more).to_le_bytes());
+        self.length += last as usize + 1;
+    }
+
+    #[cold]
+    fn long_varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.byte(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.byte(value as u8);
+    }
+
+    /// Zero is left out, which means the same.
+    #[inline(always)]
+    pub fn number(&mut self, field: u64, value: u64) {
+        if value != 0 {
+            self.varint(field << 3 | VARINT);
+            self.varint(value);
+        }
+    }
+
+    /// Fields as (number, value).
+    pub fn numbers(&mut self, fields: &[(u64, u64)]) {
+        fields.iter().for_each(|(field, value)| self.number(*field, *value));
     }
 
     /// A message, string or packed list, whose content `write` adds.
-    pub fn nested(&mut self, field: u64, write: impl FnOnce(&mut Self) -> Result) -> Result {
-        self.varint(field << 3 | DELIMITED)?;
-        let start = self.0.len();
-        self.0.push(0)?;
-        write(self)?;
-        self.fill_in_length(start)
-    }
-
-    /// One byte was left at `start`, which is nearly always enough.
-    fn fill_in_length(&mut self, start: usize) -> Result {
-        let end = self.0.len();
-        let length = end - start - 1;
-        if length < 0x80 {
-            self.0[start] = length as u8;
-            return Ok(());
+    #[inline(always)]
+    pub fn nested(&mut self, field: u64, write: impl FnOnce(&mut Self)) {
+        self.varint(field << 3 | DELIMITED);
+        // One byte is left for the length, which is nearly always enough.
+        self.byte(0);
+        let start = self.length;
+        write(self);
+        match self.length - start {
+            short @ ..0x80 => self.room[start - 1] = short as u8,
+            _ => self.insert_long_length(start),
         }
-        self.varint(length as u64)?;
-        let (mut varint, size) = ([0; 10], self.0.len() - end);
-        varint[..size].copy_from_slice(&self.0[end..]);
-        self.0.copy_within(start + 1..end, start + size);
-        self.0[start..start + size].copy_from_slice(&varint[..size]);
-        self.0.truncate(start + size + length);
-        Ok(())
     }
 
-    pub fn message(&mut self, field: u64, numbers: &[(u64, u64)]) -> Result {
-        self.nested(field, |writer| writer.numbers(numbers))
+    #[cold]
+    fn insert_long_length(&mut self, start: usize) {
+        let content = start..self.length;
+        let extra = content.len().ilog2() as usize / 7;
+        self.room.copy_within(content.clone(), start + extra);
+        self.length = start - 1;
+        self.long_varint(content.len() as u64);
+        self.length = content.end + extra;
     }
 
-    pub fn packed(&mut self, field: u64, values: &[u64]) -> Result {
-        self.nested(field, |writer| values.iter().try_for_each(|value| writer.varint(*value)))
+    pub fn message(&mut self, field: u64, numbers: &[(u64, u64)]) {
+        self.nested(field, |writer| writer.numbers(numbers));
+    }
+
+    pub fn packed(&mut self, field: u64, values: &[u64]) {
+        self.nested(field, |writer| values.iter().for_each(|value| writer.varint(*value)));
     }
 
     /// Readers reject a string that is not UTF-8, so other bytes are replaced.
-    pub fn string(&mut self, field: u64, parts: &[&[u8]]) -> Result {
+    pub fn string(&mut self, field: u64, parts: &[&[u8]]) {
         self.nested(field, |writer| {
-            parts.iter().flat_map(|part| part.utf8_chunks()).try_for_each(|chunk| {
-                writer.0.extend(chunk.valid().as_bytes())?;
-                writer.0.extend(if chunk.invalid().is_empty() { "" } else { "\u{fffd}" }.as_bytes())
-            })
-        })
+            for chunk in parts.iter().flat_map(|part| part.utf8_chunks()) {
+                writer.bytes(chunk.valid().as_bytes());
+                writer.bytes(if chunk.invalid().is_empty() { "" } else { "\u{fffd}" }.as_bytes());
+            }
+        });
     }
 }
 
@@ -99,16 +158,22 @@ mod tests {
         fn a_real_decoder_reads_what_was_written(
             parts in vec((any::<u64>(), 0..64u32, vec(any::<u64>(), 0..2500), vec(any::<u8>(), 0..200)), 0..4),
         ) {
-            let (mut writer, mut inner) = (Writer(Buffer::new()), Vec::new());
-            for (number, shift, list, bytes) in parts {
-                writer.nested(3, |writer| {
-                    writer.numbers(&[(1, number >> shift)])?;
-                    writer.packed(2, &list)?;
-                    writer.string(20, &[&bytes])
-                }).unwrap();
-                inner.push(Inner { number: number >> shift, list, text: String::from_utf8_lossy(&bytes).into() });
-            }
-            prop_assert_eq!(Outer::decode(&writer.0[..]).unwrap(), Outer { inner });
+            let mut inner = Vec::new();
+            let file = super::super::stream::collect(|sink| {
+                let mut stream = Stream::new(sink)?;
+                for (number, shift, list, bytes) in parts {
+                    let list: Vec<_> = list.iter().map(|value| value >> (value % 64)).collect();
+                    let most = (list.len() + 3) * NUMBER_BYTES + string_bytes(&[&bytes]);
+                    write(&mut stream, most, |writer| writer.nested(3, |writer| {
+                        writer.numbers(&[(1, number >> shift)]);
+                        writer.packed(2, &list);
+                        writer.string(20, &[&bytes]);
+                    }))?;
+                    inner.push(Inner { number: number >> shift, list, text: String::from_utf8_lossy(&bytes).into() });
+                }
+                stream.flush()
+            });
+            prop_assert_eq!(Outer::decode(&file[..]).unwrap(), Outer { inner });
         }
     }
 }

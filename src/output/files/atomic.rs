@@ -5,7 +5,11 @@ use core::fmt::Write;
 
 use crate::os::file::{self, AsFd, Descriptor, OFlags, RenameFlags};
 use crate::os::{Errno, Path, Result, clock};
+use crate::output::encode::Sink;
 use crate::state;
+
+/// Writes all of a file's bytes, each time that it is called.
+pub type Content<'a> = &'a dyn Fn(Sink) -> Result;
 
 /// A file's device, inode and size. They tell a file that this process wrote from another process's
 /// file of the same name.
@@ -20,11 +24,11 @@ impl Identity {
 
 /// Fails with `EEXIST` if the name is taken and may not be replaced.
 #[inline(never)]
-pub fn put(target: &CStr, bytes: &[u8], may_replace: bool) -> Result<Option<Identity>> {
+pub fn put(target: &CStr, content: Content, may_replace: bool) -> Result<Option<Identity>> {
     let in_place = || {
         write(
             target,
-            bytes,
+            content,
             if may_replace {
                 OFlags::CREATE | OFlags::TRUNC
             } else {
@@ -51,10 +55,10 @@ pub fn put(target: &CStr, bytes: &[u8], may_replace: bool) -> Result<Option<Iden
     );
     let temporary = temporary.c_str()?;
 
-    let identity = match write(temporary, bytes, OFlags::CREATE | OFlags::EXCL) {
+    let identity = match write(temporary, content, OFlags::CREATE | OFlags::EXCL) {
         // The file may be writable although its folder is not.
         Err(denied @ Errno(libc::EACCES)) if may_replace => {
-            return write(target, bytes, OFlags::TRUNC).or(Err(denied));
+            return write(target, content, OFlags::TRUNC).or(Err(denied));
         }
         written => written?,
     };
@@ -69,9 +73,9 @@ pub fn put(target: &CStr, bytes: &[u8], may_replace: bool) -> Result<Option<Iden
     }
 }
 
-fn write(path: &CStr, bytes: &[u8], flags: OFlags) -> Result<Option<Identity>> {
+fn write(path: &CStr, content: Content, flags: OFlags) -> Result<Option<Identity>> {
     let opened = Descriptor::open(path, OFlags::WRONLY | flags)?;
-    let written = file::write_all(opened.as_fd(), bytes);
+    let written = content(&mut |bytes| file::write_all(opened.as_fd(), bytes));
     let identity = file::status_of_open(opened.as_fd()).ok().map(Identity::of);
     let outcome = written.and(opened.close());
     if outcome.is_err() && flags.contains(OFlags::EXCL) {

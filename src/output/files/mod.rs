@@ -6,12 +6,13 @@ mod names;
 use core::fmt::Write;
 
 use super::encode;
+use crate::guard::Guard;
 use crate::os::message::{Brief, Lossy};
 use crate::os::{Errno, Path, Result, Text, file};
 use crate::profile::Profile;
 use crate::settings;
 use crate::store::Buffer;
-use atomic::Identity;
+use atomic::{Content, Identity};
 use names::{Format, Name, Place, Style};
 
 /// Ends the search for a free name on a file system that calls every name taken.
@@ -48,11 +49,14 @@ impl Files {
         Self { written: Buffer::new() }
     }
 
-    pub fn write(&mut self, profile: Profile, writer: Writer) -> Result {
+    pub fn write(&mut self, guard: &Guard, profile: Profile, writer: Writer) -> Result {
         let formats = settings::get().formats;
-        let gmon = formats.gmon.then(|| encode::gmon(profile)).transpose()?;
-        let pprof = formats.pprof.then(|| encode::pprof(profile)).transpose()?;
-        let contents = [(Format::Pprof, pprof.as_deref()), (Format::Gmon, gmon.as_deref())];
+        let pprof: Content = &|sink| encode::pprof(guard, profile, sink);
+        let gmon: Content = &|sink| encode::gmon(guard, profile, sink);
+        let contents = [
+            (Format::Pprof, formats.pprof.then_some(pprof)),
+            (Format::Gmon, formats.gmon.then_some(gmon)),
+        ];
 
         let (mut path, mut trouble, mut first_error) = (Path::new(), Text::<700>::new(), None);
         for place in names::places() {
@@ -70,10 +74,10 @@ impl Files {
             };
             let mut write_all = |path: &mut Path| {
                 styles.iter().try_for_each(|style| {
-                    contents.iter().try_for_each(|(format, bytes)| {
+                    contents.iter().try_for_each(|(format, content)| {
                         let name =
                             Name { place, region: profile.region, format: *format, style: *style };
-                        bytes.map_or(Ok(()), |bytes| self.put(name, bytes, path))
+                        content.map_or(Ok(()), |content| self.put(name, content, path))
                     })
                 })
             };
@@ -101,7 +105,7 @@ impl Files {
     }
 
     /// Leaves the file's path in `path`, also if it fails.
-    fn put(&mut self, name: Name, bytes: &[u8], path: &mut Path) -> Result {
+    fn put(&mut self, name: Name, content: Content, path: &mut Path) -> Result {
         let index = self.written.iter().position(|written| written.name == name);
         let earlier = index.map(|index| self.written[index]);
         let first = earlier.map_or(u32::from(name.style == Style::Exec), |earlier| earlier.number);
@@ -115,7 +119,7 @@ impl Files {
             if found.is_ok() && !may_replace {
                 continue;
             }
-            let identity = match atomic::put(target, bytes, may_replace) {
+            let identity = match atomic::put(target, content, may_replace) {
                 Err(Errno::EXISTS) if !may_replace => continue,
                 outcome => outcome?,
             };

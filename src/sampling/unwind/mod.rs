@@ -57,14 +57,24 @@ impl Stack {
         };
         let mut module: Option<Loaded> = None;
         for step in 0..MAX_STEPS {
+            // Stubs make no calls, so only interrupted code can be in one.
+            if walker.was_interrupted
+                && let Some(exit) =
+                    patching::leave_stub(&walker.registers, |it| walker.memory.word(it))
+            {
+                walker.registers = exit.registers;
+                if step == 0 && exit.is_overhead {
+                    self.push(Frame::PROFILER);
+                }
+            }
             // A return address may be past the end of its function.
             let address = walker.registers.pc().wrapping_sub(usize::from(!walker.was_interrupted));
             module = module
                 .filter(|last| last.code.contains(&address))
                 // SAFETY: the address is on this thread's stack, so the thread will return there.
                 .or_else(|| unsafe { modules::find(guard, address) });
-            if arch::own_code().contains(&address) || patching::site_of(address).is_some() {
-                if step == 0 {
+            if arch::own_code().contains(&address) {
+                if self.depth == 0 {
                     self.push(Frame::PROFILER);
                 }
             } else if step == 0
@@ -102,8 +112,6 @@ impl<'g> Walker<'g> {
         let read = |address| self.memory.word(address);
         (self.registers, self.was_interrupted) = if callee.pc() == signals::actions::restorer() {
             (Registers::from_signal_frame(callee.sp(), read)?, true)
-        } else if let Some(site) = patching::site_of(address) {
-            (callee.returned_to(site), false)
         } else if arch::hook::frameless_code().contains(&address) {
             (callee.after_return(read)?, false)
         } else {

@@ -1,0 +1,90 @@
+//! Reads the program's code, and decides what a call site calls, without ever faulting.
+
+use super::stubs;
+use crate::arch::PAGE;
+use crate::arch::call_site::{self, CallSite, Target};
+use crate::arch::hook::Hook;
+use crate::guard::Guard;
+use crate::modules::{self, Frame, Loaded};
+use crate::os::memory;
+
+/// Remembers which pages are readable, since asking takes a system call. So it must not outlast the
+/// patcher's lock, which holds back the program's `dlclose` and `mprotect`.
+pub struct Reader {
+    readable_pages: [usize; 61],
+}
+
+/// The module of a frame, if it is still loaded and its code may be changed now.
+///
+/// The caller holds the patcher's lock. `dlclose` takes that lock after it has announced itself, so a
+/// library that is loaded stays so until the lock is released.
+pub fn patchable_module<'g>(guard: &'g Guard, address: usize) -> Option<Loaded<'g>> {
+    let is_in_executable = modules::executable().is_some_and(|it| it.span.contains(&address));
+    if !is_in_executable && modules::is_unloading() {
+        return None;
+    }
+    // SAFETY: see above.
+    unsafe { modules::find(guard, address) }.filter(|module| module.code_is_read_only)
+}
+
+/// As [`patchable_module`], and the module is the one that the frame names.
+pub fn module_of<'g>(guard: &'g Guard, frame: Frame) -> Option<Loaded<'g>> {
+    patchable_module(guard, frame.address()).filter(|module| module.id == frame.module())
+}
+
+impl Reader {
+    pub fn new() -> Self {
+        Self { readable_pages: [0; _] }
+    }
+
+    fn is_readable(&mut self, address: usize) -> bool {
+        let page = address / PAGE;
+        let known = &mut self.readable_pages[page % 61];
+        if *known != page && memory::is_readable(address) {
+            *known = page;
+        }
+        *known == page
+    }
+
+    /// Fills `bytes`, of which there are between one and a page, from the module's memory.
+    pub fn read(&mut self, module: Loaded, address: usize, bytes: &mut [u8]) -> Option<()> {
+        // A module may have gaps, and the program may have protected a page.
+        let ends = [address, address.checked_add(bytes.len() - 1)?];
+        ends.iter().all(|end| module.span.contains(end) && self.is_readable(*end)).then(|| {
+            for (byte, address) in bytes.iter_mut().zip(address..) {
+                // SAFETY: the address is readable, and the module stays loaded.
+                *byte = unsafe { (address as *const u8).read_volatile() };
+            }
+        })
+    }
+
+    fn array<const N: usize>(&mut self, module: Loaded, address: usize) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.read(module, address, &mut bytes).map(|()| bytes)
+    }
+
+    /// The call that returns to `end`. With a breakpoint on it, there is none.
+    pub fn call_before(&mut self, module: Loaded, end: usize) -> Option<CallSite> {
+        CallSite::before(end, self.array(module, end.checked_sub(7)?)?)
+            .filter(|site| module.code.contains(&site.range().start))
+    }
+
+    /// The call that returns to `end`, if it goes to a hook or to a callee stub for one.
+    pub fn hook_call_before(&mut self, module: Loaded, end: usize) -> Option<(CallSite, Hook)> {
+        let site = self.call_before(module, end)?;
+        let (Target::Code(address) | Target::Pointer(address)) = site.target();
+        let hook = match site.target() {
+            _ if !module.span.contains(&address) => Hook::at(address).or(stubs::hook_of(address)),
+            Target::Pointer(pointer) => self.hook_through(module, pointer),
+            Target::Code(code) => Hook::at(code).or_else(|| {
+                let pointer = call_site::linkage_pointer(code, self.array(module, code)?)?;
+                self.hook_through(module, pointer)
+            }),
+        };
+        Some((site, hook?))
+    }
+
+    fn hook_through(&mut self, module: Loaded, pointer: usize) -> Option<Hook> {
+        Hook::at(usize::from_le_bytes(self.array(module, pointer)?))
+    }
+}
