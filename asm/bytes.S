@@ -34,8 +34,11 @@ FUNCTION __wrap_memset
     ret
 END __wrap_memset
 
+FUNCTION __wrap_bcmp
+    jmp __wrap_memcmp
+END __wrap_bcmp
+
 FUNCTION __wrap_memcmp
-LABEL __wrap_bcmp
     xor %eax, %eax
     xor %ecx, %ecx
 1:  cmp %rdx, %rcx

@@ -68,6 +68,7 @@ pub struct Build<'a> {
     flags: Vec<OsString>,
     link: Link,
     name: Option<String>,
+    threads: bool,
 }
 
 impl<'a> Build<'a> {
@@ -84,6 +85,7 @@ impl<'a> Build<'a> {
             flags: Vec::new(),
             link: Link::Preloaded,
             name: None,
+            threads: true,
         }
     }
 
@@ -100,6 +102,12 @@ impl<'a> Build<'a> {
 
     pub fn link(mut self, link: Link) -> Self {
         self.link = link;
+        self
+    }
+
+    /// Leaves `-pthread` out.
+    pub fn without_threads(mut self) -> Self {
+        self.threads = false;
         self
     }
 
@@ -130,12 +138,14 @@ impl<'a> Build<'a> {
         };
         Run::new(compiler)
             .current_dir(self.scratch.bin())
-            .args(["-O1", "-Wall", "-Wextra", "-Werror", "-pthread", "-fno-optimize-sibling-calls"])
+            .args(["-O1", "-Wall", "-Wextra", "-Werror", "-fno-optimize-sibling-calls"])
+            .args(self.threads.then_some("-pthread"))
             .args(["include", "c-tests"].map(|dir| format!("-I{}/{dir}", repository().display())))
-            .args(platform::is_musl().then(|| format!("-I{}/include", linking_folder().display())))
+            .args(platform::compiler_flags(&self.compiler))
             .args(mode_flags)
             .arg(&self.source)
             .args(&self.flags)
+            .args(platform::libraries(self.threads))
             .args(if self.is_whole_program() { self.link.runtime_arguments() } else { vec![] })
             .arg("-o")
             .arg(&path)

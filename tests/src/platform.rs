@@ -6,6 +6,8 @@
 use std::env;
 use std::path::PathBuf;
 
+use crate::paths::{linking_folder, repository};
+
 /// Starts the message of a test that needs something which the platform lacks. `make hosts` lists
 /// such a test as left out. On the system's own platform it never applies.
 pub const LACKING: &str = "this platform lacks ";
@@ -19,6 +21,26 @@ pub(crate) fn folder() -> Option<PathBuf> {
 
 pub fn is_musl() -> bool {
     folder().is_some_and(|folder| folder.ends_with("musl"))
+}
+
+/// What the test programs need besides, where the platform is not the one they were written for.
+pub(crate) fn compiler_flags(compiler: &str) -> Vec<String> {
+    if folder().is_none() || compiler == "gfortran" {
+        return Vec::new();
+    }
+    let stand_ins = repository().join("c-tests/stand_ins").display().to_string();
+    vec![
+        format!("-include{stand_ins}/stand_ins.h"),
+        format!("-idirafter{stand_ins}"),
+        format!("-I{}/include", linking_folder().display()),
+        // Each compiler has warnings of its own.
+        "-w".into(),
+    ]
+}
+
+/// The parts of libc that were libraries of their own before glibc 2.34.
+pub(crate) fn libraries(threads: bool) -> &'static [&'static str] {
+    if threads && folder().is_some() { &["-ldl", "-lrt"] } else { &[] }
 }
 
 /// The platform's counterpart of a compiler. Where it has only clang, that stands in for gcc.

@@ -54,6 +54,20 @@ fn the_shared_library_is_small_needs_only_libc_and_asks_for_no_executable_stack(
 }
 
 #[test]
+fn the_shared_library_needs_nothing_newer_than_glibc_2_17() {
+    let listing = Run::new("nm").args(["-D", "-u"]).arg(runtime_library()).run().assert_success();
+    // A weak reference with no version is simply null on a libc that lacks it.
+    let is_optional = |line: &&str| line.trim().starts_with("w ") && !line.contains('@');
+    let required: Vec<&str> = listing.stdout.lines().filter(|line| !is_optional(line)).collect();
+    assert!(!required.is_empty());
+    for symbol in required {
+        let minor =
+            symbol.split_once("@GLIBC_2.").and_then(|it| it.1.split('.').next()?.parse().ok());
+        assert!(minor.is_some_and(|minor: u32| minor <= 17), "{symbol}");
+    }
+}
+
+#[test]
 fn it_adds_under_a_mebibyte_of_resident_memory_and_no_thread() {
     let scratch = Scratch::new();
     let measure = |link| {

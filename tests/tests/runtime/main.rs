@@ -17,6 +17,7 @@ mod modules;
 mod output;
 mod past_wrappers;
 mod patching;
+mod platforms;
 mod readers;
 mod real_programs;
 mod regions;
