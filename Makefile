@@ -3,6 +3,7 @@
 # make demo          profile an example;  make demo-redis  does so for a running Redis
 # make test          run the tests;  make lint  and  make distcheck  are the rest of CI
 # make bench         measure rgmon beside its peers;  make bench ARGS=--help  lists the options
+# make hosts         run other projects' tests beside rgmon, and ours on other libcs and compilers
 # make install       install under PREFIX, inside DESTDIR;  make uninstall  undoes it
 # make dist          pack a tarball that works wherever it is unpacked
 
@@ -22,7 +23,7 @@ SOURCES := $(shell find $(wildcard Cargo.* README.md build.rs asm cli common inc
 # The tests that need root are marked as ignored.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--include-ignored)
 
-.PHONY: all lib demo demo-redis test lint distcheck bench install uninstall dist clean
+.PHONY: all lib demo demo-redis test test-slow lint distcheck bench hosts install uninstall dist clean
 
 all: $(STAMP)
 
@@ -49,7 +50,12 @@ demo-redis: all
 
 test:
 	@scripts/need-tools.sh test
-	cargo test --locked --workspace --no-fail-fast -- $(AS_ROOT)
+	cargo test --locked --workspace --no-fail-fast -- $(AS_ROOT) --skip slow_
+
+# These build large programs, and take too long for CI.
+test-slow:
+	@scripts/need-tools.sh test
+	cargo test --locked --release -p rgmon --test command -- --ignored slow_
 
 lint:
 	@scripts/need-tools.sh lint
@@ -69,15 +75,25 @@ bench:
 	@scripts/need-tools.sh peers || true
 	@cargo run --locked --quiet -p rgmon-bench -- $(ARGS)
 
+hosts: lib
+	@cargo build --locked --quiet --workspace --bin rgmon-hosts
+	@$(TARGET)/debug/rgmon-hosts --library $(STAGE)/lib/librgmon.so $(ARGS)
+
 install: all
 	@packaging/install.sh install "$(DESTDIR)" "$(PREFIX)" "$(LIBDIR)" $(STAGE)
 
 uninstall:
 	@packaging/install.sh uninstall "$(DESTDIR)" "$(PREFIX)" "$(LIBDIR)"
 
+# Its command is linked statically, so that it needs no particular libc.
 dist: all
+	cargo rustc --locked --profile $(PROFILE) -p rgmon --bin rgmon -- -C target-feature=+crt-static
+	rm -rf $(TARGET)/$(DIST)
+	cp -a $(STAGE) $(TARGET)/$(DIST)
+	install -m 755 $(TARGET)/$(PROFILE:dev=debug)/rgmon $(TARGET)/$(DIST)/bin
 	tar -czf $(TARGET)/$(DIST).tar.gz --sort=name --owner=0 --group=0 --numeric-owner \
-		--transform 's,^,$(DIST)/,S' -C $(STAGE) bin include lib share
+		-C $(TARGET) $(addprefix $(DIST)/,bin include lib share)
+	rm -r $(TARGET)/$(DIST)
 
 clean:
 	cargo clean

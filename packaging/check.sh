@@ -64,7 +64,7 @@ run_example() {
 
 flags_example() {
     enter_example make
-    eval "cc -O2 ./*.c -o wordcount $(rgmon flags "$@")"
+    eval "${CC:-cc} -O2 ./*.c -o wordcount $(rgmon flags "$@")"
     ./wordcount >/dev/null
     expect "rgmon flags $*: calls of table_add" "$(rgmon_calls table_add rgmon.pb)" 1000000
 }
@@ -95,6 +95,7 @@ try_install() {
     (cmake_example)
     (daemon_example)
     (flags_example)
+    (CC=musl-gcc flags_example --musl)
 }
 
 try_tarball() {
@@ -103,6 +104,7 @@ try_tarball() {
     mv "$scratch/$(basename "$tarball" .tar.gz)" "$prefix"
     use_prefix "$prefix"
     expect "tarball: files" "$(files_under "$prefix")" "$(sort "$checkout/packaging/files")"
+    expect "tarball: libraries that the command needs" "$(objdump -p "$prefix/bin/rgmon" | grep NEEDED)" ""
     (run_example)
     (make_example)
     (flags_example --static)
@@ -124,6 +126,7 @@ try_cargo_install() {
     export XDG_CACHE_HOME=$scratch/cache XDG_DATA_HOME=$scratch/data
     (run_example)
     (flags_example)
+    (CC="musl-gcc -static" flags_example --musl --static)
 }
 
 for trial in destdir install tarball cargo_install; do

@@ -5,44 +5,54 @@ set -euo pipefail
 
 # Jobs, Debian package, and a command that succeeds when the tool is there.
 tools='
-build,test,lint,bench  gcc                      command -v cc
-build,test,lint,bench  libc6-dev                has_library libc.a
-build,test,lint,bench  binutils                 command -v gprof
-test,lint,bench        g++                      command -v g++
-test,bench,source      dpkg-dev                 command -v dpkg-source
-test,bench             tcl                      command -v tclsh
-test                   clang                    command -v clang
-test                   libclang-rt-dev          has_clang_sanitizers
-test                   gfortran                 command -v gfortran
-test                   lld                      command -v ld.lld
-test                   mold                     command -v mold
-test                   gdb                      command -v gdb
-test                   strace                   command -v strace
-test                   golang-go                has_pprof
-test                   graphviz                 command -v dot
-test                   libxml2-utils            command -v xmllint
-test                   chromium                 command -v chromium
-test                   fonts-dejavu-core        compgen -G "/usr/share/fonts/*/[Dd]eja*"
-distcheck              jq                       command -v jq
-distcheck              cmake                    command -v cmake
-distcheck              pkg-config               command -v pkg-config
-distcheck              man-db                   command -v man
-test,bench             valgrind                 command -v callgrind_annotate
-test,lint              nodejs                   command -v node
-test,lint              npm                      command -v npm
-lint                   shellcheck               command -v shellcheck
-hosts-posix,hosts-boehm  dpkg-dev               command -v dpkg-source
-hosts-boehm            cmake                    command -v cmake
-hosts-go               golang-go                command -v go
-test,hosts-musl        musl-tools               command -v musl-gcc
-hosts-python           libpython3.11-testsuite  /usr/bin/python3 -c "import test.test_signal"
-hosts-python           python3                  test -x /usr/bin/python3
-lint,hosts-fibers      libboost-fiber-dev       has_library libboost_fiber.so
-hosts-fibers           g++                      command -v g++
-peers                  valgrind                 command -v valgrind
-peers                  uftrace                  command -v uftrace
-peers                  linux-perf               command -v perf
-peers                  libgoogle-perftools-dev  has_library libprofiler.so
+build,test,lint,bench      gcc                      command -v cc
+build,test,lint,bench      libc6-dev                has_library libc.a
+build,test,lint,bench      binutils                 command -v gprof
+test,lint,bench            g++                      command -v g++
+test,bench,source          dpkg-dev                 command -v dpkg-source
+test,bench                 tcl                      command -v tclsh
+bench                      make                     command -v make
+bench                      perl                     command -v perl
+bench                      bison                    command -v bison
+bench                      flex                     command -v flex
+test                       clang                    command -v clang
+test                       libclang-rt-dev          has_clang_sanitizers
+test                       gfortran                 command -v gfortran
+test                       lld                      command -v ld.lld
+test                       mold                     command -v mold
+test                       gdb                      command -v gdb
+test                       strace                   command -v strace
+test                       golang-go                has_pprof
+test                       qemu-user                command -v qemu-x86_64
+test                       gnat                     command -v gnatmake
+test                       dwz                      command -v dwz
+test                       debuginfod               command -v debuginfod
+test                       llvm                     command -v llvm-symbolizer
+test                       xz-utils                 command -v xz
+test                       graphviz                 command -v dot
+test                       libxml2-utils            command -v xmllint
+test                       chromium                 command -v chromium
+test                       fonts-dejavu-core        compgen -G "/usr/share/fonts/*/[Dd]eja*"
+distcheck                  jq                       command -v jq
+distcheck                  cmake                    command -v cmake
+distcheck                  pkg-config               command -v pkg-config
+distcheck                  man-db                   command -v man
+test,bench                 valgrind                 command -v callgrind_annotate
+test,lint                  nodejs                   command -v node
+test,lint                  npm                      command -v npm
+lint                       shellcheck               command -v shellcheck
+hosts-posix,hosts-boehm    dpkg-dev                 command -v dpkg-source
+hosts-boehm                cmake                    command -v cmake
+hosts-go                   golang-go                command -v go
+test,distcheck,hosts-musl  musl-tools               command -v musl-gcc
+hosts-python               libpython3.11-testsuite  /usr/bin/python3 -c "import test.test_signal"
+hosts-python               python3                  test -x /usr/bin/python3
+lint,hosts-fibers          libboost-fiber-dev       has_library libboost_fiber.so
+hosts-fibers               g++                      command -v g++
+peers                      valgrind                 command -v valgrind
+peers                      uftrace                  command -v uftrace
+peers                      linux-perf               command -v perf
+test,peers                 libgoogle-perftools-dev  has_library libprofiler.so
 '
 
 # shellcheck source=scripts/die.sh

@@ -110,8 +110,7 @@ impl Case {
 pub fn isolated(worker: u32, folder: &Path) -> Command {
     let mut command = Command::new("unshare");
     command.args(["--pid", "--fork", "--kill-child", "--mount-proc", "--ipc"]);
-    // SAFETY: geteuid has no preconditions.
-    let is_root = unsafe { libc::geteuid() } == 0;
+    let is_root = tools::is_root();
     if !is_root {
         command.arg("--map-current-user");
     }

@@ -11,7 +11,6 @@ use std::sync::Mutex;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 
 use crate::case::{self, Case, Ending, Outcome, Run};
 use crate::suites::Suite;
@@ -38,12 +37,12 @@ enum Verdict {
 }
 
 /// Prints the differences and the totals. True if there is no difference.
-pub fn run(options: &Options) -> Result<bool> {
+pub fn run(suites: &[Suite], options: &Options) -> Result<bool> {
     let libraries = tempfile::Builder::new().prefix("rgmon-hosts-").tempdir()?;
     let variants = variant_variables(options, libraries.path())?;
     tools::output_of(case::isolated(0, libraries.path()).arg("true"))
         .context("the tests need a PID namespace: run them as root, or allow user namespaces")?;
-    let mut trials = chosen_trials(options)?;
+    let mut trials = chosen_trials(suites, options)?;
     ensure!(!trials.is_empty(), "no test matches");
 
     let run_once = |trial: &mut Trial, worker: u32| -> Result<()> {
@@ -60,7 +59,7 @@ pub fn run(options: &Options) -> Result<bool> {
             run_once(trial, worker)?;
         }
         if trial.verdict() != Verdict::Same {
-            eprintln!("will repeat {} {}", trial.suite.name(), trial.case.name);
+            eprintln!("will repeat {} {}", tools::name_of(&trial.suite), trial.case.name);
         }
         Ok(())
     })?;
@@ -98,19 +97,15 @@ fn variant_variables(options: &Options, folder: &Path) -> Result<[Vec<String>; 3
     Ok([without, with_rgmon("RGMON_PATCH=0"), with_rgmon("RGMON_PATCH=1")])
 }
 
-fn chosen_trials(options: &Options) -> Result<Vec<Trial>> {
+fn chosen_trials(suites: &[Suite], options: &Options) -> Result<Vec<Trial>> {
     let is_chosen = |case: &Case| {
         (case.is_quick || !options.quick)
             && (options.only.is_empty() || options.only.iter().any(|it| case.name.contains(it)))
     };
     let mut trials = Vec::new();
-    for &suite in Suite::value_variants() {
-        if (options.suites.is_empty() || options.suites.contains(&suite))
-            && (suite.has_quick_cases() || !options.quick)
-        {
-            let cases = suite.cases()?.into_iter().filter(is_chosen);
-            trials.extend(cases.map(|case| Trial { suite, case, runs: Default::default() }));
-        }
+    for &suite in suites {
+        let cases = suite.cases()?.into_iter().filter(is_chosen);
+        trials.extend(cases.map(|case| Trial { suite, case, runs: Default::default() }));
     }
     Ok(trials)
 }
@@ -161,7 +156,7 @@ impl Trial {
     }
 
     fn print(&self) {
-        println!("{:?}: {} {}", self.verdict(), self.suite.name(), self.case.name);
+        println!("{:?}: {} {}", self.verdict(), tools::name_of(&self.suite), self.case.name);
         for (variant, runs) in VARIANTS.iter().zip(&self.runs) {
             let mut counts = BTreeMap::<&Outcome, usize>::new();
             runs.iter().for_each(|run| *counts.entry(&run.outcome).or_default() += 1);
@@ -188,7 +183,7 @@ fn print_totals(trials: &[Trial]) -> Result<bool> {
         let profiled = count(&|it| it.runs[1].iter().any(|run| run.left_a_profile));
         let [unsteady, different] =
             [Verdict::Unsteady, Verdict::Different].map(|kind| count(&|it| it.verdict() == kind));
-        let (name, total) = (trials[0].suite.name(), trials.len());
+        let (name, total) = (tools::name_of(&trials[0].suite), trials.len());
         println!("| {name} | {total} | {passed} | {profiled} | {unsteady} | {different} |");
     }
     if !uncompiled.is_empty() {

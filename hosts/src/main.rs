@@ -1,8 +1,9 @@
-//! `make hosts`: runs other projects' test suites with and without rgmon, and lists each result
-//! that differs. The method is in docs/platforms.md.
+//! `make hosts`: the long comparisons. It runs other projects' test suites with and without rgmon,
+//! and rgmon's own tests on other libcs and compilers. The method is in docs/platforms.md.
 
 mod case;
 mod compare;
+mod platforms;
 mod suites;
 mod tools;
 
@@ -10,34 +11,47 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::{Parser, ValueEnum};
 
+use platforms::Platform;
 use suites::Suite;
 
+const EXAMPLES: &str = "\
+Examples:
+  make hosts ARGS='posix --only sigaction/8-'
+  make hosts ARGS='suites --env RGMON_LIB_CALLS=1'
+  make hosts ARGS='musl glibc-2.17 --only endings::'";
+
 #[derive(Parser)]
-#[command(
-    about,
-    args_override_self = true,
-    after_help = "Example: make hosts ARGS='posix --only sigaction/8-'"
-)]
+#[command(about, args_override_self = true, after_help = EXAMPLES)]
 struct Options {
     /// What to run [default: everything]
-    suites: Vec<Suite>,
+    #[arg(value_parser = part_names())]
+    parts: Vec<String>,
     /// Only the tests whose names contain one of these texts
     #[arg(short, long, value_delimiter = ',', value_name = "LIST")]
     only: Vec<String>,
     /// The small selection that CI runs
     #[arg(long)]
     quick: bool,
-    /// The librgmon.so to test
+    /// The librgmon.so to test. For the platforms, the rest of an installation's lib is beside it.
     #[arg(long, value_name = "FILE")]
     library: PathBuf,
-    /// A further variable for the runs with rgmon; may be repeated
+    /// A further variable for the suites' runs with rgmon; may be repeated
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = parse_variable)]
     env: Vec<String>,
-    /// How many tests run at once. Most of them sleep.
-    #[arg(short, long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
+    /// How many of the suites' tests run at once. Most of them sleep.
+    #[arg(short, long, default_value_t = 12, value_parser = clap::value_parser!(u16).range(1..))]
     jobs: u16,
+}
+
+fn part_names() -> PossibleValuesParser {
+    let suites = Suite::value_variants().iter().filter_map(Suite::to_possible_value);
+    let platforms = Platform::value_variants().iter().filter_map(Platform::to_possible_value);
+    let all_suites = PossibleValue::new("suites").help("All of those, with and without rgmon");
+    let all_platforms = PossibleValue::new("platforms").help("The runtime's tests on all of those");
+    PossibleValuesParser::new(suites.chain([all_suites]).chain(platforms).chain([all_platforms]))
 }
 
 fn parse_variable(text: &str) -> Result<String> {
@@ -45,8 +59,23 @@ fn parse_variable(text: &str) -> Result<String> {
     Ok(text.into())
 }
 
+impl Options {
+    /// The parts that were named, and with `group` or no name at all, those that suit `--quick`.
+    fn chosen<Part: ValueEnum + Copy>(&self, group: &str, is_quick: fn(Part) -> bool) -> Vec<Part> {
+        let wants_all = self.parts.is_empty() || self.parts.iter().any(|part| part == group);
+        let is_chosen = |part: &Part| {
+            self.parts.contains(&tools::name_of(part))
+                || wants_all && (is_quick(*part) || !self.quick)
+        };
+        Part::value_variants().iter().copied().filter(is_chosen).collect()
+    }
+}
+
 fn main() -> Result<ExitCode> {
     let options = Options::parse();
-    let all_agree = compare::run(&options)?;
-    Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let suites = options.chosen("suites", Suite::has_quick_cases);
+    let platforms = options.chosen("platforms", Platform::is_quick);
+    let suites_agree = suites.is_empty() || compare::run(&suites, &options)?;
+    let platforms_pass = platforms.is_empty() || platforms::run(&platforms, &options)?;
+    Ok(if suites_agree && platforms_pass { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -4,10 +4,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use rgmon_tests::repository;
 
-/// The root of the checkout.
-pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the package is inside the checkout")
+/// The name by which the command line knows a suite or a platform.
+pub fn name_of(part: &impl ValueEnum) -> String {
+    part.to_possible_value().expect("no part is hidden").get_name().into()
+}
+
+pub fn is_root() -> bool {
+    // SAFETY: geteuid has no preconditions.
+    unsafe { libc::geteuid() == 0 }
 }
 
 /// What a command prints. Its messages go to our standard error.

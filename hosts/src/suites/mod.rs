@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::case::Case;
-use crate::tools::{self, names_in, output_of};
+use crate::tools::{self, name_of, names_in, output_of};
 
 /// Debian's own, which its package of tests belongs to.
 const PYTHON: &str = "/usr/bin/python3";
@@ -31,10 +31,6 @@ pub enum Suite {
 }
 
 impl Suite {
-    pub fn name(self) -> String {
-        self.to_possible_value().expect("no suite is hidden").get_name().into()
-    }
-
     /// Whether any of its cases is quick, so that CI need not prepare the others.
     pub fn has_quick_cases(self) -> bool {
         matches!(self, Self::Posix | Self::Python | Self::Fibers)
@@ -42,8 +38,8 @@ impl Suite {
 
     /// Fetches and builds the suite if need be.
     pub fn cases(self) -> Result<Vec<Case>> {
-        tools::need(&format!("hosts-{}", self.name()))?;
-        let folder = || tools::prepared("prepare-suite.sh", &self.name());
+        tools::need(&format!("hosts-{}", name_of(&self)))?;
+        let folder = || tools::prepared("prepare-suite.sh", &name_of(&self));
         match self {
             Self::Python => python(),
             Self::Boehm => boehm(&folder()?),
