@@ -9,16 +9,19 @@
 //! formats                  readers and writers of rgmon.pb and gmon.out
 //! binary                   ELF, DWARF, symbols and demangling
 //! raw, runtime, sources    a profile of addresses; the embedded runtime; source files
+//! debuginfod, lossy_path   other ways to find a file
 //! files, interner, text    small helpers
 //! ```
 
 pub mod binary;
 pub mod commands;
+pub mod debuginfod;
 pub mod files;
 pub mod formats;
 pub mod input;
 pub mod interner;
 pub mod live;
+pub mod lossy_path;
 pub mod model;
 pub mod raw;
 pub mod runtime;

@@ -1,50 +1,70 @@
-//! Finds separate debug files, in the places where gdb looks.
+//! Finds separate debug files: where gdb looks, in debuginfod's cache, and on its servers.
 
-use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use object::Object;
+use anyhow::ensure;
+use gimli::Reader;
+use object::{Object, ObjectSection};
 
 use super::elf::{Elf, hex};
+use crate::debuginfod::{Artifact, Debuginfod};
 use crate::files;
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 
-pub struct Search {
+pub struct Search<'a> {
     folders: Vec<PathBuf>,
     root: Option<PathBuf>,
+    debuginfod: &'a Debuginfod,
 }
 
 fn inside(folder: &Path, path: &Path) -> PathBuf {
     folder.join(path.strip_prefix("/").unwrap_or(path))
 }
 
-impl Search {
+impl<'a> Search<'a> {
     /// `root` is the folder that is `/` to the profiled process.
-    pub fn new(own_folders: &[PathBuf], root: Option<PathBuf>) -> Self {
+    pub fn new(own_folders: &[PathBuf], root: Option<PathBuf>, debuginfod: &'a Debuginfod) -> Self {
         let mut folders = own_folders.to_vec();
         folders.extend(root.iter().map(|root| inside(root, Path::new(SYSTEM_FOLDER))));
         folders.push(SYSTEM_FOLDER.into());
-        Self { folders, root }
+        Self { folders, root, debuginfod }
     }
 
-    pub fn by_build_id(&self, build_id: &str) -> Option<Elf> {
-        let is_hex = build_id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let (head, tail) = build_id.split_at_checked(2).filter(|_| is_hex)?;
-        let in_folders =
-            self.folders.iter().map(|folder| folder.join(format!(".build-id/{head}/{tail}.debug")));
-        let downloaded = env::home_dir()
-            .map(|home| home.join(format!(".cache/debuginfod_client/{build_id}/debuginfo")));
-        (in_folders.chain(downloaded))
-            .filter_map(|path| Elf::open(&path).ok())
-            .find(|file| file.build_id == build_id)
+    /// A file that can stand in for a module that is gone: its debug file, or a copy of it.
+    pub fn stand_in(&self, build_id: &str, path: &Path) -> Option<Elf> {
+        let copy = Artifact::Executable;
+        (self.in_cache(build_id, copy).or_else(|| self.by_build_id(build_id)))
+            .or_else(|| self.download(build_id, Artifact::DebugInfo, path))
+            .or_else(|| self.download(build_id, copy, path))
     }
 
     /// The debug file of `module`, which the process knew as `path`.
     pub fn for_module(&self, module: &Elf, path: &Path) -> Option<Elf> {
-        self.by_build_id(&module.build_id).or_else(|| self.by_debug_link(module, path))
+        (self.by_build_id(&module.build_id).or_else(|| self.by_debug_link(module, path)))
+            .or_else(|| self.download(&module.build_id, Artifact::DebugInfo, path))
+    }
+
+    fn by_build_id(&self, build_id: &str) -> Option<Elf> {
+        let is_hex = build_id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let (head, tail) = build_id.split_at_checked(2).filter(|_| is_hex)?;
+        let paths = self.folders.iter().map(|it| it.join(format!(".build-id/{head}/{tail}.debug")));
+        first_with_id(paths, build_id).or_else(|| self.in_cache(build_id, Artifact::DebugInfo))
+    }
+
+    fn in_cache(&self, build_id: &str, artifact: Artifact) -> Option<Elf> {
+        first_with_id(self.debuginfod.cached(build_id, artifact), build_id)
+    }
+
+    fn download(&self, build_id: &str, artifact: Artifact, module: &Path) -> Option<Elf> {
+        let check = |path: &Path| {
+            ensure!(has_id(&Elf::open(path)?, build_id), "it has another build id");
+            Ok(())
+        };
+        let name = module.file_name().unwrap_or_default().to_string_lossy();
+        Elf::open(&self.debuginfod.download(build_id, artifact, &name, &check)?).ok()
     }
 
     fn by_debug_link(&self, module: &Elf, path: &Path) -> Option<Elf> {
@@ -69,12 +89,37 @@ impl Search {
     }
 
     /// The file into which `dwz` moved what several debug files share.
-    pub fn supplement(&self, file: &Elf) -> Option<PathBuf> {
-        let (name, build_id) = file.parsed().gnu_debugaltlink().ok()??;
-        let build_id = hex(build_id);
-        let real_path = file.path.canonicalize().ok()?;
-        let named = Elf::open(&files::folder_of(&real_path).join(OsStr::from_bytes(name))).ok();
-        let named = named.filter(|named| named.build_id == build_id);
-        Some(named.or_else(|| self.by_build_id(&build_id))?.path)
+    pub fn supplement(&self, file: &Elf) -> Option<Elf> {
+        let link = file.parsed().gnu_debugaltlink().ok().flatten();
+        let (name, id) = link.or_else(|| debug_sup(file).filter(|(name, _)| !name.is_empty()))?;
+        let (name, id) = (Path::new(OsStr::from_bytes(name)), hex(id));
+        let beside = files::folder_of(&file.path.canonicalize().ok()?).join(name);
+        // A package that was unpacked elsewhere still names the place where it would be installed.
+        let tails = [name.strip_prefix(SYSTEM_FOLDER).ok(), name.file_name().map(Path::new)];
+        let moved = (self.folders.iter())
+            .flat_map(|folder| tails.into_iter().flatten().map(|tail| folder.join(tail)));
+        (first_with_id([beside].into_iter().chain(moved), &id).or_else(|| self.by_build_id(&id)))
+            .or_else(|| self.download(&id, Artifact::DebugInfo, name))
     }
+}
+
+fn first_with_id(paths: impl IntoIterator<Item = PathBuf>, id: &str) -> Option<Elf> {
+    paths.into_iter().filter_map(|path| Elf::open(&path).ok()).find(|file| has_id(file, id))
+}
+
+/// A supplement of DWARF 5 has a checksum in place of a build id.
+fn has_id(file: &Elf, id: &str) -> bool {
+    file.build_id == id
+        || debug_sup(file).is_some_and(|(name, sum)| name.is_empty() && hex(sum) == id)
+}
+
+/// The name and checksum of the supplement, from DWARF 5's section `.debug_sup`. In the supplement
+/// itself the name is empty.
+fn debug_sup(file: &Elf) -> Option<(&[u8], &[u8])> {
+    let section = file.parsed().section_by_name(".debug_sup")?.data().ok()?;
+    let mut fields = gimli::EndianSlice::new(section, gimli::LittleEndian);
+    let (_version, _is_supplement) = (fields.read_u16().ok()?, fields.read_u8().ok()?);
+    let name = fields.read_null_terminated_slice().ok()?;
+    let length = fields.read_uleb128().ok()?.try_into().ok()?;
+    Some((name.slice(), fields.split(length).ok()?.slice()))
 }

@@ -1,14 +1,15 @@
-//! An ELF file on disk.
+//! An ELF file: its segments, its code, and what it says about itself.
 
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use gimli::UnwindSection;
-use memmap2::Mmap;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, elf};
 
+use super::x86_64;
 use crate::files;
 use crate::raw::Mapping;
 
@@ -16,12 +17,15 @@ pub type Parsed<'a> = ElfFile64<'a, LittleEndian>;
 
 pub const HOOKS: [&str; 3] = ["mcount", "_mcount", "__fentry__"];
 const PAGE_MASK: u64 = !0xfff;
+/// The most that `.gnu_debugdata` may unpack to. The largest programs have a tenth of this.
+const LARGEST_MINI_DEBUG_INFO: u64 = 256 << 20;
 
 pub struct Elf {
     pub path: PathBuf,
     /// In hex; empty if there is none.
     pub build_id: String,
-    bytes: Mmap,
+    bytes: Box<dyn AsRef<[u8]> + Send + Sync>,
+    machine: u16,
     segments: Vec<Segment>,
 }
 
@@ -41,11 +45,23 @@ impl Elf {
     /// An error gives the cause, but not the path.
     pub fn open(path: &Path) -> Result<Self> {
         let bytes = files::map(path).map_err(|error| anyhow!(files::cause(&error)))?;
-        let parsed = Parsed::parse(&*bytes).map_err(|error| match bytes.get(..5) {
-            Some(b"\x7fELF\x02") => anyhow!("it is a damaged ELF file: {error}"),
-            Some(b"\x7fELF\x01") => anyhow!("it is a 32-bit program, and rgmon is for 64-bit ones"),
-            _ => anyhow!("it is not an ELF file"),
-        })?;
+        Self::new(path, Box::new(bytes))
+    }
+
+    fn new(path: &Path, bytes: Box<dyn AsRef<[u8]> + Send + Sync>) -> Result<Self> {
+        let content = (*bytes).as_ref();
+        let parsed =
+            Parsed::parse(content).map_err(|error| match content.strip_prefix(&elf::ELFMAG) {
+                Some([elf::ELFCLASS32, ..]) => {
+                    anyhow!("it is a 32-bit program, and rgmon is for 64-bit ones")
+                }
+                Some([_, elf::ELFDATA2MSB, ..]) => {
+                    anyhow!("it is a big-endian program, and rgmon is for little-endian ones")
+                }
+                Some(_) => anyhow!("it is a damaged ELF file: {error}"),
+                None => anyhow!("it is not an ELF file"),
+            })?;
+        let machine = parsed.elf_header().e_machine.get(LittleEndian);
         let build_id = hex(parsed.build_id().ok().flatten().unwrap_or_default());
         let segments = (parsed.elf_program_headers().iter())
             .filter(|header| header.p_type(LittleEndian) == elf::PT_LOAD)
@@ -57,15 +73,29 @@ impl Elf {
                 executable: header.p_flags(LittleEndian) & elf::PF_X != 0,
             })
             .collect();
-        Ok(Self { path: path.into(), build_id, bytes, segments })
+        Ok(Self { path: path.into(), build_id, bytes, machine, segments })
     }
 
     pub fn parsed(&self) -> Parsed<'_> {
-        Parsed::parse(&*self.bytes).expect("it parsed when it was opened")
+        Parsed::parse(self.bytes()).expect("it parsed when it was opened")
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        (*self.bytes).as_ref()
+    }
+
+    pub fn is_x86_64(&self) -> bool {
+        self.machine == elf::EM_X86_64
+    }
+
+    /// The file in the section `.gnu_debugdata`, where Fedora and its kin keep the symbols that a
+    /// stripped program does not export.
+    pub fn mini_debug_info(&self) -> Option<Self> {
+        let packed = self.parsed().section_by_name(".gnu_debugdata")?.data().ok()?;
+        let mut bytes = Vec::new();
+        let unpacked = lzma_rust2::XzReader::new(packed, false);
+        unpacked.take(LARGEST_MINI_DEBUG_INFO).read_to_end(&mut bytes).ok()?;
+        Self::new(&self.path, Box::new(bytes)).ok()
     }
 
     pub fn has_debug_info(&self) -> bool {
@@ -134,12 +164,18 @@ impl Elf {
         }
     }
 
+    /// The machine code that ends at a link-time address: enough for a call instruction.
+    pub fn code_before(&self, end: u64) -> Option<&[u8]> {
+        let mut lengths = (x86_64::SHORTEST_DIRECT_CALL..=x86_64::LONGEST_CALL).rev();
+        lengths.find_map(|length| self.code_at(end.checked_sub(length)?, length))
+    }
+
     /// The machine code at a link-time address.
     pub fn code_at(&self, address: u64, length: u64) -> Option<&[u8]> {
         self.code().find_map(|segment| {
             let start = address.checked_sub(segment.address)?;
             let end = start.checked_add(length).filter(|&end| end <= segment.file_size)?;
-            self.bytes.get(segment.offset as usize..)?.get(start as usize..end as usize)
+            self.bytes().get(segment.offset as usize..)?.get(start as usize..end as usize)
         })
     }
 

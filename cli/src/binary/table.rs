@@ -1,60 +1,126 @@
-//! A module's functions by address, from its symbol table and its PLT.
+//! Where a module's functions begin and end: by its symbols, or else by its unwind tables.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable};
-use object::{RelocationTarget, SymbolKind};
 
-use super::elf::{Elf, Parsed};
+use super::elf::Elf;
+use super::symbols::{self, Candidate};
 use super::{names, x86_64};
 use crate::raw::Text;
 
-const PLT_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
-
+#[derive(Default)]
 pub struct Symbol {
     pub range: Range<u64>,
     pub name: Text,
-    /// The source file of a static function whose name others share.
+    /// What tells a static function from others of its name: its source file, or the tag that
+    /// link-time optimisation gave it. `None` if it has no namesakes.
     pub unit: Option<Text>,
     /// Without a size, `range` reaches to the next symbol.
     pub has_size: bool,
+    pub is_ada: bool,
+    /// The other functions at this address.
+    pub aliases: Vec<Text>,
 }
 
-/// No two symbols start at one address.
 pub struct SymbolTable {
-    symbols: Vec<Symbol>,
-    /// The units that have a static function of each shared name.
-    shared_names: HashMap<Text, Vec<Text>>,
+    /// Sorted. No two start at one address.
+    pub(super) symbols: Vec<Symbol>,
+    unwind_ranges: OnceCell<Vec<Range<u64>>>,
 }
 
 impl SymbolTable {
-    /// Takes symbols from `names`, which is `code` or its debug file.
-    pub fn new(code: &Elf, names: &Elf) -> Self {
-        let mut table =
-            Self { symbols: functions(&names.parsed()), shared_names: HashMap::default() };
-        table.find_shared_names();
-        table.add_plt(&code.parsed());
+    /// `debug` is the separate debug file of `module`. The other methods take `module` again.
+    pub fn new(module: &Elf, debug: Option<&Elf>) -> Self {
+        let complete = debug.into_iter().chain([module]).find(|file| file.has_symbol_table());
+        let mini = complete.is_none().then(|| module.mini_debug_info()).flatten();
+        let candidates = symbols::functions(complete.or(mini.as_ref()), module);
+        let mut table = Self { symbols: Vec::new(), unwind_ranges: OnceCell::new() };
+        table.add_all_but_labels(candidates, module);
+        table.keep_units_of_namesakes();
+        table.add_plt(&module.parsed());
         table
     }
 
-    pub fn find(&self, address: u64) -> Option<&Symbol> {
+    /// The symbol whose range holds `address`, even if that range is only a guess.
+    pub(super) fn find(&self, address: u64) -> Option<&Symbol> {
         let after = self.symbols.partition_point(|symbol| symbol.range.start <= address);
         // Assembly may have an entry point in the midst of another function.
         self.symbols[..after].iter().rev().take(4).find(|symbol| symbol.range.contains(&address))
     }
 
-    /// `file`, if a static function called `name` in it has to be told from others.
-    pub fn unit_for(&self, name: &str, file: &str) -> Option<&Text> {
-        self.shared_names.get(name)?.iter().find(|unit| ***unit == *file)
+    pub fn symbol_at(&self, module: &Elf, address: u64) -> Option<&Symbol> {
+        // A sizeless symbol must not take in the functions after it that have lost their names.
+        let ends_before = |symbol: &Symbol| {
+            let unwind_range = self.last_unwind_range(module, address);
+            unwind_range.is_some_and(|range| range.start > symbol.range.start)
+        };
+        self.find(address).filter(|symbol| symbol.has_size || !ends_before(symbol))
     }
 
-    fn find_shared_names(&mut self) {
-        let base = |symbol: &Symbol| Text::from(names::without_clone_suffix(&symbol.name));
+    /// The extent of the function at `address`, whether or not it has a name.
+    pub fn function_at(&self, module: &Elf, address: u64) -> Option<Range<u64>> {
+        let named = self.symbol_at(module, address).map(|symbol| &symbol.range);
+        let range = named.or_else(|| self.last_unwind_range(module, address))?;
+        range.contains(&address).then(|| range.clone())
+    }
+
+    /// The last that starts at or before `address`.
+    fn last_unwind_range(&self, module: &Elf, address: u64) -> Option<&Range<u64>> {
+        let ranges = self.unwind_ranges.get_or_init(|| module.unwind_ranges());
+        ranges[..ranges.partition_point(|range| range.start <= address)].last()
+    }
+
+    /// Adds the candidates, and ends each that has no size where the next begins.
+    ///
+    /// Assembly leaves symbols for the labels inside a function. Those inside a known size are
+    /// plain to see. After a function without a size, a local symbol without a type is a label
+    /// too, unless it is called, has unwind information of its own, or is from another file.
+    fn add_all_but_labels(&mut self, candidates: Vec<Candidate>, module: &Elf) {
+        let doubtful: HashSet<u64> = (candidates.iter())
+            .filter_map(|it| it.may_be_label.then_some(it.symbol.range.start))
+            .collect();
+        let called = OnceCell::<HashSet<u64>>::new();
+        let find_called = || {
+            let operands =
+                module.code_segments().flat_map(|(at, code)| x86_64::call_operands(code, at));
+            operands.filter(|target| doubtful.contains(target)).collect()
+        };
+        let mut sized_end = 0;
+        for Candidate { symbol, may_be_label } in candidates {
+            let start = symbol.range.start;
+            let continues = |last: &Symbol| {
+                !last.has_size
+                    && last.range.contains(&start)
+                    && (last.unit.is_none() || last.unit == symbol.unit)
+                    && self
+                        .last_unwind_range(module, start)
+                        .is_none_or(|it| it.start <= last.range.start)
+                    && !called.get_or_init(find_called).contains(&start)
+            };
+            if !symbol.has_size && start < sized_end
+                || may_be_label && self.symbols.last().is_some_and(continues)
+            {
+                continue;
+            }
+            if let Some(last) = self.symbols.last_mut().filter(|last| !last.has_size) {
+                last.range.end = last.range.end.min(start);
+            }
+            if symbol.has_size {
+                sized_end = sized_end.max(symbol.range.end);
+            }
+            self.symbols.push(symbol);
+        }
+    }
+
+    /// Every static function comes with its unit. This clears those that are not needed.
+    fn keep_units_of_namesakes(&mut self) {
         let mut namesakes = HashMap::<Text, Vec<usize>>::default();
         for (index, symbol) in self.symbols.iter().enumerate() {
             if symbol.unit.is_some() {
-                namesakes.entry(base(symbol)).or_default().push(index);
+                let base = names::without_clone_suffix(&symbol.name);
+                namesakes.entry(base.into()).or_default().push(index);
             }
         }
         let globals: HashSet<Text> = (self.symbols.iter())
@@ -63,10 +129,14 @@ impl SymbolTable {
             .collect();
         for (name, indices) in namesakes {
             let has_global = globals.contains(&name);
-            let owns_clones = !has_global && !names::is_shared_by_units(&name);
             // The clones of a global function are local, but they are no namesakes.
-            let symbols = indices.iter().map(|&index| &self.symbols[index]);
-            let owners = symbols.filter(|symbol| owns_clones || symbol.name == name);
+            let is_own_function = |symbol: &&Symbol| {
+                !names::is_shared_by_units(&name)
+                    && (!has_global
+                        || symbol.name == name
+                        || symbols::lto_tag(&symbol.name).is_some())
+            };
+            let owners = indices.iter().map(|&index| &self.symbols[index]).filter(is_own_function);
             let mut units: Vec<Text> = owners.filter_map(|symbol| symbol.unit.clone()).collect();
             units.sort_unstable();
             units.dedup();
@@ -76,128 +146,6 @@ impl SymbolTable {
             for index in indices {
                 self.symbols[index].unit.take_if(|unit| units.binary_search(unit).is_err());
             }
-            if !units.is_empty() {
-                self.shared_names.insert(name, units);
-            }
         }
     }
-
-    fn add_plt(&mut self, file: &Parsed) {
-        let slots = self.imported_slots(file);
-        for section in PLT_SECTIONS.iter().filter_map(|name| file.section_by_name(name)) {
-            let (start, code) = (section.address(), section.data().unwrap_or_default());
-            let Some(end) = start.checked_add(section.size()) else { continue };
-            let jumps: Vec<(u64, &Text)> = x86_64::jumps_through_slots(code, start)
-                .filter_map(|(address, slot)| Some((address, slots.get(&slot)?)))
-                .collect();
-            let is_dense = jumps.windows(2).any(|pair| pair[1].0 - pair[0].0 == 8);
-            let size = if is_dense { 8 } else { 16 };
-            let callees: HashMap<u64, &Text> =
-                jumps.into_iter().map(|(address, name)| ((address - start) / size, name)).collect();
-            self.symbols.retain(|symbol| !(start..end).contains(&symbol.range.start));
-            self.symbols.extend((0..(code.len() as u64).div_ceil(size)).map(|entry| Symbol {
-                range: start + entry * size..end.min((start + entry * size).saturating_add(size)),
-                name: match callees.get(&entry) {
-                    Some(callee) => format!("{callee}@plt").into(),
-                    None => names::PLT.into(),
-                },
-                unit: None,
-                has_size: true,
-            }));
-        }
-        self.symbols.sort_by_key(|symbol| symbol.range.start);
-    }
-
-    /// The function that each slot of the global offset table will point to.
-    fn imported_slots(&self, file: &Parsed) -> HashMap<u64, Text> {
-        let imports = file.dynamic_symbol_table();
-        let mut slots = HashMap::default();
-        for (slot, relocation) in file.dynamic_relocations().into_iter().flatten() {
-            let name = match relocation.target() {
-                RelocationTarget::Symbol(index) => (imports.as_ref())
-                    .and_then(|table| table.symbol_by_index(index).ok()?.name().ok())
-                    .map(Text::from),
-                // An indirect function's resolver bears its name.
-                _ => self.find(relocation.addend() as u64).map(|resolver| resolver.name.clone()),
-            };
-            slots.extend(name.map(|name| (slot, name)));
-        }
-        slots
-    }
-}
-
-/// All functions, sorted. Each static one has its unit.
-fn functions(file: &Parsed) -> Vec<Symbol> {
-    let is_complete = file.symbols().next().is_some();
-    let code_ends: HashMap<_, u64> = (file.sections())
-        .filter(is_executable)
-        .map(|section| (section.index(), section.address().saturating_add(section.size())))
-        .collect();
-    let mut units_seen = HashMap::<&str, usize>::default();
-    let mut unit: Option<Text> = None;
-    let mut candidates = Vec::new();
-    for symbol in if is_complete { file.symbols() } else { file.dynamic_symbols() } {
-        let name = symbol.name().unwrap_or_default();
-        if symbol.kind() == SymbolKind::File {
-            let name = name.rsplit('/').next().unwrap_or(name);
-            let seen = *units_seen.entry(name).and_modify(|seen| *seen += 1).or_insert(1);
-            let label = if seen > 1 { format!("{name} #{seen}").into() } else { name.into() };
-            unit = (!name.is_empty()).then_some(label);
-            continue;
-        }
-        let Some(&code_end) = symbol.section_index().and_then(|index| code_ends.get(&index)) else {
-            continue;
-        };
-        let name = name.split('@').next().unwrap_or(name);
-        let is_function = matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Unknown);
-        if is_function && !name.is_empty() && (is_complete || symbol.size() > 0) {
-            let end = match symbol.size() {
-                0 => code_end,
-                size => symbol.address().saturating_add(size),
-            };
-            // Of aliases, the name that a programmer would have written comes first.
-            let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
-            let rank = (symbol.size() == 0, underscores, symbol.is_local(), name.len());
-            let unit = unit.clone().filter(|_| symbol.is_local());
-            candidates.push((
-                rank,
-                Symbol {
-                    range: symbol.address()..end,
-                    name: name.into(),
-                    unit,
-                    has_size: symbol.size() > 0,
-                },
-            ));
-        }
-    }
-    candidates.sort_unstable_by(|(a_rank, a), (b_rank, b)| {
-        (a.range.start, a_rank, &a.name).cmp(&(b.range.start, b_rank, &b.name))
-    });
-    candidates.dedup_by_key(|(_, symbol)| symbol.range.start);
-    bound_sizeless(candidates.into_iter().map(|(_, symbol)| symbol))
-}
-
-/// A debug file's code sections have no content, so their kind does not tell.
-fn is_executable<'a>(section: &impl ObjectSection<'a>) -> bool {
-    let executable = u64::from(object::elf::SHF_EXECINSTR);
-    matches!(section.flags(), object::SectionFlags::Elf { sh_flags } if sh_flags & executable != 0)
-}
-
-/// A symbol without a size reaches to the next, unless it is a mere label inside a function.
-fn bound_sizeless(sorted: impl Iterator<Item = Symbol>) -> Vec<Symbol> {
-    let mut symbols = Vec::<Symbol>::new();
-    let mut sized_end = 0;
-    for symbol in sorted {
-        if !symbol.has_size && symbol.range.start < sized_end {
-            continue;
-        }
-        if let Some(last) = symbols.last_mut().filter(|last| !last.has_size) {
-            last.range.end = last.range.end.min(symbol.range.start);
-        }
-        if symbol.has_size {
-            sized_end = sized_end.max(symbol.range.end);
-        }
-        symbols.push(symbol);
-    }
-    symbols
 }

@@ -4,6 +4,9 @@ const CALL: u8 = 0xe8;
 const CALL_THROUGH_SLOT: [u8; 2] = [0xff, 0x15];
 const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];
 
+pub const RETURN: u8 = 0xc3;
+
+pub const SHORTEST_DIRECT_CALL: u64 = 5;
 /// The longest instruction that is looked for.
 pub const LONGEST_CALL: u64 = 6;
 
@@ -17,6 +20,19 @@ pub fn direct_call_target(code: &[u8], end: u64) -> Option<u64> {
     code.last_chunk::<5>()
         .filter(|call| call[0] == CALL)
         .and_then(|call| relative_target(call, end))
+}
+
+/// What identifies the callee of the call with which `code` ends at `end`: its address, or that of
+/// the pointer through which it is called.
+pub fn call_operand(code: &[u8], end: u64) -> Option<u64> {
+    let through_slot = code.last_chunk::<6>().filter(|call| call.starts_with(&CALL_THROUGH_SLOT));
+    through_slot.and_then(|call| relative_target(call, end)).or(direct_call_target(code, end))
+}
+
+/// The operand, as [`call_operand`] gives it, of everything in `code` that reads as a call.
+pub fn call_operands(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    let ends = SHORTEST_DIRECT_CALL as usize..=code.len();
+    ends.filter_map(move |end| call_operand(&code[..end], address.wrapping_add(end as u64)))
 }
 
 /// Whether `code` ends in one of the calls that compilers use for the hook.

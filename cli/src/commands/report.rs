@@ -9,7 +9,6 @@ use clap::Args;
 
 use crate::input::{self, Input};
 use crate::model::{FunctionId, Measure, Options, Profile, WaitLeaf};
-use crate::sources::Sources;
 use crate::text::Page;
 use crate::views::cells::Cells;
 use crate::views::flat::{self, Detail, Sort};
@@ -182,7 +181,7 @@ impl Arguments {
             }
         }
         if let Some(functions) = &views.lines {
-            let mut sources = Sources::new(&self.source_dir, profile.info.start_nanos);
+            let mut sources = self.input.binaries.sources(&self.source_dir, profile);
             tables.push(lines::table(&cells, functions, &mut sources, entries));
             legend.push(lines::LEGEND);
         }

@@ -7,9 +7,12 @@ use clap::Args;
 
 use crate::binary::elf::Elf;
 use crate::binary::{Locator, Symbolizer, Trouble};
+use crate::debuginfod::Debuginfod;
 use crate::files;
 use crate::formats::gmon::{self, Gmon};
+use crate::model::Profile;
 use crate::raw::{Mapping, RawProfile, Sum};
+use crate::sources::Sources;
 use crate::text::{Progress, tell};
 
 /// Where names come from.
@@ -22,9 +25,33 @@ pub struct Binaries {
     /// Look for separate debug files here too, by build id and by debug link
     #[arg(long, value_name = "DIR")]
     pub debug_dir: Vec<PathBuf>,
+    /// Download missing debug files and source from the servers in DEBUGINFOD_URLS
+    #[arg(long)]
+    pub debuginfod: bool,
     /// Go on without the program's names if it was rebuilt since the run
     #[arg(long)]
     pub allow_rebuilt: bool,
+}
+
+impl Binaries {
+    pub fn symbolizer(&self) -> Result<Symbolizer> {
+        Ok(Symbolizer::new(self.debug_dir.clone(), self.debuginfod()?))
+    }
+
+    /// The source files of `profile`, which are looked for in `folders` too.
+    pub fn sources(&self, folders: &[PathBuf], profile: &Profile) -> Sources {
+        let build_ids = profile.functions.iter().filter_map(|function| {
+            let path = profile.files[function.source?.file].to_string();
+            Some((path, profile.modules[function.module].build_id.clone()))
+        });
+        let sources = Sources::new(folders, profile.info.start_nanos);
+        // A bad setting was refused when the profile was read.
+        sources.with_debuginfod(self.debuginfod().unwrap_or_default(), build_ids.collect())
+    }
+
+    fn debuginfod(&self) -> Result<Debuginfod> {
+        if self.debuginfod { Debuginfod::with_servers() } else { Ok(Debuginfod::default()) }
+    }
 }
 
 /// Reads and names profiles of either format.
@@ -34,14 +61,18 @@ pub struct Reader {
     /// Which of the given binaries some profile has had a use for.
     used: Vec<bool>,
     allow_rebuilt: bool,
+    downloads: bool,
 }
 
 /// The binaries of `--exe`, which come before those at the recorded paths.
 struct Given(Vec<Elf>);
 
+/// Where no build id was recorded, this goes by the name. `Symbolizer` checks further.
 fn is_copy_of(file: &Elf, mapping: &Mapping) -> bool {
-    file.build_id == mapping.build_id
-        && (!file.build_id.is_empty() || file.path.file_name() == mapping.path.file_name())
+    match &*mapping.build_id {
+        "" => file.path.file_name() == mapping.path.file_name(),
+        build_id => file.build_id == build_id,
+    }
 }
 
 impl Locator for Given {
@@ -55,10 +86,11 @@ impl Reader {
     pub fn new(binaries: &Binaries) -> Result<Self> {
         let open = |path: &PathBuf| Elf::open(path).with_context(|| path.display().to_string());
         Ok(Self {
-            symbolizer: Symbolizer::with_debug_folders(binaries.debug_dir.clone()),
+            symbolizer: binaries.symbolizer()?,
             given: Given(binaries.exe.iter().map(open).collect::<Result<_>>()?),
             used: vec![false; binaries.exe.len()],
             allow_rebuilt: binaries.allow_rebuilt,
+            downloads: binaries.debuginfod,
         })
     }
 
@@ -92,7 +124,9 @@ impl Reader {
     }
 
     pub fn read(&mut self, path: &Path) -> Result<RawProfile> {
-        let progress = Progress::start(format!("Reading {}", path.display()));
+        // Downloads have a progress line of their own.
+        let progress =
+            (!self.downloads).then(|| Progress::start(format!("Reading {}", path.display())));
         let bytes = files::read(path)?;
         let decoded = match bytes.starts_with(gmon::MAGIC) {
             true => self.decode_gmon(&bytes, path),
@@ -140,14 +174,16 @@ impl Reader {
         let mut has_copy = vec![false; profile.mappings.len()];
         for (file, used) in self.given.0.iter().zip(&mut self.used) {
             for (mapping, has_copy) in profile.mappings.iter().zip(&mut has_copy) {
-                if is_copy_of(file, mapping) {
+                if is_copy_of(file, mapping)
+                    && (profile.info.foreign || file.build_id == mapping.build_id)
+                {
                     *used = true;
                     *has_copy |= !file.build_id.is_empty() && file.has_debug_info();
                 }
             }
         }
         // A copy with debug information may know more than the stored names.
-        for location in &mut profile.locations {
+        for location in profile.locations.iter_mut().filter(|at| at.address != 0) {
             if location.mapping.is_some_and(|mapping| has_copy[mapping]) {
                 location.frames.clear();
             }

@@ -24,7 +24,7 @@ impl Profile {
             calls_match_time: true,
             stacks,
             threads,
-            ..places.finish(options)
+            ..places.finish()
         };
         if profile.info.estimated {
             profile.estimate_callers();

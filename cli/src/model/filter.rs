@@ -77,7 +77,12 @@ impl Thread {
 
 impl Function {
     pub fn matches(&self, pattern: &Regex) -> bool {
-        pattern.is_match(&self.name) || pattern.is_match(&self.full_name)
+        self.names().any(|name| pattern.is_match(name))
+    }
+
+    /// Every name by which a user may ask for it.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.name, &self.full_name].into_iter().chain(&self.aliases).map(String::as_str)
     }
 }
 

@@ -1,107 +1,209 @@
-//! Decides which symbols are one function, and what each function is called.
-
-use std::borrow::Cow;
+//! Decides which frames are one function.
+//!
+//! Within a module, frames are one function if they have the same full name and the same place of
+//! definition. Only functions that may have namesakes carry a definition. Without debug
+//! information, the source file in a static function's symbol stands in for it.
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 
+use super::titles::{self, Title};
 use super::{Function, FunctionId, ModuleId};
-use crate::binary::names::{self, Name};
+use crate::binary::names::Name;
+use crate::interner::Interner;
+use crate::raw::{Definition, Identity, Notation, SourceFrame};
 
-const LONGEST_NAME: usize = 80;
+/// Where a frame is from.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Origin<'a> {
+    pub module: ModuleId,
+    /// A sum of profiles may hold several builds of a module.
+    pub build_id: &'a str,
+    pub inlined: bool,
+}
 
-pub(super) struct FunctionTable<'a> {
+/// A frame without its line. Many locations share one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key<'a> {
+    origin: Origin<'a>,
+    symbol: &'a str,
+    identity: Option<&'a Identity>,
+}
+
+/// The first step: collects the distinct symbols of a profile.
+pub(super) struct SymbolList<'a> {
     fold: bool,
-    /// By symbol, and by full name where that differs.
-    ids: HashMap<(ModuleId, Cow<'a, str>), FunctionId>,
+    indices: HashMap<Key<'a>, usize>,
+    symbols: Vec<Symbol<'a>>,
     /// Neighbouring addresses are mostly in one function.
-    latest: Option<((ModuleId, &'a str), FunctionId)>,
-    names: Vec<(ModuleId, Name<'a>)>,
-    functions: Vec<Function>,
+    latest: usize,
 }
 
-impl<'a> FunctionTable<'a> {
+struct Symbol<'a> {
+    key: Key<'a>,
+    /// Without its qualifier.
+    name: Name<'a>,
+    qualifier: &'a str,
+    definition: Option<&'a Definition>,
+}
+
+/// Symbols with the same name, which only their definitions can tell apart.
+#[derive(PartialEq, Eq, Hash)]
+struct Namesakes<'a> {
+    module: ModuleId,
+    full_name: String,
+    variant: String,
+    qualifier: &'a str,
+}
+
+impl<'a> SymbolList<'a> {
+    /// `fold` makes the clones of a function one with it.
     pub fn new(fold: bool, expected: usize) -> Self {
-        Self {
-            fold,
-            ids: HashMap::with_capacity(expected),
-            latest: None,
-            names: Vec::with_capacity(expected),
-            functions: Vec::with_capacity(expected),
-        }
+        let (indices, symbols) = (HashMap::with_capacity(expected), Vec::with_capacity(expected));
+        Self { fold, indices, symbols, latest: 0 }
     }
 
-    pub fn id(&mut self, module: ModuleId, symbol: &'a str) -> FunctionId {
-        if let Some((_, id)) = self.latest.filter(|&(key, _)| key == (module, symbol)) {
-            return id;
-        }
-        let known = self.ids.get(&(module, symbol.into())).copied();
-        let id = known.unwrap_or_else(|| self.add(module, symbol));
-        self.latest = Some(((module, symbol), id));
-        id
+    /// Returns the symbol's index.
+    pub fn add_frame(&mut self, origin: Origin<'a>, frame: &'a SourceFrame) -> usize {
+        let key = Key { origin, symbol: &frame.symbol, identity: frame.identity.as_deref() };
+        self.add(key, |fold| Name::of(frame, fold))
     }
 
-    fn add(&mut self, module: ModuleId, symbol: &'a str) -> FunctionId {
-        let name = Name::new(symbol, self.fold);
-        let full_name = name.full();
-        let mut id = self.functions.len();
-        if full_name != symbol {
-            id = *self.ids.entry((module, full_name.clone().into())).or_insert(id);
-        }
-        self.ids.insert((module, symbol.into()), id);
-        if id == self.functions.len() {
-            self.names.push((module, name));
-            self.functions.push(Function { full_name, module, ..Function::default() });
-        }
-        id
+    pub fn add_symbol(&mut self, origin: Origin<'a>, symbol: &'a str) -> usize {
+        self.add(Key { origin, symbol, identity: None }, |fold| Name::new(symbol, fold))
     }
 
-    pub fn into_functions(self, full_names: bool, module_names: &[&str]) -> Vec<Function> {
-        let mut functions = self.functions;
-        for Function { name, full_name, module, .. } in &mut functions {
-            if full_name == names::UNNAMED {
-                *full_name = format!("[{}]", module_names[*module]);
-            } else if names::is_address(full_name) {
-                *full_name = format!("{}+{full_name}", module_names[*module]);
+    /// For each symbol that is not inlined: its index, by its module and text.
+    pub fn by_text(&self) -> HashMap<(ModuleId, &'a str), usize> {
+        let keys = self.symbols.iter().map(|symbol| symbol.key).zip(0..);
+        let own = keys.filter(|(key, _)| !key.origin.inlined);
+        own.map(|(key, index)| ((key.origin.module, key.symbol), index)).collect()
+    }
+
+    fn add(&mut self, key: Key<'a>, parse: impl FnOnce(bool) -> Name<'a>) -> usize {
+        if self.symbols.get(self.latest).is_none_or(|latest| latest.key != key) {
+            self.latest = *self.indices.entry(key).or_insert_with(|| {
+                let mut name = parse(self.fold);
+                let qualifier = name.take_qualifier();
+                let definition = key.identity.and_then(|identity| identity.definition.as_ref());
+                self.symbols.push(Symbol { key, name, qualifier, definition });
+                self.symbols.len() - 1
+            });
+        }
+        self.latest
+    }
+
+    /// The functions, with their names, and for each symbol the function that it belongs to.
+    pub fn into_functions(
+        self,
+        full_names: bool,
+        module_names: &[&str],
+    ) -> (Vec<Function>, Vec<FunctionId>) {
+        let mut namesakes = Interner::default();
+        let mut groups: Vec<usize> =
+            self.symbols.iter().map(|it| namesakes.add(it.namesakes())).collect();
+        self.join_inlined_copies(&mut groups);
+        let is_split = self.groups_to_split(&groups);
+        let namesakes = namesakes.into_values();
+
+        let mut functions = Interner::default();
+        let ids: Vec<FunctionId> = (self.symbols.iter().zip(&groups))
+            .map(|(symbol, &group)| {
+                functions.add((group, symbol.definition.filter(|_| is_split[group])))
+            })
+            .collect();
+        let mut members: Vec<(FunctionId, bool, usize)> = (self.symbols.iter().enumerate())
+            .map(|(index, symbol)| (ids[index], symbol.key.origin.inlined, index))
+            .collect();
+        members.sort_unstable();
+        let titles = members.chunk_by(|a, b| a.0 == b.0).map(|members| {
+            let symbols = members.iter().map(|&(.., index)| &self.symbols[index]);
+            title(symbols, &namesakes[groups[members[0].2]].full_name)
+        });
+        (titles::into_functions(titles.collect(), full_names, module_names), ids)
+    }
+
+    /// An inlined copy has the name from the debug information, and that is not always the
+    /// function's symbol: gcc gives none for C++ functions that are private to their file. Such a
+    /// copy joins the function that has its definition, if there is just one.
+    fn join_inlined_copies(&self, groups: &mut [usize]) {
+        // Without a line, a definition is too vague. Rust's have no name, and need none.
+        let defined = (self.symbols.iter().enumerate()).filter_map(|(index, symbol)| {
+            let definition =
+                symbol.definition.filter(|it| it.line > 0 && !symbol.name.is_rust())?;
+            Some((index, symbol, (symbol.key.origin.module, definition)))
+        });
+        let mut owners = HashMap::<_, Option<usize>>::default();
+        for (index, _, place) in defined.clone().filter(|(_, it, _)| !it.key.origin.inlined) {
+            let owner = owners.entry(place).or_insert(Some(groups[index]));
+            owner.take_if(|owner| *owner != groups[index]);
+        }
+        let has_source_name = |symbol: &Symbol| {
+            symbol.key.identity.is_some_and(|identity| identity.notation != Notation::Symbol)
+        };
+        for (index, symbol, place) in defined {
+            if symbol.key.origin.inlined && has_source_name(symbol) {
+                groups[index] = owners.get(&place).copied().flatten().unwrap_or(groups[index]);
             }
-            name.clone_from(full_name);
         }
-        if !full_names && self.names.iter().any(|(_, name)| name.is_mangled()) {
-            shorten(&mut functions, &self.names);
+    }
+
+    /// For each group of namesakes: whether it holds several functions. A definition that only
+    /// moved between two builds, or that one of them lacks, is no reason to split.
+    fn groups_to_split(&self, groups: &[usize]) -> Vec<bool> {
+        let mut is_split = vec![false; groups.len()];
+        let defined = self.symbols.iter().zip(groups).filter(|(it, _)| it.definition.is_some());
+        let with_definitions: HashSet<usize> = defined.map(|(_, &group)| group).collect();
+        let (mut in_build, mut files) = (HashMap::new(), HashMap::new());
+        for (symbol, &group) in self.symbols.iter().zip(groups) {
+            // Rust's library has debug information even where the program has none.
+            if !with_definitions.contains(&group)
+                || symbol.definition.is_none() && symbol.name.is_rust()
+            {
+                continue;
+            }
+            let build = (group, symbol.key.origin.build_id);
+            is_split[group] |=
+                *in_build.entry(build).or_insert(symbol.definition) != symbol.definition;
+            if let Some(Definition { file, .. }) = symbol.definition {
+                is_split[group] |= *files.entry(group).or_insert(file) != file;
+            }
         }
-        functions
+        is_split
     }
 }
 
-/// Gives each function the shortest form of its name that no other in its module shares. Where
-/// only a very long form would do, as for most containers, namesakes are numbered instead.
-fn shorten(functions: &mut [Function], names: &[(ModuleId, Name)]) {
-    let (mut undecided, plain): (Vec<FunctionId>, Vec<_>) =
-        (0..functions.len()).partition(|&id| names[id].1.is_mangled());
-    let mut taken: HashSet<(ModuleId, String)> =
-        plain.iter().map(|&id| (names[id].0, functions[id].name.clone())).collect();
-    let forms = [Name::short, Name::with_parameters, Name::with_template_arguments, Name::full];
-    for (rank, form) in forms.into_iter().enumerate() {
-        let mut holders = HashMap::<(ModuleId, String), Vec<FunctionId>>::default();
-        for id in undecided.drain(..) {
-            holders.entry((names[id].0, form(&names[id].1))).or_default().push(id);
-        }
-        for (key, ids) in holders {
-            match ids[..] {
-                [only]
-                    if (rank == 0 || key.1.len() <= LONGEST_NAME) && taken.insert(key.clone()) =>
-                {
-                    functions[only].name = key.1;
-                }
-                _ => undecided.extend(ids),
-            }
+impl<'a> Symbol<'a> {
+    fn namesakes(&self) -> Namesakes<'a> {
+        let is_defined = self.definition.is_some();
+        Namesakes {
+            module: self.key.origin.module,
+            full_name: self.name.full(),
+            // All instances of a Rust closure have its definition.
+            variant: if is_defined && self.name.is_rust() {
+                String::new()
+            } else {
+                self.name.variant()
+            },
+            qualifier: if is_defined { "" } else { self.qualifier },
         }
     }
-    undecided.sort_by(|&a, &b| functions[a].full_name.cmp(&functions[b].full_name));
-    let mut numbers = HashMap::<(ModuleId, String), usize>::default();
-    for id in undecided {
-        let short = names[id].1.short();
-        let number = numbers.entry((names[id].0, short.clone())).or_default();
-        *number += 1;
-        functions[id].name = format!("{short} #{number}");
+}
+
+/// `symbols` are those of one function, with the inlined ones last.
+fn title<'t, 'a: 't>(
+    symbols: impl Iterator<Item = &'t Symbol<'a>> + Clone,
+    full_name: &'t str,
+) -> Title<'t> {
+    let first = symbols.clone().next().expect("a function has a symbol");
+    let agrees = |it: &Symbol| it.key.origin.inlined || it.qualifier == first.qualifier;
+    let identities = symbols.clone().filter_map(|symbol| symbol.key.identity);
+    Title {
+        module: first.key.origin.module,
+        name: &first.name,
+        full_name,
+        symbol: first.key.symbol,
+        qualifier: if symbols.clone().all(agrees) { first.qualifier.into() } else { String::new() },
+        definition: symbols.clone().find_map(|symbol| symbol.definition),
+        aliases: identities.flat_map(|identity| &identity.aliases).map(|alias| &**alias).collect(),
     }
 }

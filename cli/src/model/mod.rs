@@ -9,6 +9,7 @@ mod measure;
 mod places;
 mod system_code;
 mod tally;
+mod titles;
 
 use std::path::PathBuf;
 
@@ -66,6 +67,10 @@ pub struct Function {
     pub name: String,
     /// With parameters and template arguments.
     pub full_name: String,
+    /// The names of the other functions that the linker folded into this one.
+    pub aliases: Vec<String>,
+    /// By its name, it is from the standard library of C++, Rust, Ada or OCaml.
+    pub standard_library: bool,
     pub module: ModuleId,
     /// The first line that the profile knows in it.
     pub source: Option<SourceLine>,

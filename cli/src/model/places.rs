@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::functions::FunctionTable;
-use super::{CallSite, Frame, FunctionId, Module, ModuleId, Options, Profile, SourceLine, Text};
+use super::functions::{Origin, SymbolList};
+use super::{CallSite, Frame, Function, FunctionId, Module, Options, Profile, SourceLine, Text};
 use crate::binary::names;
 use crate::interner::Interner;
 use crate::raw::{self, RawProfile};
@@ -23,79 +23,113 @@ struct Place<'a> {
 
 pub(super) struct Places<'a> {
     raw: &'a RawProfile,
-    fold: bool,
     modules: Vec<Module>,
-    module_of_mapping: Vec<ModuleId>,
-    functions: FunctionTable<'a>,
+    functions: Vec<Function>,
     files: Interner<&'a Text>,
     frames: Vec<Frame>,
     places: Vec<Place<'a>>,
+    /// For each arc, the function that its `through` names.
+    tail_callers: Vec<Option<FunctionId>>,
+}
+
+/// The modules, and the origin of a frame in each mapping. The last of both is for no mapping.
+fn modules_of(raw: &RawProfile) -> (Vec<Module>, Vec<Origin<'_>>) {
+    // Builds of one path are one module, so that summed runs share their functions.
+    let mut paths = Interner::default();
+    let (mut modules, mut origins) = (Vec::new(), Vec::new());
+    for mapping in &raw.mappings {
+        let module = paths.add(&mapping.path);
+        if module == modules.len() {
+            let (path, build_id) = (mapping.path.clone(), mapping.build_id.clone());
+            modules.push(Module { name: mapping.name(), path, build_id, ..Module::default() });
+        }
+        origins.push(Origin { module, build_id: &mapping.build_id, inlined: false });
+    }
+    origins.push(Origin { module: modules.len(), build_id: "", inlined: false });
+    modules.push(Module { name: NO_MODULE.into(), ..Module::default() });
+    (modules, origins)
+}
+
+/// A gmon.out's call sites are too coarse to tell which inlined function they are in.
+fn usable_frames<'a>(raw: &RawProfile, location: &'a raw::Location) -> &'a [raw::SourceFrame] {
+    let skipped = if raw.info.estimated { location.frames.len().saturating_sub(1) } else { 0 };
+    &location.frames[skipped..]
 }
 
 impl<'a> Places<'a> {
     pub fn new(raw: &'a RawProfile, options: &Options) -> Self {
-        // Builds of one path are one module, so that summed runs share their functions.
-        let mut paths = Interner::default();
-        let mut modules = Vec::new();
-        let mut module_of_mapping = Vec::new();
-        for mapping in &raw.mappings {
-            let id = paths.add(&mapping.path);
-            if id == modules.len() {
-                let (path, build_id) = (mapping.path.clone(), mapping.build_id.clone());
-                modules.push(Module { name: mapping.name(), path, build_id, ..Module::default() });
+        let (modules, origins) = modules_of(raw);
+        let origin_of = |at: &raw::Location| origins[at.mapping.unwrap_or(raw.mappings.len())];
+
+        // Which frames are one function can be decided only once all have been seen.
+        let mut list = SymbolList::new(!options.no_fold, raw.locations.len() / 2);
+        let mut symbols = Vec::with_capacity(raw.locations.len());
+        for location in &raw.locations {
+            let origin = origin_of(location);
+            let frames = usable_frames(raw, location);
+            if frames.is_empty() {
+                let symbol = location.mapping.map_or(GENERATED_CODE, |_| names::UNNAMED);
+                symbols.push(list.add_symbol(origin, symbol));
             }
-            module_of_mapping.push(id);
+            for (frame, depth) in frames.iter().zip(1..) {
+                symbols.push(
+                    list.add_frame(Origin { inlined: depth < frames.len(), ..origin }, frame),
+                );
+            }
         }
-        modules.push(Module { name: NO_MODULE.into(), ..Module::default() });
+        let mut known = None;
+        let tail_callers: Vec<Option<usize>> = (raw.arcs.iter())
+            .map(|arc| {
+                let (text, origin) =
+                    (arc.through.as_deref()?, origin_of(&raw.locations[arc.caller]));
+                let found = known.get_or_insert_with(|| list.by_text()).get(&(origin.module, text));
+                Some(found.copied().unwrap_or_else(|| list.add_symbol(origin, text)))
+            })
+            .collect();
+
+        let module_names: Vec<&str> =
+            modules.iter().map(|module| module.name.trim_matches(['[', ']'])).collect();
+        let (functions, ids) = list.into_functions(options.full_names, &module_names);
         let mut places = Self {
             raw,
-            fold: !options.no_fold,
             modules,
-            module_of_mapping,
-            functions: FunctionTable::new(!options.no_fold, raw.locations.len() / 2),
+            functions,
             files: Interner::default(),
-            frames: Vec::with_capacity(raw.locations.len()),
+            frames: Vec::with_capacity(symbols.len()),
             places: Vec::with_capacity(raw.locations.len()),
+            tail_callers: tail_callers.into_iter().map(|symbol| Some(ids[symbol?])).collect(),
         };
-        places.resolve_locations();
+        let mut functions = symbols.into_iter().map(|symbol| ids[symbol]);
+        for location in &raw.locations {
+            places.add(location, &mut functions, !options.no_fold);
+        }
         places
     }
 
-    fn module_of(&self, location: &raw::Location) -> ModuleId {
-        location.mapping.map_or(self.modules.len() - 1, |index| self.module_of_mapping[index])
-    }
-
-    fn resolve_locations(&mut self) {
-        for location in &self.raw.locations {
-            let module = self.module_of(location);
-            let start = self.frames.len();
-            // A gmon.out's call sites are too coarse to tell which inlined function they are in.
-            let skipped =
-                if self.raw.info.estimated { location.frames.len().saturating_sub(1) } else { 0 };
-            for frame in &location.frames[skipped..] {
-                let function = self.functions.id(module, &frame.symbol);
-                // gcc describes a clone as its function inlined into itself.
-                if self.frames[start..].last().is_some_and(|inner| inner.function == function) {
-                    continue;
-                }
-                let file = frame.file.as_ref().filter(|_| frame.line > 0);
-                let source =
-                    file.map(|file| SourceLine { file: self.files.add(file), line: frame.line });
-                self.frames.push(Frame { function, source, inlined: true });
+    /// Takes a function from `functions` for each of the location's frames, and at least one.
+    fn add(
+        &mut self,
+        location: &'a raw::Location,
+        functions: &mut impl Iterator<Item = FunctionId>,
+        fold: bool,
+    ) {
+        let start = self.frames.len();
+        let frames = usable_frames(self.raw, location);
+        for (index, function) in functions.take(frames.len().max(1)).enumerate() {
+            // gcc describes a clone as its function inlined into itself.
+            if self.frames[start..].last().is_some_and(|inner| inner.function == function) {
+                continue;
             }
-            let unnamed = location.frames.is_empty();
-            if unnamed {
-                let symbol =
-                    if location.mapping.is_some() { names::UNNAMED } else { GENERATED_CODE };
-                let function = self.functions.id(module, symbol);
-                self.frames.push(Frame { function, source: None, inlined: false });
-            }
-            let end = self.frames.len();
-            self.frames[end - 1].inlined = false;
-            let symbol = location.frames.last().map(|frame| &*frame.symbol);
-            let part = symbol.filter(|symbol| self.fold && names::is_part(symbol));
-            self.places.push(Place { frames: start..end, part, unnamed });
+            let source = frames.get(index).filter(|frame| frame.line > 0).and_then(|frame| {
+                Some(SourceLine { file: self.files.add(frame.file.as_ref()?), line: frame.line })
+            });
+            self.frames.push(Frame { function, source, inlined: true });
         }
+        let end = self.frames.len();
+        self.frames[end - 1].inlined = false;
+        let symbol = frames.last().map(|frame| &*frame.symbol);
+        let part = symbol.filter(|symbol| fold && names::is_part(symbol));
+        self.places.push(Place { frames: start..end, part, unnamed: frames.is_empty() });
     }
 
     fn frames_at(&self, location: usize) -> &[Frame] {
@@ -127,27 +161,46 @@ impl<'a> Places<'a> {
         frames
     }
 
-    fn call_sites(&mut self) -> Vec<CallSite> {
+    /// The caller and the callee of an arc. `None` if it stands for no call in the source.
+    fn ends_of(&self, arc: &raw::Arc) -> Option<(Frame, FunctionId)> {
+        // `Symbolizer` marks so a hook that was inlined along with its function. Without a line,
+        // the compiler may have merged it with another function's.
+        if arc.caller == arc.callee
+            && let [callee, caller, ..] = *self.frames_at(arc.callee)
+        {
+            return callee.source.map(|_| (caller, callee.function));
+        }
+        let caller = match self.calling_frames(arc.caller, arc.callee).first() {
+            Some(&frame) => frame,
+            None if self.places[arc.callee].unnamed => self.outermost(arc.caller),
+            None => return None,
+        };
+        Some((caller, self.outermost(arc.callee).function))
+    }
+
+    fn call_sites(&self) -> Vec<CallSite> {
+        let mut has_part = vec![false; self.functions.len()];
+        for arc in self.raw.arcs.iter().filter(|arc| self.places[arc.callee].part.is_some()) {
+            has_part[self.outermost(arc.callee).function] = true;
+        }
         let mut sites = Vec::<CallSite>::with_capacity(self.raw.arcs.len());
-        // A function and its part both call the hook, so one call may show as two arcs of a site.
-        let mut split = HashMap::<(usize, FunctionId, u32), usize>::default();
-        let has_parts = self.places.iter().any(|place| place.part.is_some());
-        for arc in &self.raw.arcs {
-            let callee = self.outermost(arc.callee).function;
-            let caller = match self.calling_frames(arc.caller, arc.callee).first() {
-                Some(&frame) => frame,
-                None if self.places[arc.callee].unnamed => self.outermost(arc.caller),
-                None => continue,
-            };
-            if has_parts && !self.places[arc.callee].unnamed {
-                let index = *split.entry((arc.caller, callee, arc.run)).or_insert(sites.len());
-                if let Some(site) = sites.get_mut(index) {
-                    site.calls = site.calls.max(arc.calls);
+        // A function and the part that it jumps to both call the hook, and report the same call
+        // site. That site made as many calls as the larger count. Here are its index and both.
+        let mut split = HashMap::<_, (usize, [u64; 2])>::default();
+        for (arc, through) in self.raw.arcs.iter().zip(&self.tail_callers) {
+            let Some((caller, callee)) = self.ends_of(arc) else { continue };
+            if has_part[callee] {
+                // An address may have several locations.
+                let raw::Location { mapping, address, .. } = self.raw.locations[arc.caller];
+                let site = (mapping, address, caller, callee, arc.run);
+                let (index, counts) = split.entry(site).or_insert((sites.len(), [0; 2]));
+                let count = &mut counts[usize::from(self.places[arc.callee].part.is_some())];
+                *count = count.saturating_add(arc.calls);
+                if let Some(site) = sites.get_mut(*index) {
+                    site.calls = site.calls.max(*count);
                     continue;
                 }
             }
-            let module = self.module_of(&self.raw.locations[arc.caller]);
-            let through = arc.through.as_ref().map(|symbol| self.functions.id(module, symbol));
             sites.push(CallSite {
                 caller: Some(caller),
                 callee,
@@ -160,11 +213,9 @@ impl<'a> Places<'a> {
     }
 
     /// A profile with its functions, call sites, modules and files, and nothing else yet.
-    pub fn finish(mut self, options: &Options) -> Profile {
+    pub fn finish(self) -> Profile {
         let call_sites = self.call_sites();
-        let module_names: Vec<&str> =
-            self.modules.iter().map(|module| module.name.trim_matches(['[', ']'])).collect();
-        let mut functions = self.functions.into_functions(options.full_names, &module_names);
+        let mut functions = self.functions;
         for frame in &self.frames {
             let function = &mut functions[frame.function];
             function.inlined |= frame.inlined;

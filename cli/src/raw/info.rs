@@ -32,6 +32,8 @@ pub struct RunInfo {
     pub estimated: bool,
     /// Whether the command has added the names that it could find.
     pub named: bool,
+    /// Another tool wrote it. It has no call counts, and its modules may lack their build ids.
+    pub foreign: bool,
     /// Whether waiting was recorded too, with `--wall`.
     pub watched: bool,
     /// How many times a thread was seen waiting.

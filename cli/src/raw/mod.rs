@@ -1,6 +1,7 @@
 //! A profile as the files hold it: addresses, with names where they have been added.
 
 mod combine;
+mod identity;
 mod info;
 mod wait;
 
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 pub use combine::Sum;
+pub use identity::{Definition, Identity, Notation};
 pub use info::{MOST_RUNS, RunInfo};
 pub use wait::{State, Wait, WaitKind};
 
@@ -53,6 +55,8 @@ pub struct SourceFrame {
     pub file: Option<Text>,
     /// 0 if unknown.
     pub line: u32,
+    /// `None` if the symbol says all that is known of the function.
+    pub identity: Option<Rc<Identity>>,
 }
 
 /// Calls from one site to one function. Both ends index the locations.
@@ -124,6 +128,6 @@ impl Mapping {
 
 impl SourceFrame {
     pub fn without_source(symbol: impl Into<Text>) -> Self {
-        Self { symbol: symbol.into(), file: None, line: 0 }
+        Self { symbol: symbol.into(), file: None, line: 0, identity: None }
     }
 }

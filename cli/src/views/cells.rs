@@ -30,6 +30,18 @@ pub fn more(table: &mut Table, left_out: usize, singular: &str, plural: &str) {
     }
 }
 
+/// The mark of a function whose code the linker shares with others.
+fn folded_with(aliases: &[String]) -> Option<String> {
+    const MOST_SHOWN: usize = 3;
+    match aliases.split_at(aliases.len().min(MOST_SHOWN)) {
+        ([], _) => None,
+        (shown, []) => Some(format!("[folded with {}]", shown.join(", "))),
+        (shown, rest) => {
+            Some(format!("[folded with {} and {} more]", shown.join(", "), rest.len()))
+        }
+    }
+}
+
 impl<'a> Cells<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         Self { profile, marked_inlined: Cell::new(false), marked_tail_call: Cell::new(false) }
@@ -75,8 +87,10 @@ impl<'a> Cells<'a> {
             function.module != 0 && module.path.has_root() && !function.name.starts_with('[');
         self.marked_inlined.update(|marked| marked || function.inlined);
         self.marked_tail_call.update(|marked| marked || function.tail_calls);
+        let folded = folded_with(&function.aliases);
         let remarks = [
             shows_module.then_some(&*module.name),
+            folded.as_deref(),
             function.inlined.then_some("[inlined]"),
             function.tail_calls.then_some("[tail call]"),
         ];

@@ -41,6 +41,7 @@ pub struct Report<'a> {
 struct Function<'a> {
     name: &'a str,
     full_name: &'a str,
+    aliases: &'a [String],
     module: &'a str,
     file: Option<&'a str>,
     line: Option<u32>,
@@ -151,6 +152,7 @@ fn function(profile: &Profile, id: FunctionId) -> Function<'_> {
     Function {
         name: &function.name,
         full_name: &function.full_name,
+        aliases: &function.aliases,
         module: module_of(profile, id),
         file: function.source.map(|source| &*profile.files[source.file]),
         line: function.source.map(|source| source.line),

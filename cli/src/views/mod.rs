@@ -42,7 +42,7 @@ pub struct Views {
 /// The functions with exactly this name, or else those that match it as a regular expression.
 pub fn select(profile: &Profile, pattern: &str) -> Result<Vec<FunctionId>> {
     let functions = || profile.functions.iter().enumerate();
-    let exact = functions().filter(|(_, it)| it.name == pattern || it.full_name == pattern);
+    let exact = functions().filter(|(_, it)| it.names().any(|name| name == pattern));
     let mut found: Vec<FunctionId> = exact.map(|(id, _)| id).collect();
     if found.is_empty() {
         let expression = Regex::new(pattern).ok().with_context(|| {

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use prost::Message;
 use rgmon_cli::formats::pprof::proto;
 use rgmon_tests::Scratch;
 
@@ -55,6 +56,8 @@ fn each_gets_one_line_with_the_file_and_the_cause() {
         (gmon(&[&[1, 2, 3]]), "cut short"),
         (huge_histogram, "cut short"),
         (gmon(&[&[9]]), "tag 9"),
+        (gmon(&[&[1], &[0x10; 4], &[0x20; 4], &[1, 0, 0, 0]]), "from a 32-bit program"),
+        ([b"gmon\0\0\0\x01", &[0; 33][..]].concat(), "big-endian"),
     ];
     let scratch = compiler().into_scratch();
     for (bytes, cause) in cases {
@@ -84,4 +87,53 @@ fn what_is_no_file_is_named() {
     for (words, message) in cases {
         assert_refused(rgmon(&scratch, words).run(), &[message]);
     }
+}
+
+/// Each is a few kilobytes that stand for hundreds of megabytes in memory.
+#[test]
+fn a_profile_past_the_limits_is_refused_within_little_memory() {
+    let whole = compiler().raw.to_proto().encode_to_vec();
+    let repeated = |field: &[u8], times| gzip(&[whole.clone(), field.repeat(times)].concat());
+    let deep_inlining = altered(|message| {
+        message.location[0].line = vec![message.location[0].line[0]; 5000];
+        message.sample[0].location_id = vec![message.location[0].id; 5000];
+    });
+    let long_name_in_many_modules = altered(|message| {
+        let function = &mut message.function[0];
+        message.string_table[function.system_name as usize] = vec![b'x'; 1 << 20];
+        for id in 100..400 {
+            message.mapping.push(proto::Mapping { id, ..proto::Mapping::default() });
+            let line = vec![proto::Line { function_id: function.id, line: 0 }];
+            message.location.push(proto::Location { id, mapping_id: id, address: 0, line });
+        }
+    });
+    let cases = [
+        // Samples, mappings, strings and comments, all empty.
+        (repeated(&[0x12, 0], 300_000), "other records, and the limit is 250,000"),
+        (repeated(&[0x1a, 0], 300_000), "other records"),
+        (repeated(&[0x32, 0], 300_000), "other records"),
+        (altered(|message| message.comment.resize(2_100_000, 0)), "frames and values"),
+        (deep_inlining, "frames, and the limit is 2,000,000"),
+        (long_name_in_many_modules, "bytes of names"),
+    ];
+    let scratch = Scratch::new();
+    for (bytes, cause) in cases {
+        fs::write(scratch.path("bad"), bytes).unwrap();
+        let capped =
+            scratch.command("sh").args(["-c", "ulimit -d 60000; exec \"$0\" report bad", RGMON]);
+        assert_refused(capped.run(), &["bad: it is too large", cause]);
+    }
+}
+
+#[test]
+fn a_profile_within_the_limits_but_past_the_memory_is_refused_too() {
+    let scratch = Scratch::new();
+    let stack = |message: &mut proto::Profile| {
+        let last = message.sample.last_mut().unwrap();
+        last.location_id = vec![last.location_id[0]; 700_000];
+    };
+    fs::write(scratch.path("rgmon.pb"), altered(stack)).unwrap();
+    output(&scratch, "report");
+    let capped = scratch.command("sh").args(["-c", "ulimit -d 40000; exec \"$0\" report", RGMON]);
+    assert_refused(capped.run(), &["MiB of memory"]);
 }

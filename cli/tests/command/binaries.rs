@@ -1,10 +1,14 @@
 //! Programs that were stripped, moved or rebuilt.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rgmon_tests::{Program, Scratch, build_id};
+use rgmon_cli::binary::elf::Elf;
+use rgmon_cli::raw::RawProfile;
+use rgmon_tests::{Link, Program, Scratch, build_id};
 
 use crate::support::*;
 
@@ -102,4 +106,42 @@ fn the_profile_of_rgmon_run_outlives_a_rebuild() {
     scratch.build("command/callers.c").name("prog").compile();
     output(&scratch, "report");
     assert_named_with_lines(Report::of(&scratch, ""));
+}
+
+#[test]
+fn each_function_of_a_stripped_plain_program_has_a_row_and_gets_its_name_later() {
+    let scratch = Scratch::new();
+    let program = scratch.build("command/callers.c").link(Link::Plain).name("prog").compile();
+    let start = Elf::open(&program.path).unwrap().address_of("job").unwrap();
+    let debug = split(&scratch, &program.path);
+    assert_about(
+        profile(&scratch, &program.path, &[]).self_seconds(&format!("prog+{start:#x}")),
+        0.3,
+    );
+
+    let id = build_id(&program.path);
+    let folder = scratch.path("debug/.build-id").join(&id[..2]);
+    fs::create_dir_all(&folder).unwrap();
+    fs::rename(debug, folder.join(format!("{}.debug", &id[2..]))).unwrap();
+    let report = Report::of(&scratch, "--debug-dir debug");
+    assert_about(report.self_seconds("job"), 0.3);
+    assert!(!report.names().iter().any(|name| name.starts_with("prog+")), "{:?}", report.names());
+}
+
+#[test]
+fn a_path_that_is_not_utf8_loses_neither_names_nor_source() {
+    let scratch = Scratch::new();
+    let folder = scratch.path(OsStr::from_bytes(b"caf\xe9"));
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("p.c"), "int main(void) { return 0; /* its only line */ }\n").unwrap();
+    let built = scratch.build(folder.join("p.c")).flags(["-g"]).compile();
+    fs::rename(&built.path, folder.join("p")).unwrap();
+    scratch.command(folder.join("p")).preloaded().run().assert_clean();
+    assert_eq!(Report::of(&scratch, "").calls("main"), Some(1));
+
+    let mut raw = crate::every_address::unnamed(&folder.join("p"), 1);
+    raw = RawProfile::decode(&raw.encode()).unwrap();
+    assert_eq!(raw.mappings[0].path, folder.join("p"));
+    raw.write(&scratch.path("rgmon.pb")).unwrap();
+    assert_mentions(&output(&scratch, "report --lines"), &["its only line"]);
 }

@@ -94,3 +94,31 @@ fn a_sum_too_large_for_the_fields_is_still_right_for_gprof() {
     let growth = summed.total_seconds() / single.total_seconds() / f64::from(1 << 14);
     assert!((0.9..1.1).contains(&growth), "{growth}");
 }
+
+#[test]
+fn the_sum_that_gprof_writes_is_read() {
+    for link in [Link::Glibc, Link::Preloaded] {
+        let scratch = Scratch::new();
+        let program = scratch.build("names/twins.c").link(link).flags(["-O0"]).compile();
+        program.command().run().assert_clean();
+        let gprof = scratch.command("gprof").arg("-s").arg(&program.path);
+        gprof.args(["gmon.out", "gmon.out"]).run().assert_clean();
+        let report =
+            Report::from(rgmon(&scratch, "report --json gmon.sum --exe").arg(&program.path));
+        assert_eq!(report.calls("add"), Some(2));
+        assert_eq!(report.edge("main", "checksum")["calls"], 20);
+        assert_refused(rgmon(&scratch, "report gmon.sum --exe /bin/ls").run(), &["not written by"]);
+    }
+}
+
+#[test]
+fn a_bin_that_straddles_two_functions_goes_to_the_one_that_ran() {
+    for shift in 0..4 {
+        let scratch = Scratch::new();
+        let program =
+            run_on_glibc(&scratch, "names/straddle.c", &[&format!("-DSHIFT=\"{shift}\"")]);
+        let report = report_on(&scratch, &program);
+        assert!(report.self_seconds("busy") > 0.0);
+        assert!(!report.names().iter().any(|name| name.starts_with("idle")), "{shift}");
+    }
+}

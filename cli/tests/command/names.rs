@@ -124,7 +124,11 @@ fn plt_stubs_are_named_with_every_linker() {
 #[test]
 fn a_function_ends_where_its_symbol_says() {
     let scratch = Scratch::new();
-    let program = scratch.build("command/callers.c").link(Link::Plain).compile();
+    // With unwind tables, the function would keep a row of its own. Sorting puts a symbol with a
+    // size before it.
+    let flags =
+        ["-fno-asynchronous-unwind-tables", "-ffunction-sections", "-Wl,--sort-section=name"];
+    let program = scratch.build("command/callers.c").link(Link::Plain).flags(flags).compile();
     let objcopy = scratch.command("objcopy").args(["--strip-symbol", "job"]);
     objcopy.arg(&program.path).run().assert_clean();
     let report = profile(&scratch, &program.path, &[]);

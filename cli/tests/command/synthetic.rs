@@ -101,7 +101,7 @@ impl Synthetic {
         let (symbol, line) = frame.split_once(':').unwrap_or((frame, "0"));
         let line = line.parse().expect("a line number");
         let file = (line > 0).then(|| "/elsewhere/src/prog.c".into());
-        let frames = vec![SourceFrame { symbol: symbol.into(), file, line }];
+        let frames = vec![SourceFrame { symbol: symbol.into(), file, line, identity: None }];
         let locations = &mut self.raw.locations;
         let is_same = |known: &Location| known.frames == frames && known.mapping == Some(mapping);
         locations.iter().position(is_same).unwrap_or_else(|| {

@@ -22,7 +22,6 @@ use clap::{Args, ValueEnum};
 use crate::files::write_atomically;
 use crate::input::{DEFAULT_FILE, GPROF_FILE, Input, hint_at_family, model_of};
 use crate::model::{FunctionId, Options, Profile, WaitLeaf};
-use crate::sources::Sources;
 use crate::text::{Progress, printable, tell};
 
 const EXAMPLES: &str = "\
@@ -165,7 +164,7 @@ impl Arguments {
         let mut bytes = Vec::new();
         match format {
             Format::Html => {
-                let sources = Sources::new(&self.source_dir, profile.info.start_nanos);
+                let sources = self.input.binaries.sources(&self.source_dir, profile);
                 html::write(profile, (!self.no_source).then_some(sources), &mut bytes)?;
             }
             Format::Flamegraph => folded::write_flame_graph(profile, &mut bytes)?,

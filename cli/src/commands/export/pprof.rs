@@ -91,6 +91,7 @@ fn source_frames(profile: &Profile, frames: &[Frame]) -> Vec<SourceFrame> {
         symbol: profile.functions[frame.function].name.as_str().into(),
         file: frame.source.map(|source| profile.files[source.file].clone()),
         line: frame.source.map_or(0, |source| source.line),
+        identity: None,
     });
     named.collect()
 }

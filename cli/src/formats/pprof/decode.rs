@@ -1,27 +1,28 @@
-//! Reads `rgmon.pb`, trusting nothing in it.
+//! Reads a pprof file, ours or another tool's, trusting nothing in it.
 
 use std::ffi::OsStr;
 use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use foldhash::HashMap;
 use prost::Message;
 
-use super::proto;
-use crate::raw::{Location, Mapping, RawProfile, RunInfo, SourceFrame, Text};
+use super::limits::{self, Limits};
+use super::{foreign, gperftools, proto};
+use crate::raw::{Definition, Identity, Location, Mapping, RawProfile, RunInfo, SourceFrame, Text};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// A profile may unpack to this many times its size, or to [`ALWAYS_ALLOWED`] bytes.
-const MOST_EXPANSION: u64 = 100;
-const ALWAYS_ALLOWED: u64 = 16 << 20;
 
 impl RawProfile {
-    /// Decodes the bytes of an `rgmon.pb`.
+    /// Decodes the bytes of an `rgmon.pb`, or of another tool's CPU profile.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let message = proto::Profile::decode(&*unpack(bytes)?)
-            .map_err(|_| anyhow!("it is gzipped, but what is inside is not a profile"))?;
+        let limits = Limits::for_file(bytes.len());
+        let mut message = parse(bytes, &limits)?;
+        foreign::adopt(&mut message)?;
+        limits.check_expansion(&message)?;
         let strings = message.string_table.iter();
         let strings = strings.map(|bytes| String::from_utf8_lossy(bytes).into()).collect();
         let decoder = Decoder { message: &message, strings };
@@ -30,16 +31,36 @@ impl RawProfile {
     }
 }
 
-fn unpack(bytes: &[u8]) -> Result<Vec<u8>> {
+fn parse(bytes: &[u8], limits: &Limits) -> Result<proto::Profile> {
     ensure!(!bytes.is_empty(), "the file is empty");
     ensure!(!bytes.starts_with(b"\x7fELF"), "it is a program, not a profile; try `rgmon run`");
-    ensure!(bytes.starts_with(&GZIP_MAGIC), "it is neither an rgmon.pb nor a gmon.out");
-    let limit = ALWAYS_ALLOWED.max(bytes.len() as u64 * MOST_EXPANSION);
+    let unpacked = bytes.starts_with(&GZIP_MAGIC).then(|| unpack(bytes, limits)).transpose()?;
+    let not_a_profile = match unpacked {
+        Some(_) => "it is gzipped, but what is inside is not a profile",
+        None => "it is neither an rgmon.pb nor a gmon.out, nor another tool's pprof file",
+    };
+    let bytes = unpacked.as_deref().unwrap_or(bytes);
+    if bytes.starts_with(&gperftools::MAGIC) {
+        return gperftools::decode(bytes);
+    }
+    limits.check_size(limits::measure(bytes).ok().context(not_a_profile)?)?;
+    // Much that is no profile parses as one with unknown fields only.
+    let message = proto::Profile::decode(bytes).ok();
+    message.filter(|message| !message.sample_type.is_empty()).context(not_a_profile)
+}
+
+fn unpack(bytes: &[u8], limits: &Limits) -> Result<Vec<u8>> {
     let mut unpacked = Vec::new();
-    match MultiGzDecoder::new(bytes).take(limit).read_to_end(&mut unpacked) {
-        Ok(size) if size as u64 == limit => bail!("it unpacks to far more than a profile would"),
+    match MultiGzDecoder::new(bytes).take(limits.unpacked_bytes + 1).read_to_end(&mut unpacked) {
+        Ok(size) if size as u64 > limits.unpacked_bytes => bail!(
+            "it unpacks to far more than a profile would: over {} MiB",
+            limits.unpacked_bytes >> 20
+        ),
         Ok(_) => Ok(unpacked),
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => bail!("the file is cut short"),
+        Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+            bail!("there is no memory to unpack it")
+        }
         Err(error) => bail!("it is damaged: {error}"),
     }
 }
@@ -88,7 +109,10 @@ impl Decoder<'_> {
     fn mappings(&self) -> Result<Vec<Mapping>> {
         let decode = |mapping: &proto::Mapping| {
             self.text(mapping.filename)?;
-            let path = &self.message.string_table[mapping.filename as usize];
+            let path = match &mapping.exact_filename {
+                exact if exact.is_empty() => &self.message.string_table[mapping.filename as usize],
+                exact => exact,
+            };
             let build_id = self.text(mapping.build_id)?;
             ensure!(path.len() <= 1 << 14 && build_id.len() <= 1 << 10, "a name is too long");
             Ok(Mapping {
@@ -102,18 +126,39 @@ impl Decoder<'_> {
         self.message.mapping.iter().map(decode).collect()
     }
 
+    /// A frame in `function`, without a line.
+    fn frame(&self, function: &proto::Function) -> Result<SourceFrame> {
+        let optional =
+            |index| self.text(index).map(|it| Some(it.clone()).filter(|it| !it.is_empty()));
+        let name = self.text(function.definition_name)?.clone();
+        let aliases = function.alias.iter().map(|&index| self.text(index).cloned());
+        let identity = Identity {
+            definition: optional(function.definition_file)?.map(|file| Definition {
+                file,
+                line: function.start_line.try_into().unwrap_or(0),
+                column: function.start_column.try_into().unwrap_or(0),
+                name,
+            }),
+            aliases: aliases.collect::<Result<_>>()?,
+            notation: proto::NOTATIONS.get(function.notation as usize).copied().unwrap_or_default(),
+        };
+        Ok(SourceFrame {
+            symbol: optional(function.system_name)?.unwrap_or(self.text(function.name)?.clone()),
+            file: optional(function.filename)?,
+            line: 0,
+            identity: (identity != Identity::default()).then(|| Rc::new(identity)),
+        })
+    }
+
     fn locations(&self) -> Result<Vec<Location>> {
         let message = self.message;
         let mappings = index_by_id(message.mapping.iter().map(|mapping| mapping.id));
         let functions = index_by_id(message.function.iter().map(|function| function.id));
+        let frames: Vec<_> =
+            message.function.iter().map(|it| self.frame(it)).collect::<Result<_>>()?;
         let frame = |line: &proto::Line| {
-            let function = &message.function[find(&functions, line.function_id, "function")?];
-            let symbol = Some(self.text(function.system_name)?).filter(|name| !name.is_empty());
-            Ok(SourceFrame {
-                symbol: symbol.unwrap_or(self.text(function.name)?).clone(),
-                file: Some(self.text(function.filename)?.clone()).filter(|file| !file.is_empty()),
-                line: line.line.try_into().unwrap_or(0),
-            })
+            let function = &frames[find(&functions, line.function_id, "function")?];
+            Ok(SourceFrame { line: line.line.try_into().unwrap_or(0), ..function.clone() })
         };
         let decode = |location: &proto::Location| {
             Ok(Location {

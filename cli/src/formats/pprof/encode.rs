@@ -11,7 +11,7 @@ use rgmon_common::format;
 use super::{SAMPLE_TYPES, label, proto};
 use crate::binary::names::Name;
 use crate::interner::Interner;
-use crate::raw::{RawProfile, State};
+use crate::raw::{RawProfile, SourceFrame, State};
 
 impl RawProfile {
     /// The bytes of an `rgmon.pb`.
@@ -114,7 +114,11 @@ impl RawProfile {
                 memory_start: mapping.start,
                 memory_limit: mapping.limit,
                 file_offset: mapping.offset,
-                filename: strings.add(mapping.path.as_os_str().as_bytes()),
+                filename: strings.add(&*mapping.path.to_string_lossy()),
+                exact_filename: match mapping.path.to_str() {
+                    Some(_) => Vec::new(),
+                    None => mapping.path.as_os_str().as_bytes().into(),
+                },
                 build_id: strings.add(&mapping.build_id),
                 has_functions: named,
                 has_filenames: named,
@@ -132,7 +136,7 @@ impl RawProfile {
         let mut locations = Vec::with_capacity(self.locations.len());
         for (index, location) in self.locations.iter().enumerate() {
             let lines = location.frames.iter().map(|frame| proto::Line {
-                function_id: id(functions.add((&*frame.symbol, frame.file.as_deref()))),
+                function_id: id(functions.add(SourceFrame { line: 0, ..frame.clone() })),
                 line: frame.line.into(),
             });
             locations.push(proto::Location {
@@ -143,15 +147,30 @@ impl RawProfile {
             });
         }
         let functions = functions.into_values().into_iter().enumerate();
-        let functions = functions.map(|(index, (symbol, file))| proto::Function {
-            id: id(index),
-            name: strings.add(Name::new(symbol, true).short()),
-            system_name: strings.add(symbol),
-            filename: strings.add(file.unwrap_or_default()),
-            start_line: 0,
-        });
+        let functions = functions.map(|(index, frame)| function(id(index), &frame, strings));
         (locations, functions.collect())
     }
+}
+
+fn function(id: u64, frame: &SourceFrame, strings: &mut Strings) -> proto::Function {
+    let mut function = proto::Function {
+        id,
+        name: strings.add(Name::of(frame, true).short()),
+        system_name: strings.add(&*frame.symbol),
+        filename: strings.add(frame.file.as_deref().unwrap_or_default()),
+        ..proto::Function::default()
+    };
+    let Some(identity) = &frame.identity else { return function };
+    function.alias = identity.aliases.iter().map(|alias| strings.add(&**alias)).collect();
+    let notation = proto::NOTATIONS.iter().position(|known| *known == identity.notation);
+    function.notation = notation.unwrap_or(0) as u32;
+    if let Some(definition) = &identity.definition {
+        function.definition_file = strings.add(&*definition.file);
+        function.start_line = definition.line.into();
+        function.start_column = definition.column.into();
+        function.definition_name = strings.add(&*definition.name);
+    }
+    function
 }
 
 impl proto::Profile {

@@ -2,6 +2,9 @@
 
 mod decode;
 mod encode;
+mod foreign;
+mod gperftools;
+mod limits;
 mod notes;
 pub mod proto;
 mod samples;

@@ -10,6 +10,7 @@ const PROCESSES: &str = "processes";
 const RUN_CPU_NS: &str = "run_cpu_ns";
 const ESTIMATED: &str = "estimated";
 const NAMED: &str = "named";
+const FOREIGN: &str = "foreign";
 const WAIT_SAMPLES: &str = "wait_samples";
 const BLOCKED_NS: &str = "blocked_ns";
 
@@ -42,6 +43,7 @@ impl RunInfo {
             run_cpu_nanos: run_times.filter_map(|nanos| nanos.parse().ok()).collect(),
             estimated: number(ESTIMATED) == Some(1),
             named: number(NAMED) == Some(1),
+            foreign: number(FOREIGN) == Some(1),
             wait_samples: number(WAIT_SAMPLES).unwrap_or(0),
             blocked_nanos: number(BLOCKED_NS),
             ..Self::default()
@@ -68,6 +70,7 @@ impl RunInfo {
             (WAIT_SAMPLES, self.wait_samples),
             (ESTIMATED, self.estimated.into()),
             (NAMED, self.named.into()),
+            (FOREIGN, self.foreign.into()),
         ];
         let numbers = always.into_iter().chain(unless_zero.into_iter().filter(|note| note.1 != 0));
         let mut notes = vec![format!("{}={}", note::COMMAND, self.command)];

@@ -1,8 +1,13 @@
 //! The messages of pprof's `profile.proto`, as far as rgmon uses them.
 //!
-//! Every `i64` that stands for text is an index into [`Profile::string_table`].
+//! Every `i64` that stands for text is an index into [`Profile::string_table`]. Fields from
+//! 1001 up are our own, and other readers skip them.
 
 use prost::Message;
+
+use crate::raw::Notation;
+
+pub const NOTATIONS: [Notation; 3] = [Notation::Symbol, Notation::Cpp, Notation::Ada];
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Profile {
@@ -61,7 +66,7 @@ pub struct Label {
     pub num: i64,
 }
 
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub struct Mapping {
     #[prost(uint64, tag = "1")]
     pub id: u64,
@@ -83,6 +88,9 @@ pub struct Mapping {
     pub has_line_numbers: bool,
     #[prost(bool, tag = "10")]
     pub has_inline_frames: bool,
+    /// The path, if it is not UTF-8 and so cannot be a string.
+    #[prost(bytes = "vec", tag = "1001")]
+    pub exact_filename: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -105,7 +113,7 @@ pub struct Line {
     pub line: i64,
 }
 
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub struct Function {
     #[prost(uint64, tag = "1")]
     pub id: u64,
@@ -117,4 +125,16 @@ pub struct Function {
     pub filename: i64,
     #[prost(int64, tag = "5")]
     pub start_line: i64,
+    /// With `start_line`, these three are a [`crate::raw::Definition`].
+    #[prost(int64, tag = "1001")]
+    pub definition_file: i64,
+    #[prost(int64, tag = "1002")]
+    pub start_column: i64,
+    #[prost(int64, tag = "1003")]
+    pub definition_name: i64,
+    #[prost(int64, repeated, tag = "1004")]
+    pub alias: Vec<i64>,
+    /// The index of a [`crate::raw::Notation`] in [`NOTATIONS`].
+    #[prost(uint32, tag = "1005")]
+    pub notation: u32,
 }

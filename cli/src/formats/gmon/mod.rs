@@ -1,14 +1,14 @@
-//! Reads `gmon.out`, ours or glibc's, and writes sums of it.
+//! `gmon.out`: ours, glibc's, and the `gmon.sum` that `gprof -s` writes. This file reads, adds and
+//! writes the records. [`program`] gives them their meaning, which takes the program.
+
+mod bins;
+mod program;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use object::{LittleEndian, U16Bytes, U32Bytes, U64Bytes};
-
-use crate::binary::elf::Elf;
-use crate::binary::x86_64;
-use crate::interner::Interner;
-use crate::raw::{Arc, Location, RawProfile, RunInfo, Stack};
 
 pub const MAGIC: &[u8] = b"gmon";
 const VERSION: u32 = 1;
@@ -42,15 +42,19 @@ impl Shape {
         (self.high - self.low != 2 * u64::from(self.bins)).then_some(self.high)
     }
 
-    /// profil(3) finds a bin with a 16-bit fraction, so bins are not quite of equal width.
-    fn middle_of(self, bin: u32) -> u64 {
+    /// The addresses of a bin. profil(3) finds it with a 16-bit fraction, so bins are not quite of
+    /// equal width.
+    fn range_of(self, bin: u32) -> Range<u64> {
         let scale = 2.0 * self.bins as f32 / (self.high - self.low) as f32 * 65536.0;
-        let start_of = |bin: u64| 2 * (bin << 16).div_ceil((scale as u64).clamp(1, 65536));
-        self.low.saturating_add(start_of(bin.into()).midpoint(start_of(u64::from(bin) + 1)))
+        let start_of = |bin: u64| {
+            self.low.saturating_add(2 * (bin << 16).div_ceil((scale as u64).clamp(1, 65536)))
+        };
+        start_of(bin.into())..start_of(u64::from(bin) + 1)
     }
 }
 
-struct Fields<'a>(object::Bytes<'a>);
+/// What is left to read, and how many bytes an address has.
+struct Fields<'a>(object::Bytes<'a>, usize);
 
 impl<'a> Fields<'a> {
     fn next<T: object::Pod>(&mut self, count: usize) -> Result<&'a [T]> {
@@ -61,29 +65,45 @@ impl<'a> Fields<'a> {
         Ok(self.next::<U32Bytes<_>>(1)?[0].get(LittleEndian))
     }
 
-    fn u64(&mut self) -> Result<u64> {
-        Ok(self.next::<U64Bytes<_>>(1)?[0].get(LittleEndian))
+    fn address(&mut self) -> Result<u64> {
+        match self.1 {
+            4 => self.u32().map(u64::from),
+            _ => Ok(self.next::<U64Bytes<_>>(1)?[0].get(LittleEndian)),
+        }
     }
 }
 
 impl Gmon {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let mut fields = Fields(object::Bytes(bytes));
+        // Nothing in the header gives the size of an address.
+        Self::decode_with(bytes, 8).or_else(|error| match Self::decode_with(bytes, 4) {
+            Ok(_) => bail!("it is from a 32-bit program, and rgmon is for 64-bit ones"),
+            Err(_) => Err(error),
+        })
+    }
+
+    fn decode_with(bytes: &[u8], address_size: usize) -> Result<Self> {
+        let mut fields = Fields(object::Bytes(bytes), address_size);
         ensure!(fields.next::<u8>(MAGIC.len())? == MAGIC, "it is not a gmon.out");
-        let version = fields.u32()?;
-        ensure!(version == VERSION, "it is a gmon.out of version {version}, and only 1 is known");
+        match fields.u32()? {
+            VERSION => {}
+            swapped if swapped == VERSION.swap_bytes() => {
+                bail!("it has big-endian byte order, and rgmon is for little-endian machines")
+            }
+            version => bail!("it is a gmon.out of version {version}, and only 1 is known"),
+        }
         fields.next::<u8>(HEADER_SPARE_BYTES)?;
         ensure!(!fields.0.is_empty(), CUT_SHORT);
         let mut gmon = Self::default();
         while let Ok(&[tag]) = fields.next::<u8>(1) {
             match tag {
                 HISTOGRAM => gmon.read_histogram(&mut fields)?,
-                ARC => gmon.arcs.push((fields.u64()?, fields.u64()?, fields.u32()?.into())),
+                ARC => gmon.arcs.push((fields.address()?, fields.address()?, fields.u32()?.into())),
                 BASIC_BLOCKS => {
                     let blocks = fields.u32()? as usize;
-                    fields.next::<u8>(16 * blocks)?;
+                    fields.next::<u8>(2 * address_size * blocks)?;
                 }
-                _ => bail!("it is damaged, or from a 32-bit program: a record has the tag {tag}"),
+                _ => bail!("it is damaged: a record has the tag {tag}"),
             }
         }
         gmon.arcs.retain(|&(_, _, calls)| calls > 0);
@@ -91,7 +111,8 @@ impl Gmon {
     }
 
     fn read_histogram(&mut self, fields: &mut Fields) -> Result<()> {
-        let (low, high, count, rate) = (fields.u64()?, fields.u64()?, fields.u32()?, fields.u32()?);
+        let (low, high) = (fields.address()?, fields.address()?);
+        let (count, rate) = (fields.u32()?, fields.u32()?);
         fields.next::<u8>(DIMENSION.len())?;
         let bins = fields.next::<U16Bytes<LittleEndian>>(count as usize)?;
         ensure!(low <= high, "it is damaged: a histogram ends before it starts");
@@ -156,65 +177,10 @@ impl Gmon {
         bytes
     }
 
-    /// Addresses, and the number of samples around each.
-    fn samples(&self) -> impl Iterator<Item = (u64, u64)> {
+    /// The addresses of each bin, and its number of samples.
+    fn samples(&self) -> impl Iterator<Item = (Range<u64>, u64)> {
         self.histograms.iter().flat_map(|(shape, bins)| {
-            bins.iter().map(|(&bin, &samples)| (shape.middle_of(bin), samples))
+            bins.iter().map(|(&bin, &samples)| (shape.range_of(bin), samples))
         })
-    }
-
-    /// The format has no build id, so this goes by whether the addresses make sense.
-    pub fn fits(&self, program: &Elf) -> bool {
-        let follows_call = |end: u64| {
-            (5..=x86_64::LONGEST_CALL)
-                .filter_map(|length| program.code_at(end.checked_sub(length)?, length))
-                .any(x86_64::ends_in_call)
-        };
-        let code = program.as_mapping();
-        let ends_with_text = |end: u64| {
-            let text_end = program.address_of("etext").unwrap_or(code.limit);
-            [text_end, code.limit].iter().any(|&known| end.abs_diff(known) < 4)
-        };
-        self.histograms.keys().filter_map(|shape| shape.text_end()).all(ends_with_text)
-            && self
-                .samples()
-                .all(|(at, _)| (code.start..code.limit.saturating_add(4)).contains(&at))
-            && (self.arcs.iter())
-                .all(|&(_, callee, _)| follows_call(callee) || follows_call(callee.wrapping_add(1)))
-    }
-
-    pub fn into_profile(self, program: &Elf) -> RawProfile {
-        let period_nanos = 1_000_000_000 / u64::from(self.samples_per_second.max(1));
-        let mut addresses = Interner::default();
-        let arcs = (self.arcs.iter())
-            .map(|&(caller, callee, calls)| Arc {
-                caller: addresses.add(caller),
-                callee: addresses.add(callee.saturating_sub(1)),
-                calls,
-                ..Arc::default()
-            })
-            .collect();
-        let stacks = self
-            .samples()
-            .map(|(address, samples)| Stack {
-                frames: vec![addresses.add(address)],
-                nanos: samples.saturating_mul(period_nanos),
-                ..Stack::default()
-            })
-            .collect();
-        let locations = (addresses.into_values().into_iter())
-            .map(|address| Location { mapping: Some(0), address, frames: Vec::new() })
-            .collect();
-        let info = RunInfo {
-            command: program.path.display().to_string(),
-            period_nanos,
-            samples: self.samples().map(|(_, samples)| samples).sum(),
-            instrumented: true,
-            counting: true,
-            processes: 1,
-            estimated: true,
-            ..RunInfo::default()
-        };
-        RawProfile { info, mappings: vec![program.as_mapping()], locations, arcs, stacks }
     }
 }

@@ -1,0 +1,254 @@
+//! Names the locations of a profile, module by module.
+
+use std::path::PathBuf;
+
+use foldhash::{HashMap, HashSet};
+use rgmon_common::format::VDSO;
+
+use super::debug_file::Search;
+use super::elf::Elf;
+use super::module::ModuleSymbols;
+use super::{Locator, OwnPaths, Trouble, names, perf_map};
+use crate::debuginfod::Debuginfod;
+use crate::raw::{Location, Mapping, RawProfile, RunInfo, SourceFrame};
+use crate::{files, lossy_path};
+
+/// Keeps modules open and remembers their answers, so naming a further profile is cheap.
+#[derive(Default)]
+pub struct Symbolizer {
+    debug_folders: Vec<PathBuf>,
+    debuginfod: Debuginfod,
+    modules: Vec<OpenModule>,
+    /// Indices of `modules`, by path and build id.
+    known: HashMap<(PathBuf, String), usize>,
+    troubled: HashSet<PathBuf>,
+    warnings: Vec<String>,
+}
+
+struct OpenModule {
+    symbols: ModuleSymbols,
+    modified_nanos: Option<u64>,
+    /// Answers by link-time address. A module that is asked only once keeps none.
+    answers: HashMap<u64, Vec<SourceFrame>>,
+    uses: usize,
+}
+
+/// A mapping's module, and how far it was moved when loaded.
+#[derive(Clone, Copy)]
+struct Loaded {
+    module: usize,
+    bias: u64,
+}
+
+/// What the locations of a mapping have so far.
+#[derive(Clone, Copy, Default)]
+struct Needs {
+    some_are_named: bool,
+    some_lack_names: bool,
+    some_lack_lines: bool,
+}
+
+impl Symbolizer {
+    /// Also looks for debug files in these folders, and on the servers of `debuginfod`.
+    pub fn new(debug_folders: Vec<PathBuf>, debuginfod: Debuginfod) -> Self {
+        Self { debug_folders, debuginfod, ..Self::default() }
+    }
+
+    /// Names the locations of `profile` that have no name yet.
+    pub fn name(&mut self, profile: &mut RawProfile) {
+        self.name_with(profile, &OwnPaths);
+    }
+
+    /// As [`Self::name`], for a process whose files are elsewhere.
+    pub fn name_with(&mut self, profile: &mut RawProfile, locator: &dyn Locator) {
+        profile.sort_by_address();
+        let loaded = self.load_modules(profile, locator);
+        for location in profile.locations.iter_mut().filter(|at| at.address != 0) {
+            let Some(Loaded { module, bias }) = location.mapping.and_then(|it| loaded[it]) else {
+                continue;
+            };
+            let module = &mut self.modules[module];
+            let may_gain = module.symbols.has_debug_info() || !profile.info.named;
+            if lacks_name(location) || lacks_line(location) && may_gain {
+                let frames = module.frames(location.address.wrapping_sub(bias));
+                if !frames.is_empty() {
+                    location.frames = frames;
+                }
+            }
+        }
+        self.find_inlined_hooks(profile, &loaded);
+        if !profile.info.estimated {
+            self.find_tail_calls(profile, &loaded);
+        }
+        if let Some(pid) = profile.info.pid.filter(|_| profile.info.processes <= 1) {
+            perf_map::name(&mut profile.locations, pid, locator.root());
+        }
+        profile.info.named = true;
+    }
+
+    /// What went wrong since the last call, such as a module that was rebuilt. Each is told once.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        let mut warnings = self.debuginfod.take_warnings();
+        warnings.append(&mut self.warnings);
+        warnings
+    }
+
+    /// Why the profile's executable cannot be read, if it cannot.
+    pub fn trouble_with_executable(
+        &mut self,
+        profile: &RawProfile,
+        locator: &dyn Locator,
+    ) -> Option<Trouble> {
+        self.open(profile.mappings.first()?, &profile.info, locator).err()
+    }
+
+    /// Opens the modules that may have something to add to their locations.
+    fn load_modules(&mut self, profile: &RawProfile, locator: &dyn Locator) -> Vec<Option<Loaded>> {
+        let mut needs = vec![Needs::default(); profile.mappings.len()];
+        for location in &profile.locations {
+            if let Some(needs) = location.mapping.map(|mapping| &mut needs[mapping]) {
+                needs.some_are_named |= !location.frames.is_empty();
+                needs.some_lack_names |= lacks_name(location);
+                needs.some_lack_lines |= lacks_line(location);
+            }
+        }
+        // Names that a command stored are final, unless the user points to more debug files.
+        let seeks_lines =
+            !profile.info.named || !self.debug_folders.is_empty() || self.debuginfod.has_servers();
+        let load = |(mapping, needs): (&Mapping, Needs)| {
+            let is_wanted = needs.some_lack_names || needs.some_lack_lines && seeks_lines;
+            if !is_wanted || mapping.path.as_os_str() == VDSO {
+                return None;
+            }
+            match self.open(mapping, &profile.info, locator) {
+                Ok(module) => {
+                    self.modules[module].uses += 1;
+                    let bias = self.modules[module].symbols.file.load_bias(mapping);
+                    Some(Loaded { module, bias })
+                }
+                // What could be named was named when the file was written.
+                Err(_) if profile.info.named || !needs.some_lack_names => None,
+                Err(trouble) => {
+                    self.warn(mapping, &trouble, needs.some_are_named);
+                    None
+                }
+            }
+        };
+        profile.mappings.iter().zip(needs).map(load).collect()
+    }
+
+    fn warn(&mut self, mapping: &Mapping, trouble: &Trouble, has_some_names: bool) {
+        if self.troubled.insert(mapping.path.clone()) {
+            let path = mapping.path.display();
+            self.warnings.push(match trouble {
+                _ if has_some_names => format!(
+                    "{path} is gone, so only the functions that it exports are named; give a copy \
+                     to --exe"
+                ),
+                Trouble::Rebuilt => {
+                    format!("{path} was rebuilt since the run, so it gives no names")
+                }
+                Trouble::Unreadable(cause) => format!("{path} gives no names: {cause}"),
+            });
+        }
+    }
+
+    fn open(
+        &mut self,
+        mapping: &Mapping,
+        info: &RunInfo,
+        locator: &dyn Locator,
+    ) -> Result<usize, Trouble> {
+        // Without a build id, only its age tells whether a file is the one that ran.
+        let is_newer = |modified: Option<u64>| {
+            mapping.build_id.is_empty() && info.start_nanos > 0 && modified > Some(info.start_nanos)
+        };
+        // Other tools need not record a module's build id.
+        let knows_id = !(info.foreign && mapping.build_id.is_empty());
+        let key = (mapping.path.clone(), mapping.build_id.clone());
+        if let Some(&index) = self.known.get(&key) {
+            let rebuilt = is_newer(self.modules[index].modified_nanos);
+            return if rebuilt { Err(Trouble::Rebuilt) } else { Ok(index) };
+        }
+        let search = Search::new(&self.debug_folders, locator.root(), &self.debuginfod);
+        let mut trouble = Trouble::Unreadable("there is no such file".into());
+        let found = locator.module(mapping).iter().find_map(|path| {
+            match Elf::open(&lossy_path::restore(path)) {
+                Ok(file) if knows_id && file.build_id != mapping.build_id => {
+                    trouble = Trouble::Rebuilt
+                }
+                Ok(file) if is_newer(files::modified_nanos(&file.path)) => {
+                    trouble = Trouble::Rebuilt
+                }
+                Ok(file) => return Some(file),
+                Err(_) if trouble == Trouble::Rebuilt => {}
+                Err(error) => trouble = Trouble::Unreadable(error.to_string()),
+            }
+            None
+        });
+        let file =
+            found.or_else(|| search.stand_in(&mapping.build_id, &mapping.path)).ok_or(trouble)?;
+        self.modules.push(OpenModule {
+            modified_nanos: files::modified_nanos(&file.path),
+            symbols: ModuleSymbols::new(file, &mapping.path, &search),
+            answers: HashMap::default(),
+            uses: 0,
+        });
+        self.known.insert(key, self.modules.len() - 1);
+        Ok(self.modules.len() - 1)
+    }
+
+    /// A hook that was inlined reports the caller of the function that holds it, which is wrong.
+    /// The arc gets the hook's own location at both ends: the caller is the next frame there. It is
+    /// dropped if nothing says which function the hook came from.
+    fn find_inlined_hooks(&mut self, profile: &mut RawProfile, loaded: &[Option<Loaded>]) {
+        let mut verdicts = vec![None; profile.locations.len()];
+        profile.arcs.retain_mut(|arc| {
+            let hook = &profile.locations[arc.callee];
+            let Some(Loaded { module, bias }) = hook.mapping.and_then(|it| loaded[it]) else {
+                return true;
+            };
+            let (site, has_inlined_frames) =
+                (hook.address.wrapping_sub(bias), hook.frames.len() > 1);
+            let judge = || self.modules[module].symbols.is_inlined_hook(site, has_inlined_frames);
+            if !*verdicts[arc.callee].get_or_insert_with(judge) {
+                return true;
+            }
+            (arc.caller, arc.through) = (arc.callee, None);
+            has_inlined_frames && !profile.info.estimated
+        });
+    }
+
+    fn find_tail_calls(&mut self, profile: &mut RawProfile, loaded: &[Option<Loaded>]) {
+        for arc in profile.arcs.iter_mut().filter(|arc| arc.caller != arc.callee) {
+            let (caller, callee) = (&profile.locations[arc.caller], &profile.locations[arc.callee]);
+            let Some(Loaded { module, bias }) = caller.mapping.and_then(|index| loaded[index])
+            else {
+                continue;
+            };
+            let same_module = callee.mapping == caller.mapping;
+            let callee = same_module.then(|| callee.address.wrapping_sub(bias));
+            let site = caller.address.wrapping_sub(bias);
+            let through = self.modules[module].symbols.tail_caller(site, callee);
+            arc.through = through.or(arc.through.take());
+        }
+    }
+}
+
+impl OpenModule {
+    fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
+        if self.uses == 1 {
+            return self.symbols.frames(address);
+        }
+        self.answers.entry(address).or_insert_with(|| self.symbols.frames(address)).clone()
+    }
+}
+
+/// A mere address gives way to a name, should an unstripped file turn up.
+fn lacks_name(location: &Location) -> bool {
+    location.frames.last().is_none_or(|frame| names::is_address(&frame.symbol))
+}
+
+fn lacks_line(location: &Location) -> bool {
+    location.frames.iter().all(|frame| frame.file.is_none())
+}
