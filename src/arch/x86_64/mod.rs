@@ -5,8 +5,10 @@ pub mod layout;
 
 mod assembler;
 pub mod call_site;
+pub mod epilogue;
 pub mod hook;
 pub mod hook_layout;
+mod instruction;
 pub mod prologue;
 pub mod registers;
 pub mod stub;

@@ -1,25 +1,52 @@
-//! Reads words of the stack without ever faulting, whatever the registers held.
+//! Reads the stack and code without ever faulting, whatever the registers held.
 
 use crate::arch::PAGE;
+use crate::arch::epilogue::{self, Code};
 use crate::os::memory;
 
+/// Valid for one sample.
 #[derive(Default)]
 pub struct Memory {
-    /// The page that was last found readable, or 0.
-    known: usize,
+    /// Pages that the kernel has said are readable, by their lowest bits. 0 for none.
+    known: [usize; 8],
 }
 
 impl Memory {
-    pub fn word(&mut self, address: usize) -> Option<usize> {
-        let page = address & !(PAGE - 1);
-        if !address.is_multiple_of(size_of::<usize>())
-            || page == 0
-            || page != self.known && !memory::is_readable(address)
-        {
-            return None;
+    #[inline]
+    fn is_readable(&mut self, address: usize) -> bool {
+        let page = address / PAGE;
+        let known = &mut self.known[page % 8];
+        if *known != page && memory::is_readable(address) {
+            *known = page;
         }
-        self.known = page;
+        page != 0 && *known == page
+    }
+
+    #[inline]
+    pub fn word(&mut self, address: usize) -> Option<usize> {
+        let is_there = address.is_multiple_of(size_of::<usize>()) && self.is_readable(address);
         // SAFETY: the word is aligned, and its page is readable.
-        Some(unsafe { (address as *const usize).read_volatile() })
+        is_there.then(|| unsafe { (address as *const usize).read_volatile() })
+    }
+}
+
+impl epilogue::Memory for Memory {
+    fn word(&mut self, address: usize) -> Option<usize> {
+        self.word(address)
+    }
+
+    fn code(&mut self, address: usize) -> Option<Code> {
+        let last =
+            address.checked_add(size_of::<Code>() - 1).filter(|_| self.is_readable(address))?;
+        if self.is_readable(last) {
+            // SAFETY: the pages of both ends are readable.
+            return Some(unsafe { (address as *const Code).read_unaligned() });
+        }
+        let mut code = Code::default();
+        for (byte, at) in code.iter_mut().zip(address..last & !(PAGE - 1)) {
+            // SAFETY: it is in the first page, which is readable.
+            *byte = unsafe { (at as *const u8).read_volatile() };
+        }
+        Some(code)
     }
 }

@@ -1,24 +1,28 @@
-//! Walks the stack of interrupted code, with no lock, allocation or fault.
+//! Walks the stack of interrupted code. It runs in a signal handler, with no lock, allocation or
+//! fault.
+//!
+//! [`walker`] goes from a frame to its caller. This file collects the frames. Where some are
+//! missing, in the middle of a deep stack or at the end of one that could not be followed,
+//! [`Frame::TRUNCATED`] stands for them.
 
+mod deep;
 mod memory;
 mod rule;
+mod walker;
 
 use super::stacks::MAX_DEPTH;
-use crate::arch::{self, registers::Registers};
+use crate::arch::registers::Registers;
 use crate::guard::Guard;
-use crate::modules::{self, Frame, Loaded};
-use crate::{os, patching, signals};
-use memory::Memory;
-use rule::{Rule, Scratch};
+use crate::modules::Frame;
+use deep::{DeepStack, OuterEnd};
+use walker::{End, Walker};
 
-/// Ends a walk that corrupt frames have sent round in circles.
-const MAX_STEPS: usize = 1 << 20;
+/// What is kept of a stack that is deeper than [`MAX_DEPTH`]. The mark takes one place.
 const INNER_FRAMES: usize = MAX_DEPTH / 2;
-const OUTER_FRAMES: usize = MAX_DEPTH - INNER_FRAMES;
+const OUTER_FRAMES: usize = MAX_DEPTH - INNER_FRAMES - 1;
 
-/// A stack of any depth, of which both ends are kept.
+/// The frames of one sample, innermost first.
 pub struct Stack {
-    /// Past the inner frames, a ring that ends up holding the outermost ones.
     frames: [Frame; MAX_DEPTH],
     pub depth: usize,
 }
@@ -28,123 +32,52 @@ impl Stack {
         Self { frames: [Frame(0); MAX_DEPTH], depth: 0 }
     }
 
+    /// `registers` are those of a live frame of this thread.
+    pub fn capture(&mut self, guard: &Guard, registers: Registers) -> &[Frame] {
+        let mut walker = Walker::new(guard, registers);
+        let mut places = [0; OUTER_FRAMES];
+        loop {
+            match walker.next() {
+                Ok(frame) if self.depth < MAX_DEPTH => {
+                    places[self.depth % OUTER_FRAMES] = walker.stack_pointer();
+                    self.push(frame);
+                }
+                Ok(frame) => break self.finish_deep(guard, &mut walker, frame, &places),
+                Err(End::Root) => break,
+                Err(End::Lost) => {
+                    self.depth = self.depth.min(MAX_DEPTH - 1);
+                    break self.push(Frame::TRUNCATED);
+                }
+            }
+        }
+        &self.frames[..self.depth]
+    }
+
     fn push(&mut self, frame: Frame) {
-        let past_inner = self.depth.checked_sub(INNER_FRAMES);
-        self.frames[past_inner.map_or(self.depth, |past| INNER_FRAMES + past % OUTER_FRAMES)] =
-            frame;
+        self.frames[self.depth] = frame;
         self.depth += 1;
     }
 
-    /// Innermost first.
-    fn finish(&mut self) -> &[Frame] {
-        if self.depth > MAX_DEPTH {
-            let (oldest, outer) =
-                ((self.depth - INNER_FRAMES) % OUTER_FRAMES, &mut self.frames[INNER_FRAMES..]);
-            outer.rotate_left(oldest);
-            outer[0] = Frame::TRUNCATED;
+    /// Replaces all but the inner frames with the mark and the outermost ones. `frame` is the one
+    /// that found no room, and `places` is a ring of the latest frames' stack pointers.
+    #[inline(never)]
+    fn finish_deep(
+        &mut self,
+        guard: &Guard,
+        walker: &mut Walker,
+        frame: Frame,
+        places: &[usize; OUTER_FRAMES],
+    ) {
+        let mut walked = OuterEnd::new();
+        for depth in MAX_DEPTH - OUTER_FRAMES..MAX_DEPTH {
+            walked.push(self.frames[depth], places[depth % OUTER_FRAMES]);
         }
-        &self.frames[..self.depth.min(MAX_DEPTH)]
-    }
-
-    /// `registers` are those of a live frame of this thread.
-    pub fn capture(&mut self, guard: &Guard, registers: Registers) -> &[Frame] {
-        let mut walker = Walker {
-            registers,
-            was_interrupted: true,
-            memory: Memory::default(),
-            scratch: Scratch::new_in(),
-            rules: [None; _],
-        };
-        let mut module: Option<Loaded> = None;
-        for step in 0..MAX_STEPS {
-            // Stubs make no calls, so only interrupted code can be in one.
-            if walker.was_interrupted
-                && let Some(exit) =
-                    patching::leave_stub(&walker.registers, |it| walker.memory.word(it))
-            {
-                walker.registers = exit.registers;
-                if step == 0 && exit.is_overhead {
-                    self.push(Frame::PROFILER);
-                }
-            }
-            // A return address may be past the end of its function.
-            let address = walker.registers.pc().wrapping_sub(usize::from(!walker.was_interrupted));
-            module = module
-                .filter(|last| last.code.contains(&address))
-                // SAFETY: the address is on this thread's stack, so the thread will return there.
-                .or_else(|| unsafe { modules::find(guard, address) });
-            if arch::own_code().contains(&address) {
-                if self.depth == 0 {
-                    self.push(Frame::PROFILER);
-                }
-            } else if step == 0
-                || module.map_or_else(
-                    || os::memory::is_readable(address),
-                    |it| it.code.contains(&address),
-                )
-            {
-                self.push(Frame::inside(module, address));
-            } else {
-                break;
-            }
-            if walker.step(module, address).is_none() {
-                break;
-            }
-        }
-        self.finish()
-    }
-}
-
-struct Walker<'g> {
-    registers: Registers,
-    /// The address is that of an instruction yet to run, and not a return address.
-    was_interrupted: bool,
-    memory: Memory,
-    scratch: Scratch,
-    /// Makes recursion cheap.
-    rules: [Option<(usize, Option<Rule<'g>>)>; 31],
-}
-
-impl<'g> Walker<'g> {
-    fn step(&mut self, module: Option<Loaded<'g>>, address: usize) -> Option<()> {
-        let callee = self.registers;
-        let cached = &mut self.rules[address % self.rules.len()];
-        let read = |address| self.memory.word(address);
-        (self.registers, self.was_interrupted) = if callee.pc() == signals::actions::restorer() {
-            (Registers::from_signal_frame(callee.sp(), read)?, true)
-        } else if arch::hook::frameless_code().contains(&address) {
-            (callee.after_return(read)?, false)
-        } else {
-            let (_, rule) = match cached {
-                Some(known) if known.0 == address => known,
-                _ => cached.insert((
-                    address,
-                    module.and_then(|it| Rule::find(it, address, &mut self.scratch)),
-                )),
-            };
-            match rule {
-                Some(rule) => (rule.caller(&callee, &mut self.memory)?, rule.is_signal_frame),
-                None => (callee.after_leave(read)?, false),
-            }
-        };
-        ((self.registers.sp(), self.registers.pc()) != (callee.sp(), callee.pc())).then_some(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_deep_stack_keeps_both_ends() {
-        for depth in [1, 255, 256, 257, 384, 1000u64] {
-            let mut stack = Stack::new();
-            (1..=depth).for_each(|frame| stack.push(Frame(frame)));
-            let mut expected: Vec<_> = (1..=depth).map(Frame).collect();
-            if depth > 256 {
-                expected.splice(128..expected.len() - 127, [Frame::TRUNCATED]);
-            }
-            assert_eq!(stack.finish(), expected);
-        }
+        walked.push(frame, walker.stack_pointer());
+        self.depth = INNER_FRAMES;
+        self.push(Frame::TRUNCATED);
+        DeepStack::with(guard, |known| {
+            let count = known.finish(walker, &mut walked);
+            known.outermost(count).for_each(|frame| self.push(frame));
+        });
     }
 }

@@ -1,4 +1,5 @@
-//! How to get from one instruction to its caller, as the module's `.eh_frame` says.
+//! How to get from one instruction to its caller, as the module's `.eh_frame` says. Runs in a signal
+//! handler.
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, Evaluation,
@@ -83,7 +84,13 @@ impl<'g> Rule<'g> {
         Some(Self { cfa, preserved, is_signal_frame: entry.is_signal_trampoline() })
     }
 
-    /// `None` at the outermost frame.
+    /// The code that starts a program or a thread says so by leaving its return address undefined.
+    pub fn is_outermost(&self) -> bool {
+        let mut sources = PRESERVED.into_iter().zip(&self.preserved);
+        sources.any(|it| matches!(it, (RETURN_ADDRESS, Source::Undefined)))
+    }
+
+    /// `None` if the stack cannot be read.
     pub fn caller(&self, callee: &Registers, memory: &mut Memory) -> Option<Registers> {
         let cfa = self.cfa.value(callee, None, memory)?;
         let mut caller = *callee;

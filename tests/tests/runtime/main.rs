@@ -28,3 +28,4 @@ mod signals;
 mod stacks;
 mod stress;
 mod threads;
+mod unwinding;
