@@ -76,6 +76,10 @@ impl<'a> Image<'a> {
         self.code_segments().next().map_or(0, |segment| segment.p_offset)
     }
 
+    pub fn dynamic_segment(&self) -> Option<Range<usize>> {
+        self.segments(libc::PT_DYNAMIC).next().map(|segment| self.place(segment))
+    }
+
     pub fn code_is_read_only(&self) -> bool {
         self.code_segments().all(|segment| segment.p_flags == libc::PF_R | libc::PF_X)
     }

@@ -2,6 +2,7 @@
 //!
 //! A module keeps its id when it is unloaded, and gets it back if it returns to the same address.
 
+pub mod exports;
 mod frame;
 mod image;
 mod loaded;
@@ -180,7 +181,10 @@ fn add_library(library: &Library) -> Option<&'static Module> {
     let mut path = Path::new();
     paths::make_absolute(library.name, &mut path);
     let module = Module::new(image, path.bytes(), library.name).ok()?;
-    add(Module { span: library.span.clone(), ..module }).ok()
+    let module = add(Module { span: library.span.clone(), ..module }).ok()?;
+    // SAFETY: the library is loaded.
+    unsafe { exports::remember(module, image.dynamic_segment().unwrap_or_default()) };
+    Some(module)
 }
 
 fn add(module: Module) -> Result<&'static Module> {

@@ -9,7 +9,7 @@ use rgmon_common::format::{self, label, note};
 use super::protobuf::{self, NUMBER_BYTES, Writer};
 use super::stream::{Sink, Stream};
 use crate::arch::PAGE;
-use crate::modules::{self, Frame, Module};
+use crate::modules::{self, CallArc, Frame, Module, exports};
 use crate::os::{Result, Text};
 use crate::profile::{Profile, tally::Total};
 use crate::sampling::clocks;
@@ -34,6 +34,9 @@ mod field {
     pub const DEFAULT_SAMPLE_TYPE: u64 = 14;
 }
 
+/// Our own field of `Mapping`: the bytes of a path that is not UTF-8, and so cannot be a string.
+const EXACT_FILENAME: u64 = 1001;
+
 /// Room for a few small messages.
 const SMALL: usize = 12 * NUMBER_BYTES;
 /// The most callees whose locations are remembered at a time.
@@ -46,6 +49,8 @@ struct Encoder<'a> {
     /// For the frames of stacks. An address may have several locations, so this only saves space.
     location_ids: Map,
     thread_names: Map,
+    /// Whether some library's file is gone, so that its locations need names.
+    lacks_files: bool,
 }
 
 pub fn encode(profile: Profile, sink: Sink) -> Result {
@@ -55,6 +60,7 @@ pub fn encode(profile: Profile, sink: Sink) -> Result {
         locations: 0,
         location_ids: Map::new(),
         thread_names: Map::new(),
+        lacks_files: exports::check_files(),
     };
     encoder.string(&[])?;
     encoder.header(profile)?;
@@ -157,7 +163,14 @@ impl Encoder<'_> {
             (5, self.string(&[module.path])?),
             (6, self.string(&[build_id.bytes()])?),
         ];
-        self.message(field::MAPPING, &mapping)
+        protobuf::write(&mut self.out, SMALL + module.path.len(), |out| {
+            out.nested(field::MAPPING, |fields| {
+                fields.numbers(&mapping);
+                if str::from_utf8(module.path).is_err() {
+                    fields.nested(EXACT_FILENAME, |path| path.bytes(module.path));
+                }
+            });
+        })
     }
 
     /// Returns its id.
@@ -170,13 +183,19 @@ impl Encoder<'_> {
             Err(_) => {}
         }
         self.locations = id;
-        let name = frame.mark().map(|mark| self.word(mark)).transpose()?;
+        let exported = self.lacks_files.then(|| exports::name_if_gone(frame)).flatten();
+        let name = frame.mark().map(str::as_bytes).or(exported);
+        let name = name.map(|name| self.string(&[name])).transpose()?;
         protobuf::write(&mut self.out, SMALL, |out| match name {
             None => write_location(out, id, frame.module(), frame.address()),
             Some(name) => {
                 out.message(field::FUNCTION, &[(1, id), (2, name), (3, name)]);
                 out.nested(field::LOCATION, |location| {
                     location.numbers(&[(1, id)]);
+                    if exported.is_some() {
+                        location
+                            .numbers(&[(2, frame.module().into()), (3, frame.address() as u64)]);
+                    }
                     location.message(4, &[(1, id)]);
                 });
             }
@@ -191,6 +210,9 @@ impl Encoder<'_> {
         let mut recent = Buffer::new();
         let recent = recent.extend_with(places, (Frame(0), 0))?;
         for (arc, count) in profile.contents.arcs() {
+            if self.lacks_files && self.arc_with_names(arc, count)? {
+                continue;
+            }
             let place =
                 (arc.callee.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & (places - 1);
             let (known, callee_id) = &mut recent[place];
@@ -227,6 +249,24 @@ impl Encoder<'_> {
             })?;
         }
         Ok(())
+    }
+
+    /// Writes the arc only if an end of it is in a library whose file is gone.
+    #[cold]
+    fn arc_with_names(&mut self, arc: CallArc, count: u64) -> Result<bool> {
+        let [callee, caller] = [arc.callee, arc.caller]
+            .map(|end| Frame::new(end.module(), end.address().saturating_sub(1)));
+        if exports::name_if_gone(callee).or(exports::name_if_gone(caller)).is_none() {
+            return Ok(false);
+        }
+        let locations = [self.location(callee)?, self.location(caller)?];
+        protobuf::write(&mut self.out, SMALL, |out| {
+            out.nested(field::SAMPLE, |sample| {
+                sample.packed(1, &locations);
+                sample.packed(2, &[count, 0]);
+            });
+        })?;
+        Ok(true)
     }
 
     fn stacks(&mut self, profile: Profile) -> Result {

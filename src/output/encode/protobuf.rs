@@ -39,7 +39,7 @@ impl Writer<'_> {
         self.length += 1;
     }
 
-    fn bytes(&mut self, bytes: &[u8]) {
+    pub fn bytes(&mut self, bytes: &[u8]) {
         self.room[self.length..][..bytes.len()].copy_from_slice(bytes);
         self.length += bytes.len();
     }

@@ -29,3 +29,4 @@ mod stacks;
 mod stress;
 mod threads;
 mod unwinding;
+mod vanishing;
