@@ -44,4 +44,9 @@ fn main() {
     for flag in SHARED_LIBRARY_FLAGS {
         println!("cargo::rustc-cdylib-link-arg={flag}");
     }
+    for row in include_str!("asm/exports.txt").lines() {
+        if let [name, "absent", definition] = row.split_whitespace().collect::<Vec<_>>()[..] {
+            println!("cargo::rustc-cdylib-link-arg=-Wl,--defsym={name}=\"{definition}\"");
+        }
+    }
 }

@@ -26,11 +26,13 @@ const char *const rgmon_code_bounds[] = {rgmon_code_start, rgmon_code_end};
 __attribute__((used, section(".init_array.00000"))) static void (*const constructor)(int, char **) = rgmon_loaded;
 __attribute__((used, section(".fini_array.00000"))) static void (*const destructor)(void) = rgmon_unloading;
 
-/* Lets the command, and a second copy of the runtime, see that a file holds one. */
+/* Lets the command, and a second copy of the runtime, see that a file holds one. The content is the
+ * version of the requests that it takes; rgmon 0.1.0 had none. */
 __attribute__((used, section(".note.rgmon"), aligned(4))) static const struct {
     uint32_t owner_size, content_size, type;
     char owner[8];
-} note = {sizeof "rgmon", 0, 1, "rgmon"};
+    uint32_t request_version;
+} note = {sizeof "rgmon", sizeof note.request_version, 1, "rgmon", 2};
 
 NO_HOOK void rgmon_mcleanup(void) {
     rgmon_clean_up(__builtin_return_address(0));

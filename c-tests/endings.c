@@ -4,6 +4,7 @@
 #include <err.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 static int *volatile nowhere = (int *)8;
 static volatile int zero;
@@ -39,6 +40,23 @@ HELPER void block_all(void) {
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
 }
+
+KEEP void *block_all_and_crash(void *unused) { return block_all(), crash(unused); }
+
+UNCOUNTED static void format_and_abort(int signal) {
+    volatile char text[2048];
+    for (size_t index = 0; index < sizeof text; index++) text[index] = (char)signal;
+    abort();
+}
+
+/* The classic size, directly above a page that faults. */
+HELPER void use_small_signal_stack(void) {
+    char *pages = mmap(NULL, 1 << 16, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(pages + (1 << 15), 8192, PROT_READ | PROT_WRITE) == 0);
+    CHECK(sigaltstack(&(stack_t){.ss_sp = pages + (1 << 15), .ss_size = 8192}, NULL) == 0);
+}
+
+HELPER void lower_limit(int resource, rlim_t limit) { CHECK(setrlimit(resource, &(struct rlimit){limit, limit}) == 0); }
 
 int main(int argc, char **argv) {
     struct rlimit core;
@@ -77,6 +95,24 @@ int main(int argc, char **argv) {
     }
     if (MODE("crash_blocked")) block_all(), crash(NULL);
     if (MODE("crash_ignored")) handle(SIGSEGV, SIG_IGN, 0), crash(NULL);
+    if (MODE("crash_blocked_beside_handler")) {
+        handle(SIGSEGV, restores_default, 0);
+        pthread_join(start_thread(block_all_and_crash, NULL), NULL);
+    }
+    if (MODE("overflow_beside_handler")) handle(SIGSEGV, restores_default, 0), overflow(NULL);
+    if (MODE("abort_on_small_stack"))
+        use_small_signal_stack(), handle(SIGSEGV, format_and_abort, SA_ONSTACK), crash(NULL);
+    if (MODE("no_descriptor")) {
+        lower_limit(RLIMIT_NOFILE, 20);
+        while (open("/dev/null", O_RDONLY) >= 0) continue;
+        exit(7);
+    }
+    if (MODE("no_memory")) {
+        lower_limit(RLIMIT_AS, 64 << 20);
+        for (void *volatile block = argv; block;) block = malloc(100);
+        exit(7);
+    }
+    if (MODE("raw_exit")) syscall(SYS_exit_group, 7);
     if (MODE("abort_blocked")) block_all(), abort();
     if (MODE("abort_ignored")) handle(SIGABRT, SIG_IGN, 0), abort();
 

@@ -108,9 +108,15 @@ static void count_signal(int number) {
     signals_seen++;
 }
 
-/* By the system call, which the runtime does not see. */
-static void mask_sigprof(int how) {
-    unsigned long mask = 1UL << (SIGPROF - 1);
+static void block_all(void) {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+}
+
+/* Even libc's own signals, which only the system call can block. */
+static void mask_everything(int how) {
+    unsigned long mask = ~0UL;
     CHECK(syscall(SYS_rt_sigprocmask, how, &mask, NULL, sizeof mask) == 0);
 }
 
@@ -125,7 +131,7 @@ static void *obey(void *arguments) {
         else if (sscanf(order, "two-deep %ld", &number) == 1) answer = start_workers(number, 2);
         else if (!strcmp(order, "stranger\n")) answer = start_stranger();
         else if (!strcmp(order, "signals\n")) answer = signals_seen;
-        else if (!strcmp(order, "unblock\n")) mask_sigprof(SIG_UNBLOCK);
+        else if (!strcmp(order, "unblock\n")) mask_everything(SIG_UNBLOCK);
         else if (!strcmp(order, "exec\n")) CHECK(execv("/proc/self/exe", arguments) == 0);
         else CHECK(!"a known order");
         SAY("%ld", answer);
@@ -153,8 +159,10 @@ int main(int argc, char **argv) {
 #define HABIT(name) (strcmp(argv[i], name) == 0)
         if (HABIT("own-usr1")) signal(SIGUSR1, count_signal);
         else if (HABIT("own-prof")) signal(SIGPROF, count_signal);
+        else if (HABIT("own-urg")) signal(SIGURG, count_signal);
+        else if (HABIT("block-all")) block_all();
         else if (HABIT("own-stkflt")) signal(SIGSTKFLT, count_signal);
-        else if (HABIT("block-prof")) mask_sigprof(SIG_BLOCK);
+        else if (HABIT("block-everything")) mask_everything(SIG_BLOCK);
         else if (HABIT("clearenv")) clearenv();
         else if (HABIT("nobody")) become_nobody();
         else if (HABIT("undumpable")) CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);

@@ -37,7 +37,7 @@ merge() {
         case "$kind $name $binding" in *'  ' | *' #'* | *archive*' absent') continue ;; esac
         [ "$kind" != musl-archive ] || ! grep -qx "$name" "$libc/musl/unwrapped.txt" || continue
         [ "$kind" != shared ] || definition=${definition/archive/shared} binding=strong
-        link+=("--undefined=${definition:-$name}" ${definition:+"--defsym=$name=$definition"})
+        link+=("--undefined=${definition:-$name}" ${definition:+"--defsym=$name=\"$definition\""})
         symbols+=("--keep-global-symbol=$name")
         [ "$binding" != weak ] || symbols+=("--weaken-symbol=$name")
     done <"$root/asm/exports.txt"

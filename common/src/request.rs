@@ -1,12 +1,20 @@
 //! How the command asks a running process for something.
 //!
-//! The command listens on the abstract stream socket [`Request::socket_name`], and queues SIGPROF
+//! The command listens on the abstract stream socket [`Request::socket_name`], and queues a signal
 //! with [`Request::to_word`] as its value. The runtime connects, checks that the listener belongs
 //! to the user who sent the signal, acts, sends a reply and closes. A reply is one native-endian
 //! `i32`: 0 or an `errno`. A successful dump's reply carries a memfd that holds an `rgmon.pb`.
 //!
-//! The kernel merges a SIGPROF with one that is pending, and a busy runtime drops requests, so the
+//! The kernel merges a signal with one that is pending, and a busy runtime drops requests, so the
 //! command repeats the signal until it is answered. The runtime answers each nonce once.
+//!
+//! The process may `exec` at any moment, and the request must not harm the next program:
+//!
+//! - The signal is SIGURG, which is ignored by default.
+//! - If every thread blocks SIGURG, it is libc's cancellation signal, which none can block. The
+//!   command then listens on [`marker_name`] from before it looks at the process. A runtime that
+//!   finds that socket just before an `exec` makes the next program ignore the signal.
+//! - The runtime of rgmon 0.1.0 knows neither, and is sent SIGPROF.
 
 const MAGIC: u64 = 0xa6d;
 const NONCE_BITS: u32 = 48;
@@ -46,12 +54,21 @@ impl Request {
 
     /// The socket's name, without the leading NUL of the abstract namespace.
     pub fn socket_name(self) -> [u8; 18] {
-        let mut name = *b"rgmon-000000000000";
-        for (place, digit) in name.iter_mut().rev().take(12).enumerate() {
-            *digit = b"0123456789abcdef"[(self.nonce >> (4 * place)) as usize & 15];
-        }
-        name
+        name_ending_in(*b"rgmon-000000000000", self.nonce)
     }
+}
+
+/// The name of the socket that says that the process with this id may be about to get a request.
+pub fn marker_name(pid: u32) -> [u8; 25] {
+    name_ending_in(*b"rgmon-asking-000000000000", pid.into())
+}
+
+/// Replaces the last twelve bytes with hexadecimal digits.
+fn name_ending_in<const LENGTH: usize>(mut name: [u8; LENGTH], number: u64) -> [u8; LENGTH] {
+    for (place, digit) in name.iter_mut().rev().take(12).enumerate() {
+        *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize & 15];
+    }
+    name
 }
 
 #[cfg(test)]

@@ -8,24 +8,31 @@ use crate::guard::Guard;
 use crate::life_cycle::Part;
 use crate::os::timer::{Alarm, Schedule, Timer};
 use crate::os::{clock, fork::NewChild};
-use crate::signals::{cause, spare};
+use crate::signals::{cause, go, timer_signal};
 use crate::{settings, state};
 
 /// Dumps may take one part in this many of the wall time.
 const SHARE: u64 = 5;
-/// How much time can be saved up while nobody asks.
+/// After a quiet spell, dumps may use this much time in a burst.
 const SAVINGS: u64 = clock::SECOND / 2;
 const SHORTEST_WAIT: u64 = 2_000_000;
+/// A program whose exit we will not see may lose the last one part in this many of its run.
+const LOSS_AT_UNSEEN_EXIT: u64 = 20;
+const SHORTEST_OWN_INTERVAL: u64 = 20_000_000;
+const LONGEST_OWN_INTERVAL: u64 = 10 * clock::SECOND;
 
-/// On the monotonic clock, as are the others.
+/// No dump starts before this. It is on the monotonic clock, as are the other times here.
 static NOT_BEFORE: AtomicU64 = AtomicU64::new(0);
 static NEXT_INTERVAL: AtomicU64 = AtomicU64::new(u64::MAX);
+/// When we learned that we will not see the exit, or 0.
+static EXIT_UNSEEN_SINCE: AtomicU64 = AtomicU64::new(0);
 static WANTED: AtomicBool = AtomicBool::new(false);
-/// Whoever sets this may start the timer.
+/// The timer is running. Only the thread that sets this may start it.
 static WAITING: AtomicBool = AtomicBool::new(false);
 static TIMER: Timer = Timer::new();
 
-/// Runs `dump` and charges its time on `meter`, unless it is too soon or another thread is at work.
+/// Runs `dump`, and puts off later dumps in proportion to its cost, as the clock `meter` gives that.
+/// False if it did not run, as it is too soon or another thread holds the session.
 pub(super) fn within_budget(
     guard: &Guard,
     meter: libc::clockid_t,
@@ -62,10 +69,11 @@ pub fn ask(guard: &Guard) {
     write_or_wait(guard);
 }
 
+/// Writes the dump now, or starts a timer that will try again.
 fn write_or_wait(guard: &Guard) {
     if !try_to_write(guard) && !WAITING.swap(true, SeqCst) {
         let first = NOT_BEFORE.load(Relaxed).saturating_sub(clock::monotonic()).max(SHORTEST_WAIT);
-        let alarm = Alarm { signal: spare::timer_signal(), value: cause::DUMP_DUE, thread: None };
+        let alarm = Alarm { signal: timer_signal(), value: cause::DUMP_DUE, thread: None };
         // Without a timer, the next sample writes it.
         let _ = TIMER.start(libc::CLOCK_MONOTONIC, alarm, Schedule { first, period: SAVINGS });
     }
@@ -79,15 +87,35 @@ pub fn wait_is_over(guard: &Guard) {
     }
 }
 
+/// `RGMON_INTERVAL`, or else an interval of our own for a program whose exit we will not see.
+fn interval() -> Option<u64> {
+    settings::get().interval.or_else(|| {
+        let since = Some(EXIT_UNSEEN_SINCE.load(Relaxed)).filter(|since| *since != 0)?;
+        let share = clock::monotonic().saturating_sub(since) / LOSS_AT_UNSEEN_EXIT;
+        Some(share.clamp(SHORTEST_OWN_INTERVAL, LONGEST_OWN_INTERVAL))
+    })
+}
+
 fn start_interval() {
-    if let Some(interval) = settings::get().interval {
+    if let Some(interval) = interval() {
         NEXT_INTERVAL.store(clock::monotonic().saturating_add(interval), Relaxed);
+    }
+}
+
+/// Go exits by a raw system call. So once its runtime has started, the profile is written now and
+/// then, and the last of those stands.
+pub fn start_if_exit_is_unseen(guard: &Guard) {
+    if go::is_present() && EXIT_UNSEEN_SINCE.load(Relaxed) == 0 {
+        EXIT_UNSEEN_SINCE.store(clock::monotonic(), Relaxed);
+        start_interval();
+        ask(guard);
     }
 }
 
 /// Called at each sample.
 pub fn write_if_due(guard: &Guard) {
-    if settings::get().interval.is_some() && clock::monotonic() >= NEXT_INTERVAL.load(Relaxed) {
+    let next = NEXT_INTERVAL.load(Relaxed);
+    if next != u64::MAX && clock::monotonic() >= next {
         start_interval();
         WANTED.store(true, SeqCst);
     }

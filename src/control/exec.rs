@@ -1,51 +1,74 @@
-//! Writes the profile before an `exec`, and takes that back if the `exec` fails.
+//! Starting another program, which must inherit the program's signal state and nothing of ours.
+//!
+//! Before an `exec` the profile is written. If the `exec` fails, that is taken back.
 
 use core::ffi::c_int;
 
-use super::{enter, fork, session};
+use super::{enter, fork, requests, session};
 use crate::guard::Guard;
-use crate::os::signal::{self, SignalSet};
-use crate::os::{Errno, clock};
+use crate::os::Errno;
+use crate::os::signal::SignalSet;
 use crate::output::files::Writer;
 use crate::sampling::{self, clocks};
-use crate::signals::{actions, cause, masks};
+use crate::signals::{actions, masks, timer_signal};
 use crate::state::{self, Phase};
 
 pub fn around(exec: impl FnOnce() -> c_int) -> c_int {
     if state::phase() == Phase::Dormant {
         return exec();
     }
-    let (result, error) = actions::around_exec(|| {
-        let replaced_dumps = enter(prepare).flatten();
-        let failure = masks::around_exec(|| (exec(), Errno::current()));
-        if let Some(replaced_dumps) = replaced_dumps {
-            enter(|guard| carry_on(guard, replaced_dumps));
+    let replaced_dumps = enter(|guard| prepare(guard)).flatten();
+    let (result, error) = masks::while_unhidden(|mask| {
+        // The command signals only a process that catches SIGSTKFLT, so this turns requests away.
+        let handed_over = actions::hand_over(actions::ignored() | SignalSet::of(libc::SIGSTKFLT));
+        let defused = requests::defuse_if_under_way(mask);
+        let failure = (exec(), Errno::current());
+        if !state::borrows_memory() {
+            enter(|guard| {
+                actions::take_back(guard, handed_over);
+                requests::rearm(defused);
+            });
         }
         failure
     });
+    if let Some(replaced_dumps) = replaced_dumps {
+        enter(|guard| carry_on(guard, replaced_dumps));
+    }
     error.make_current();
     result
 }
 
-/// Says if earlier dumps were removed; `None` if there is no profile to write.
-fn prepare(guard: &mut Guard) -> Option<bool> {
+/// The same for `posix_spawn` and its like, after which this program goes on.
+pub fn around_spawn<R>(spawn: impl FnOnce() -> R) -> R {
+    if state::phase() == Phase::Dormant {
+        return spawn();
+    }
+    masks::while_unhidden(|_| {
+        let handed_over = actions::hand_over(actions::ignored() & !SignalSet::of(timer_signal()));
+        let result = spawn();
+        if !state::borrows_memory() {
+            enter(|guard| {
+                actions::take_back(guard, handed_over);
+                SAVED_BY_SYSTEM.iter().for_each(|signal| actions::adopt(guard, signal));
+            });
+        }
+        result
+    })
+}
+
+/// `system` saves these actions and puts them back, with libc's restorer in place of ours.
+const SAVED_BY_SYSTEM: SignalSet = SignalSet::from(&[libc::SIGINT, libc::SIGQUIT]);
+
+/// Writes the profile, and says if earlier dumps were removed. `None` if there is none to write.
+fn prepare(guard: &Guard) -> Option<bool> {
     let mut session = session(guard)?;
     clocks::stop(guard);
-    drop_pending_tick();
     sampling::attribute_unsampled_time(guard);
     session.execs += 1;
     Some(session.write(guard, Writer::AboutToExec).is_ok() && session.files.remove(fork::role()))
 }
 
-/// A pending signal outlives `exec`, and this one would end the new program.
-fn drop_pending_tick() {
-    if let Ok(info) = signal::wait(SignalSet::of(libc::SIGPROF), Some(&clock::to_timespec(0)))
-        && cause::of(&info) == cause::Cause::Other
-    {
-        let _ = signal::send_again_to_thread(&info);
-    }
-}
-
+/// Goes on profiling after a failed `exec`.
 fn carry_on(guard: &Guard, replaced_dumps: bool) {
     let Some(mut session) = session(guard) else { return };
     session.execs = session.execs.saturating_sub(1);

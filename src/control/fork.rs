@@ -80,7 +80,7 @@ fn become_child(guard: &mut Guard) {
     let parent = state::pid();
     state::claim_process();
     if parent == 1 || state::pid() == 1 {
-        signals::actions::adopt_all();
+        signals::actions::adopt_all(guard);
     }
 
     let parents_files = core::mem::replace(&mut session.files, Files::new());

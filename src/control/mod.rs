@@ -6,16 +6,15 @@ pub mod exec;
 pub mod fork;
 pub mod own_signals;
 mod parts;
-mod requests;
+pub mod requests;
 pub mod start;
 pub mod thread;
 pub mod unload;
 
 use crate::guard::{self, Guard, Held, Lock};
-use crate::os::{Errno, Result};
+use crate::os::{Errno, Result, file};
 use crate::output::files::{Files, Writer};
 use crate::profile::Recording;
-use crate::sampling;
 use crate::state::{self, Phase};
 use parts::PARTS;
 
@@ -35,12 +34,10 @@ pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
     guard::enter(|guard| inside_guard(guard, work))
 }
 
-/// Runs `work` with what every visit to the guard must begin and end with.
+/// Runs `work` after what every visit to the guard must begin with.
 pub fn inside_guard<R>(guard: &mut Guard, work: impl FnOnce(&mut Guard) -> R) -> R {
     fork::notice(guard);
-    let result = work(guard);
-    sampling::take_postponed_sample(guard);
-    result
+    work(guard)
 }
 
 /// `None` unless this process is being profiled.
@@ -89,6 +86,13 @@ impl Session {
     }
 
     fn write(&mut self, guard: &Guard, writer: Writer) -> Result {
+        let mut written = Ok(());
+        // SAFETY: the guard blocks signals, and no thread's id goes into the files.
+        unsafe { file::with_a_free_descriptor(&mut || written = self.write_files(guard, writer)) };
+        written
+    }
+
+    fn write_files(&mut self, guard: &Guard, writer: Writer) -> Result {
         let written = self.recording.visit(guard, true, |profile| {
             if fork::was_forked() && profile.contents.is_empty() {
                 Ok(())

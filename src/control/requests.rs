@@ -1,14 +1,16 @@
 //! Answers the `rgmon` command. `rgmon_common::request` describes the exchange.
 
-use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use rgmon_common::request::{Action, Request};
+use rgmon_common::request::{self, Action, Request};
 
 use super::{SESSION, Session, dumps};
 use crate::guard::Guard;
 use crate::os::file::{self, AsFd, Descriptor};
+use crate::os::signal::{self, SignalSet};
 use crate::os::{Errno, Result, process, socket::Connection};
 use crate::output::encode;
+use crate::signals::timer_signal;
 use crate::state;
 
 /// The latest requests, as the command may repeat one that is being answered.
@@ -57,4 +59,32 @@ fn answer_once(guard: &Guard, session: &mut Session, request: Request, uid: u32)
     };
     let status = outcome.err().map_or(0, |error| error.0);
     asker.send(&status.to_ne_bytes(), profile.as_ref().filter(|_| outcome.is_ok()))
+}
+
+/// The program has blocked SIGURG at some time, so the command may be using the timer signal.
+pub static HAS_BLOCKED_SIGURG: AtomicBool = AtomicBool::new(false);
+
+/// Call just before an `exec` with this mask, when no new request can start.
+///
+/// A request that the command has begun to send as the timer signal would end the next program. If
+/// there may be one, that signal is ignored from now on, and its earlier action is returned.
+pub fn defuse_if_under_way(mask: SignalSet) -> Option<signal::Action> {
+    if !mask.has(libc::SIGURG) && !HAS_BLOCKED_SIGURG.load(Relaxed) || state::borrows_memory() {
+        return None;
+    }
+    let marker = Connection::to(&request::marker_name(state::pid()));
+    // A full queue of connections shows a listener too.
+    if !matches!(marker, Ok(_) | Err(Errno(libc::EAGAIN))) {
+        return None;
+    }
+    let earlier = signal::action(timer_signal()).ok()?;
+    let ignoring = signal::Action { handler: libc::SIG_IGN, ..signal::Action::default() };
+    // SAFETY: it is no function.
+    unsafe { signal::set_action(timer_signal(), ignoring) }.ok().map(|()| earlier)
+}
+
+/// Undoes [`defuse_if_under_way`] after a failed `exec`.
+pub fn rearm(earlier: Option<signal::Action>) {
+    // SAFETY: this is the action that the kernel had.
+    let _ = earlier.map(|earlier| unsafe { signal::set_action(timer_signal(), earlier) });
 }

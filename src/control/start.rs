@@ -27,6 +27,7 @@ pub fn on_request(caller_code: *const c_void) {
             .is_some_and(|executable| executable.span.contains(&caller_code.addr()))
         {
             state::INSTRUMENTED.store(true, Relaxed);
+            clocks::note_linked_with_pg(guard);
         }
         let mut session = SESSION.take(guard);
         if state::phase() == Phase::Stopped && !state::borrows_memory() {
@@ -60,7 +61,7 @@ pub fn start(guard: &mut Guard) {
     session.recording.begin();
     let paused = settings::get().paused || START_PAUSED.load(Relaxed);
     session.enter_phase(guard, if paused { Phase::Paused } else { Phase::Running });
-    signals::actions::adopt_all();
+    signals::actions::adopt_all(guard);
     let _ = thread::current(guard);
     clocks::start(guard);
 }

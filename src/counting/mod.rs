@@ -199,7 +199,6 @@ pub fn own_counters(_: &Guard) -> Option<&'static Counters> {
 
 /// Call before a `clone` whose child will run on the calling thread's thread-local storage. Both then
 /// count with atomic instructions.
-#[expect(dead_code)]
 pub fn share_thread_storage(guard: &Guard) {
     let _state = STATE.take(guard);
     hook::thread_words().shares_storage.store(true, Relaxed);

@@ -1,119 +1,214 @@
-//! The runtime's one signal handler. It may start on a small stack of the program's, so all that
-//! needs room is in other functions.
+//! What `asm/signal.S` calls when a signal arrives, and when its handler returns.
+//!
+//! These functions may start on a small stack of the program's, so all that needs room is done
+//! inside the guard.
 
-use core::ffi::{c_int, c_void};
-use core::sync::atomic::Ordering::Relaxed;
+use core::ffi::c_int;
 
-use libc::{SIG_DFL, SIG_IGN, SIGABRT, SIGPROF, siginfo_t, ucontext_t};
+use libc::{SIG_DFL, SIG_IGN, SIGABRT, siginfo_t, ucontext_t};
 
+use crate::arch::signal_frame::{HandlerEntry, SignalFrame};
 use crate::control::{self, dumps, ending, own_signals};
-use crate::guard::{self, Guard, local};
+use crate::guard::{self, Guard};
 use crate::os::process;
-use crate::os::signal::{self, Action, Handler, SignalSet};
-use crate::signals::cause::{self, Cause, SPARE_SIGNAL};
-use crate::signals::{FAULTS, actions, masks, spare, stack};
-use crate::{sampling, settings, state};
+use crate::os::signal::{self, Action, SignalSet};
+use crate::sampling::clocks::{self, Obstacle};
+use crate::signals::cause::{self, Cause};
+use crate::signals::delivery::{self, mask_of};
+use crate::signals::{FAULTS, actions, masks, own_stack, waits};
+use crate::{patching, settings, state};
 
+/// Returns the program's handler, for which the kernel has already chosen the stack and mask.
+///
+/// # Safety
+/// The arguments describe the frame of the running handler.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rgmon_on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes both, and they are this call's alone.
-    let (info, context) = unsafe { (&mut *info, &mut *context.cast::<ucontext_t>()) };
-    stack::note(&context.uc_stack);
-    let cause = cause::of(info);
-    let is_fault = FAULTS.has(signal) && info.si_code > 0;
+unsafe extern "C" fn rgmon_plain_signal_arrived(
+    signal: c_int,
+    info: *mut siginfo_t,
+    context: *mut ucontext_t,
+    start: usize,
+) -> usize {
+    // SAFETY: as the caller promised.
+    unsafe {
+        delivery::clear_note(&mut *context);
+        waits::take_mask(&*context);
+        patching::before_handler(&mut *context);
+        delivery::show_to_program(SignalFrame { start, info, context }, false);
+    }
+    actions::last_function(signal)
+}
 
-    if local::get().busy.load(Relaxed) && !is_fault {
-        match cause {
-            Cause::Tick(tick) => sampling::postpone(tick),
-            // The command repeats it.
-            Cause::Request { .. } => {}
-            _ => {
-                masks::block_until_return(signal, mask_of(context));
-                let _ = signal::send_again_to_thread(info);
-            }
+/// Serves the signal and returns false, or fills in `entry` for the program's handler.
+///
+/// # Safety
+/// The arguments describe the frame of the running handler.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rgmon_signal_arrived(
+    _: c_int,
+    info: *mut siginfo_t,
+    context: *mut ucontext_t,
+    start: usize,
+    entry: *mut HandlerEntry,
+) -> bool {
+    // SAFETY: as the caller promised.
+    unsafe {
+        delivery::clear_note(&mut *context);
+        let handler = arrived(SignalFrame { start, info, context });
+        if handler.is_none() {
+            waits::note_unseen_signal(&*context);
         }
-    } else if !cause.is_for_program() {
-        guarded(context, &mut |guard, context| own_signals::serve(guard, cause, Some(context)));
-    } else if signal == SPARE_SIGNAL {
-        call(spare::libc_handler(), info, context);
-    } else if is_fault
-        || !masks::hold_if_hidden(info, mask_of(context), own_signals::give_sigprof_up)
-    {
-        pass_to_program(cause, is_fault, info, context);
+        handler.map(|handler| entry.write(handler)).is_some()
     }
 }
 
-fn mask_of(context: &mut ucontext_t) -> &mut SignalSet {
-    SignalSet::inside_mut(&mut context.uc_sigmask)
+#[unsafe(no_mangle)]
+extern "C" fn rgmon_handler_returned(context: &mut ucontext_t) {
+    if delivery::handler_returned(context) {
+        // If `abort` raised the signal, it now ends the process where no wrapper sees it.
+        control::enter(|guard| ending::write_in_case(guard));
+    }
 }
 
+/// # Safety
+/// The frame is that of the running handler.
+#[inline(always)]
+unsafe fn arrived(frame: SignalFrame) -> Option<HandlerEntry> {
+    // SAFETY: as the caller promised. Of the context, only the kernel's part is touched.
+    let (info, context) = unsafe { (&*frame.info, &mut *frame.context) };
+    let (signal, cause) = (info.si_signo, cause::of(info));
+    if is_fault(info) && guard::recover_from_fault(context) {
+        return None;
+    }
+    // Only SIGSEGV and SIGBUS can interrupt the runtime, unless a sandbox refuses to block signals.
+    if !is_fault(info) && (guard::is_entered() || mask_of(context).includes(actions::OWN_MASK)) {
+        if cause == Cause::Program {
+            block_and_send_again(info, context, SignalSet::of(signal));
+        }
+        return None;
+    }
+    let real_mask = waits::take_mask(context).unwrap_or(*mask_of(context));
+    if cause != Cause::Program {
+        guarded(context, &mut |guard, context| own_signals::serve(guard, cause, Some(context)));
+        None
+    } else if masks::hidden_by(real_mask).has(signal) && !is_fault(info) {
+        hold_hidden(info, context);
+        None
+    } else {
+        // SAFETY: as the caller promised.
+        unsafe { pass_to_program(frame, masks::for_program(real_mask)) }
+    }
+}
+
+/// Whether an instruction raised the signal, as opposed to `kill` or its like.
+fn is_fault(info: &siginfo_t) -> bool {
+    FAULTS.has(info.si_signo) && info.si_code > 0
+}
+
+fn may_be_abort(info: &siginfo_t) -> bool {
+    info.si_signo == SIGABRT && info.si_code == libc::SI_TKILL
+}
+
+/// Runs `work` inside the guard. It may change the context's mask through the guard's.
 #[inline(never)]
 fn guarded(context: &mut ucontext_t, work: &mut dyn FnMut(&mut Guard, &mut ucontext_t)) {
     let mut mask = *mask_of(context);
     let mut work = |guard: &mut Guard| control::inside_guard(guard, |guard| work(guard, context));
-    if local::get().busy.load(Relaxed) || !stack::has_room_here() {
+    if guard::is_entered() || !own_stack::has_room_here() {
         guard::enter(|_| work(&mut Guard { mask: &mut mask }));
     } else {
-        // SAFETY: the runtime's action blocks the program's signals, and the rest was just checked.
+        // SAFETY: our action blocks the program's signals, and the rest was just checked.
         unsafe { guard::enter_in_place(&mut mask, &mut work) };
     }
     *mask_of(context) = mask;
 }
 
+/// Makes a signal pending again, with `blocked` blocked here and in the interrupted code.
+fn block_and_send_again(info: &siginfo_t, context: &mut ucontext_t, blocked: SignalSet) {
+    let _ = signal::change_mask(libc::SIG_BLOCK, blocked);
+    *mask_of(context) = *mask_of(context) | blocked;
+    let _ = signal::send_again(info);
+}
+
+/// Leaves pending a signal that the program has blocked and the kernel has not.
 #[inline(never)]
-fn pass_to_program(cause: Cause, is_fault: bool, info: &mut siginfo_t, context: &mut ucontext_t) {
-    let (signal, action) = (info.si_signo, actions::of_program(info.si_signo));
-    match action.handler {
-        // The program set its timer for the sake of glibc's runtime.
-        SIG_DFL if cause == Cause::ProgramTick => {}
-        SIG_DFL if settings::get().dump_signal == Some(signal) => {
-            guarded(context, &mut |guard, _| dumps::ask(guard))
+fn hold_hidden(info: &siginfo_t, context: &mut ucontext_t) {
+    masks::stop_hiding();
+    guarded(context, &mut |guard, _| {
+        clocks::give_way(guard, Obstacle::SigprofInUse);
+        if may_be_abort(info) {
+            ending::write_in_case(guard);
         }
-        SIG_DFL if actions::ends_process(signal, is_fault) => die(info, context),
-        SIG_DFL => {}
-        SIG_IGN if is_fault => die(info, context),
-        _ => {
-            if cause == Cause::ProgramTick {
-                info.si_code = libc::SI_KERNEL;
-            }
-            run_handler(action, info, context);
-            if signal == SIGABRT && info.si_code == libc::SI_TKILL {
-                // If this was `abort`, it now ends the process past the wrappers.
-                control::enter(|guard| ending::write_in_case(guard));
-            }
-        }
-    }
+    });
+    let hidden = masks::hidden_by(*mask_of(context));
+    block_and_send_again(info, context, hidden);
 }
 
-fn run_handler(action: Action, info: &mut siginfo_t, context: &mut ucontext_t) {
-    let signal = info.si_signo;
-    if action.has_flag(libc::SA_RESETHAND) && action.handler != SIG_IGN {
-        actions::reset_to_default(signal, action);
-    }
-    if signal == SIGPROF {
-        let itself = if action.has_flag(libc::SA_NODEFER) {
-            SignalSet::EMPTY
-        } else {
-            SignalSet::of(signal)
-        };
-        let _ = signal::change_mask(
-            libc::SIG_SETMASK,
-            *mask_of(context) | action.mask & !SignalSet::LIBC_OWN | itself,
-        );
-    }
-    call(action.handler, info, context);
-}
+/// Does what the kernel would with the program's action. `mask` is the program's at this moment.
+///
+/// # Safety
+/// The frame is that of the running handler.
+#[inline(never)]
+unsafe fn pass_to_program(frame: SignalFrame, mask: SignalSet) -> Option<HandlerEntry> {
+    loop {
+        // SAFETY: as the caller promised.
+        let (info, context) = unsafe { (&*frame.info, &mut *frame.context) };
+        let signal = info.si_signo;
+        let mut action = actions::of_program(signal);
+        if is_fault(info) && (mask.has(signal) || !action.is_function()) {
+            die(info, context);
+            return None;
+        }
+        if action.has_flag(libc::SA_RESETHAND) {
+            guarded(context, &mut |guard, _| {
+                action = actions::take_for_one_delivery(guard, signal)
+            });
+        }
+        if !action.is_function() {
+            act_without_handler(&action, info, context);
+            return None;
+        }
 
-fn call(handler: usize, info: &mut siginfo_t, context: &mut ucontext_t) {
-    if handler != SIG_DFL && handler != SIG_IGN {
-        // SAFETY: it was installed as a handler. One that takes a single argument ignores the rest.
+        // SAFETY: as the caller promised.
+        unsafe { patching::before_handler(context) };
+        let may_be_abort = may_be_abort(info);
+        // SAFETY: as the caller promised. Our action has SA_ONSTACK.
+        if let Some(frame) = unsafe { delivery::place_frame(frame, &action) } {
+            // SAFETY: this is the frame or its copy.
+            unsafe { delivery::show_to_program(frame, may_be_abort) };
+            let itself = SignalSet::of(if action.has_flag(libc::SA_NODEFER) { 0 } else { signal });
+            let mask = masks::for_kernel(mask | action.mask | itself).bits();
+            return Some(HandlerEntry { frame, handler: action.handler, mask, signal });
+        }
+        // A frame that does not fit raises SIGSEGV, which is fatal if that was the signal.
+        if signal == libc::SIGSEGV {
+            die(info, context);
+            return None;
+        }
+        // SAFETY: as the caller promised, and the borrows above have ended.
         unsafe {
-            core::mem::transmute::<usize, Handler>(handler)(
-                info.si_signo,
-                info,
-                core::ptr::from_mut(context).cast(),
-            )
-        };
+            frame.info.write_bytes(0, 1);
+            ((*frame.info).si_signo, (*frame.info).si_code) = (libc::SIGSEGV, libc::SI_KERNEL);
+        }
+    }
+}
+
+fn act_without_handler(action: &Action, info: &siginfo_t, context: &mut ucontext_t) {
+    let signal = info.si_signo;
+    match action.handler {
+        SIG_IGN if may_be_abort(info) => {
+            guarded(context, &mut |guard, _| ending::write_in_case(guard));
+        }
+        SIG_DFL if signal == libc::SIGPROF && clocks::is_harmless_tick(info) => {}
+        SIG_DFL if settings::get().dump_signal == Some(signal) => {
+            guarded(context, &mut |guard, _| dumps::ask(guard));
+        }
+        SIG_DFL if actions::default_ends_process(signal, false) => die(info, context),
+        // The program has just given up its handler, and the kernel must do the stopping.
+        SIG_DFL if [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&signal) => {
+            let _ = signal::send_again_to_thread(info);
+        }
+        _ => {}
     }
 }
 
@@ -126,13 +221,11 @@ fn die(info: &siginfo_t, context: &mut ucontext_t) {
     let _ = signal::change_mask(libc::SIG_BLOCK, SignalSet::ALL);
     signal::restore_default(signal);
     *mask_of(context) = !SignalSet::of(signal);
-    let strikes_by_itself =
-        info.si_code > 0 && FAULTS.has(signal) && ![libc::SIGTRAP, libc::SIGSYS].contains(&signal);
+    // After a trap or a refused system call, the instruction does not run again.
+    let will_recur = is_fault(info) && ![libc::SIGTRAP, libc::SIGSYS].contains(&signal);
     // PID 1 would ignore a signal that is only sent.
-    if strikes_by_itself && state::pid() == 1 {
-        return;
-    }
-    if (state::pid() == 1 || signal::send_again_to_thread(info).is_err()) && !strikes_by_itself {
+    let was_sent = state::pid() != 1 && signal::send_again_to_thread(info).is_ok();
+    if !was_sent && !will_recur {
         process::exit(128 + signal);
     }
 }

@@ -10,7 +10,7 @@ mod lock;
 use core::ffi::c_void;
 use core::sync::atomic::{AtomicU32, Ordering::*, compiler_fence};
 
-use crate::arch;
+use crate::arch::{self, signal_frame};
 use crate::os::{Errno, signal::SignalSet};
 pub use lock::{Held, Lock};
 
@@ -24,6 +24,12 @@ pub struct Guard<'a> {
     pub mask: &'a mut SignalSet,
 }
 
+/// Whether the calling thread is inside the guard, as seen by a signal handler.
+#[inline(always)]
+pub fn is_entered() -> bool {
+    local::get().busy.load(Relaxed) && !local::get().is_shared.load(Relaxed)
+}
+
 /// `None` if the thread is already inside, which takes a system that refuses to block signals.
 pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
     unsafe extern "C" fn call(work: *mut c_void, mask: *mut u64) {
@@ -31,7 +37,7 @@ pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
         unsafe { entered(&mut *mask.cast(), *work.cast::<&mut dyn FnMut(&mut Guard)>()) };
     }
 
-    if local::get().busy.load(Relaxed) {
+    if is_entered() {
         return None;
     }
     let (mut work, mut result) = (Some(work), None);
@@ -51,7 +57,7 @@ pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
 pub unsafe fn enter_in_place(context_mask: &mut SignalSet, work: &mut dyn FnMut(&mut Guard)) {
     let busy = &local::get().busy;
     busy.store(true, Relaxed);
-    // The fences keep the work between the stores, as a nested SIGPROF sees them.
+    // The fences keep the work between the stores, as a nested handler sees them.
     compiler_fence(SeqCst);
     // SAFETY: as the caller promised, and the thread is now marked.
     unsafe { entered(context_mask, work) };
@@ -67,6 +73,33 @@ pub unsafe fn entered(mask: &mut SignalSet, work: &mut dyn FnMut(&mut Guard)) {
     let errno = Errno::current();
     work(&mut Guard { mask });
     errno.make_current();
+}
+
+/// Runs `read`, and abandons it if it faults, as it may on memory that another thread unmaps just
+/// then. This works only in the handler of a tick, where SIGSEGV and SIGBUS are not blocked.
+///
+/// # Safety
+/// `read` takes no lock, and leaves nothing half changed at any point.
+pub unsafe fn try_reading(_: &Guard, mut read: &mut dyn FnMut()) {
+    unsafe extern "C" fn call(read: *mut c_void) {
+        // SAFETY: `try_reading` passes a pointer to this type, and outlives the call.
+        unsafe { (*read.cast::<&mut dyn FnMut()>())() };
+    }
+    // SAFETY: `call` is given the type that it expects, and may be abandoned.
+    unsafe {
+        signal_frame::rgmon_try(call, (&raw mut read).cast(), local::get().recovery.as_ptr())
+    };
+}
+
+/// For the handler of a fault. True if the fault was in [`try_reading`], which now ends.
+pub fn recover_from_fault(context: &mut libc::ucontext_t) -> bool {
+    let recovery = local::get().recovery.load(Relaxed);
+    let depth = recovery.wrapping_sub(signal_frame::interrupted_stack_pointer(context));
+    let is_inside = depth < arch::layout::WORK_STACK_SIZE;
+    if is_inside {
+        signal_frame::abandon_try(context, recovery);
+    }
+    is_inside
 }
 
 /// Frees the work stacks of threads that a fork left behind. Call outside the guard.

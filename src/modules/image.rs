@@ -107,6 +107,11 @@ impl<'a> Image<'a> {
         self.note(b"rgmon\0", 1).is_some()
     }
 
+    /// Whether it holds Go's runtime, whose linker adds a build id of its own.
+    pub fn is_go(&self) -> bool {
+        self.note(b"Go\0\0", 4).is_some()
+    }
+
     fn note(&self, owner: &[u8], kind: usize) -> Option<&'a [u8]> {
         self.segments(libc::PT_NOTE).find_map(|segment| {
             let place = self.place(segment);

@@ -42,6 +42,7 @@ pub struct Module {
     pub code: Range<usize>,
     pub code_offset: u64,
     pub code_is_read_only: bool,
+    pub is_go: bool,
     /// The index, and the segment that holds it and the tables.
     unwind_tables: Option<(Range<usize>, Range<usize>)>,
     loader_name: &'static [u8],
@@ -211,6 +212,7 @@ impl Module {
             code: image.code(),
             code_offset: image.code_offset(),
             code_is_read_only: image.code_is_read_only(),
+            is_go: image.is_go(),
             unwind_tables,
             loader_name: keep_bytes(loader_name)?,
             build_id_address: image.build_id().as_ptr() as usize,

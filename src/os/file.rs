@@ -10,6 +10,7 @@ pub use rustix::fs::{OFlags, RenameFlags, Stat};
 
 use super::signal::{self, SignalSet};
 use super::{Errno, Path, Result};
+use crate::arch;
 
 /// An open file, which is closed when dropped. It does not call libc's `close`, as `OwnedFd` may.
 pub struct Descriptor(c_int);
@@ -49,6 +50,31 @@ impl AsFd for Descriptor {
 impl Drop for Descriptor {
     fn drop(&mut self) {
         let _ = Self(self.0).close();
+    }
+}
+
+/// Runs `work` so that it can open a file even if the process has used up its descriptors.
+///
+/// It then runs in a short-lived thread that has a copy of the descriptor table, and has closed its
+/// copy of descriptor 0. The program's own descriptors and file locks are not touched.
+///
+/// # Safety
+/// Signals are blocked, and `work` does not depend on its thread's id.
+pub unsafe fn with_a_free_descriptor(mut work: &mut dyn FnMut()) {
+    unsafe extern "C" fn in_thread(work: *mut core::ffi::c_void) {
+        drop(Descriptor(0));
+        // SAFETY: the caller passes a pointer to this type, and sleeps until we have ended.
+        unsafe { (*work.cast::<&mut dyn FnMut()>())() };
+    }
+
+    use libc::{CLONE_FS, CLONE_SIGHAND, CLONE_THREAD, CLONE_VFORK, CLONE_VM};
+    let flags = CLONE_VM | CLONE_VFORK | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD;
+    let is_full = matches!(Descriptor::open(c"/", OFlags::PATH), Err(Errno(libc::EMFILE)));
+    // SAFETY: `in_thread` is given the type that it expects, and inherits the blocked signals.
+    if !is_full
+        || unsafe { arch::rgmon_run_in_clone(flags.into(), in_thread, (&raw mut work).cast()) } < 0
+    {
+        work();
     }
 }
 

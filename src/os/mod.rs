@@ -34,6 +34,7 @@ pub struct Errno(pub c_int);
 
 impl Errno {
     pub const INVALID: Self = Self(::libc::EINVAL);
+    pub const BAD_ADDRESS: Self = Self(::libc::EFAULT);
     pub const NO_MEMORY: Self = Self(::libc::ENOMEM);
     pub const MISSING: Self = Self(::libc::ENOENT);
     pub const EXISTS: Self = Self(::libc::EEXIST);
@@ -70,6 +71,11 @@ pub fn to_c(result: Result<c_int>) -> c_int {
         error.make_current();
         -1
     })
+}
+
+/// Takes a result given the C way.
+pub fn from_c(result: c_int) -> Result<c_int> {
+    if result == -1 { Err(Errno::current()) } else { Ok(result) }
 }
 
 /// # Safety

@@ -1,6 +1,6 @@
 //! Signals as the kernel has them. `signals` keeps the program's view.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 use core::ops::{BitAnd, BitOr, Not};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -10,7 +10,13 @@ use super::{Result, clock, filled, process};
 
 pub const LAST: c_int = 64;
 
-pub type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+/// The flag that says that an action names a restorer.
+pub const SA_RESTORER: u64 = 0x0400_0000;
+
+/// libc's `SA_` flags as the kernel's word.
+pub const fn flags(flags: c_int) -> u64 {
+    flags as u32 as u64
+}
 
 /// The part of a `sigset_t` that the kernel uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,8 +26,7 @@ pub struct SignalSet(u64);
 impl SignalSet {
     pub const EMPTY: Self = Self(0);
     pub const ALL: Self = Self(!0);
-    /// glibc keeps these two for its threads, and lets no program block or catch them.
-    pub const LIBC_OWN: Self = Self::from(&[32, 33]);
+    pub const UNBLOCKABLE: Self = Self::from(&[libc::SIGKILL, libc::SIGSTOP]);
 
     /// Empty for a number that is no signal.
     pub const fn of(signal: c_int) -> Self {
@@ -33,6 +38,32 @@ impl SignalSet {
             [] => Self::EMPTY,
             [first, rest @ ..] => Self(Self::of(*first).0 | Self::from(rest).0),
         }
+    }
+
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    pub const fn bits(self) -> u64 {
+        self.0
+    }
+
+    /// `|` for constants.
+    pub const fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// `!` for constants.
+    pub const fn complement(self) -> Self {
+        Self(!self.0)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = c_int> {
+        (1..=LAST).filter(move |signal| self.has(*signal))
+    }
+
+    pub fn intersects(self, other: Self) -> bool {
+        self & other != Self::EMPTY
     }
 
     pub fn has(self, signal: c_int) -> bool {
@@ -51,6 +82,12 @@ impl SignalSet {
     pub fn inside_mut(set: &mut libc::sigset_t) -> &mut Self {
         // SAFETY: a sigset_t starts with the kernel's word.
         unsafe { &mut *core::ptr::from_mut(set).cast() }
+    }
+}
+
+impl FromIterator<c_int> for SignalSet {
+    fn from_iter<I: IntoIterator<Item = c_int>>(signals: I) -> Self {
+        signals.into_iter().fold(Self::EMPTY, |set, signal| set | Self::of(signal))
     }
 }
 
@@ -113,14 +150,30 @@ pub struct Action {
 }
 
 impl Action {
-    pub fn has_flag(&self, flag: c_int) -> bool {
-        self.flags & u64::from(flag as u32) != 0
+    /// Whether it has any of these flags.
+    pub fn has_flag(&self, wanted: c_int) -> bool {
+        self.flags & flags(wanted) != 0
+    }
+
+    /// False for the default action, and for ignoring.
+    pub fn is_function(&self) -> bool {
+        ![libc::SIG_DFL, libc::SIG_IGN].contains(&self.handler)
+    }
+
+    /// Without the flags that the kernel does not know, and the signals that it never blocks.
+    pub fn as_kernel_keeps_it(self) -> Self {
+        use libc::*;
+        const SA_EXPOSE_TAGBITS: c_int = 0x800;
+        let of_children = SA_NOCLDSTOP | SA_NOCLDWAIT;
+        let of_handler = SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER | SA_RESETHAND;
+        let known = flags(of_children | of_handler | SA_EXPOSE_TAGBITS) | SA_RESTORER;
+        Self { flags: self.flags & known, mask: self.mask & !SignalSet::UNBLOCKABLE, ..self }
     }
 
     pub fn from_libc(action: &libc::sigaction) -> Self {
         Self {
             handler: action.sa_sigaction,
-            flags: u64::from(action.sa_flags as u32),
+            flags: flags(action.sa_flags),
             restorer: action.sa_restorer.map_or(0, |restorer| restorer as usize),
             mask: SignalSet::inside(&action.sa_mask),
         }
@@ -145,7 +198,7 @@ pub fn action(signal: c_int) -> Result<Action> {
 }
 
 /// # Safety
-/// The handler must be fit for the signal, and come with libc's restorer.
+/// The handler must be fit for the signal, and come with a restorer.
 pub unsafe fn set_action(signal: c_int, action: Action) -> Result {
     // SAFETY: as the caller promised.
     unsafe { syscall!(SYS_rt_sigaction, signal, &raw const action, 0, 8) }.map(drop)
@@ -204,24 +257,43 @@ pub fn send_again_to_thread(info: &siginfo_t) -> Result {
     .map(drop)
 }
 
-/// Makes a delivered signal pending again for whichever thread will have it.
-pub fn send_again_to_process(info: &siginfo_t) -> Result {
+/// Makes a delivered signal pending again: for this thread if it was sent to one, and otherwise for
+/// whichever thread will have it.
+pub fn send_again(info: &siginfo_t) -> Result {
     // A thread id names its process here, and is the only id under which any cause is allowed.
     // SAFETY: the kernel only reads the siginfo_t.
-    unsafe {
+    let to_process = || unsafe {
         syscall!(SYS_rt_sigqueueinfo, process::tid()?, info.si_signo, core::ptr::from_ref(info))
+    };
+    if info.si_code != libc::SI_TKILL && to_process().is_ok() {
+        return Ok(());
     }
-    .map(drop)
+    send_again_to_thread(info)
 }
 
-pub fn signalfd(descriptor: c_int, mask: SignalSet, flags: c_int) -> Result<c_int> {
-    // SAFETY: the kernel only reads the mask.
-    unsafe { syscall!(SYS_signalfd4, descriptor, &raw const mask, 8, flags) }
-        .map(|number| number as c_int)
+/// `RLIMIT_SIGPENDING`: how many signals and POSIX timers the user may have queued at once.
+pub fn pending_limit() -> u64 {
+    // SAFETY: the kernel fills in an rlimit.
+    unsafe { filled(|limit| syscall!(SYS_prlimit64, 0, libc::RLIMIT_SIGPENDING, 0, limit)) }
+        .map_or(u64::MAX, |limit: libc::rlimit| limit.rlim_cur)
 }
 
-/// Sleeps under another mask until a handler has run.
-pub fn suspend(mask: SignalSet) -> Result<c_int> {
-    // SAFETY: the kernel only reads the mask.
-    unsafe { syscall!(SYS_rt_sigsuspend, &raw const mask, 8) }.map(|_| 0)
+/// Sends a signal with a value, as `sigqueue` does.
+pub fn queue(target: c_int, signal: c_int, value: usize) -> Result {
+    #[repr(C)]
+    struct Queued {
+        signal_error_and_code: [c_int; 4],
+        pid: u32,
+        uid: u32,
+        value: usize,
+        rest: [u64; 12],
+    }
+    const { assert!(size_of::<Queued>() == size_of::<siginfo_t>()) };
+    // SAFETY: the first call takes no arguments, and the second only reads the information.
+    unsafe {
+        let (pid, uid) = (process::pid()?, syscall!(SYS_getuid)? as u32);
+        let signal_error_and_code = [signal, 0, libc::SI_QUEUE, 0];
+        let info = Queued { signal_error_and_code, pid, uid, value, rest: [0; _] };
+        syscall!(SYS_rt_sigqueueinfo, target, signal, &raw const info).map(drop)
+    }
 }

@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::{Errno, Result, clock, filled};
+use super::{Result, clock, filled};
 
 /// Sets `ITIMER_PROF`. A period of 0 stops it.
 pub fn set_profiling_timer(period: u64) -> Result {
@@ -11,6 +11,12 @@ pub fn set_profiling_timer(period: u64) -> Result {
     let setting = libc::itimerval { it_interval: period, it_value: period };
     // SAFETY: the kernel only reads the setting.
     unsafe { syscall!(SYS_setitimer, libc::ITIMER_PROF, &raw const setting, 0) }.map(drop)
+}
+
+pub fn profiling_timer_is_armed() -> bool {
+    // SAFETY: the kernel fills in an itimerval.
+    unsafe { filled(|setting| syscall!(SYS_getitimer, libc::ITIMER_PROF, setting)) }
+        .is_ok_and(|setting: libc::itimerval| clock::from_timeval(setting.it_value) != 0)
 }
 
 /// The signal that a timer sends.
@@ -60,17 +66,6 @@ impl Timer {
         // SAFETY: the kernel only reads the setting.
         let started = unsafe { syscall!(SYS_timer_settime, id, 0, &raw const setting, 0) };
         started.map(drop).inspect_err(|_| self.stop())
-    }
-
-    pub fn schedule(&self) -> Result<Schedule> {
-        let id = self.0.load(Relaxed).checked_sub(1).ok_or(Errno::INVALID)?;
-        // SAFETY: the kernel fills in an itimerspec.
-        let setting: libc::itimerspec =
-            unsafe { filled(|it| syscall!(SYS_timer_gettime, id, it)) }?;
-        Ok(Schedule {
-            first: clock::from_timespec(setting.it_value),
-            period: clock::from_timespec(setting.it_interval),
-        })
     }
 
     pub fn stop(&self) {

@@ -135,7 +135,6 @@ pub fn leave_stub(registers: &Registers, read: impl FnMut(usize) -> Option<usize
 ///
 /// # Safety
 /// `context` is that of the signal that the calling thread has just received.
-#[expect(dead_code)]
 pub unsafe fn before_handler(context: &mut libc::ucontext_t) {
     if stub::is_single_stepping(context) {
         return;

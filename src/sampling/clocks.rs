@@ -1,23 +1,50 @@
 //! The timers that ask for samples.
 //!
-//! `ITIMER_PROF` sees even the shortest thread, but favours some threads over others. A thread's own
-//! timer is fair, but slow to start. Under `auto`, the first catches each thread once, and the second
-//! takes over from there.
+//! A program linked with `-pg` starts on `ITIMER_PROF`, as under glibc. That timer can do harm: its
+//! SIGPROF may be wanted or blocked by the program, it wakes a sleeping thread when the busy one has
+//! the signal blocked, and it outlives `exec`. So at the first [`Obstacle`] the sampler changes to a
+//! POSIX timer for each thread, which has none of these faults. Any other program starts on those.
+//! `ITIMER_PROF` then serves only threads that cannot have a timer of their own.
 
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::*};
 
 use super::thread::{SAMPLERS, ThreadSampler};
-use crate::guard::Guard;
+use crate::guard::{Guard, Lock};
+use crate::os::signal::{self, SignalSet};
 use crate::os::timer::{self, Alarm, Schedule};
-use crate::os::{self, clock};
+use crate::os::{self, Errno, Result, clock, fork::NewChild};
 use crate::settings::{self, Clock};
-use crate::signals::{cause, spare};
-use crate::threads::{self, Thread};
+use crate::signals::cause::{self, Cause, SAMPLER_HAS_PROCESS_TIMER};
+use crate::signals::{actions, go, timer_signal};
+use crate::{modules, state, threads};
 
-/// Makes a new thread's timer fire at the first kernel tick that it lives to see.
+/// Makes a new thread's timer fire at the first kernel tick that the thread lives to see.
 const AT_ONCE: u64 = 10_000;
+/// Each POSIX timer counts against `RLIMIT_SIGPENDING`. We use at most one part in this many.
+const SHARE_OF_QUOTA: u64 = 4;
+/// A quota this small is shared by all of a user's processes, so we do without it if we can.
+const SMALL_QUOTA: u64 = 256;
 
-static RUNNING: AtomicBool = AtomicBool::new(false);
+/// Something that the program does, for which `ITIMER_PROF` is unfit. It holds for good.
+#[derive(Clone, Copy)]
+pub enum Obstacle {
+    /// It has more than one thread, or may get one that we do not see. `RGMON_CLOCK=itimer` stays.
+    Threads = 1,
+    /// It blocks or catches SIGPROF.
+    SigprofInUse = 2,
+    /// It sets the timer itself, or reads SIGPROF from a descriptor. We then never use the timer.
+    TimerInUse = 4,
+}
+
+struct Clocks {
+    are_running: bool,
+    thread_timers: u64,
+}
+
+static CLOCKS: Lock<Clocks> = Lock::new(Clocks { are_running: false, thread_timers: 0 });
+static OBSTACLES: AtomicU8 = AtomicU8::new(0);
+static IS_LINKED_WITH_PG: AtomicBool = AtomicBool::new(false);
+static HAS_USED_PROCESS_TIMER: AtomicBool = AtomicBool::new(false);
 static KERNEL_TICK: AtomicU64 = AtomicU64::new(0);
 
 fn wanted_period() -> u64 {
@@ -29,66 +56,193 @@ pub fn period() -> u64 {
     wanted_period().max(KERNEL_TICK.load(Relaxed))
 }
 
-fn kind() -> Clock {
-    if spare::uses_sigprof() { settings::get().clock } else { Clock::Thread }
+pub fn has_met(obstacle: Obstacle) -> bool {
+    OBSTACLES.load(SeqCst) & obstacle as u8 != 0
 }
 
-pub fn start(_: &Guard) {
+/// Go calls `execve` where no wrapper can stop the timer first.
+fn may_use_process_timer() -> bool {
+    settings::get().clock != Clock::Thread && !has_met(Obstacle::TimerInUse) && !go::is_present()
+}
+
+fn prefers_process_timer() -> bool {
+    let is_base_clock = settings::get().clock == Clock::Itimer
+        || IS_LINKED_WITH_PG.load(SeqCst) && !has_met(Obstacle::Threads);
+    is_base_clock && may_use_process_timer() && !has_met(Obstacle::SigprofInUse)
+}
+
+/// Whether a SIGPROF that the program has no handler for should be ignored. It may be a last tick
+/// of ours. Or a `-pg` program has set the timer, expecting the profiler to take its ticks.
+pub fn is_harmless_tick(info: &libc::siginfo_t) -> bool {
+    let is_expected = HAS_USED_PROCESS_TIMER.load(SeqCst) || IS_LINKED_WITH_PG.load(SeqCst);
+    info.si_code == libc::SI_KERNEL && is_expected
+}
+
+/// Starts the timers, after looking for the obstacles that the program already has.
+pub fn start(guard: &Guard) {
     KERNEL_TICK.store(clock::kernel_tick(), Relaxed);
-    RUNNING.store(true, SeqCst);
-    // An inherited timer is replaced either way.
-    if let Err(error) =
-        timer::set_profiling_timer(if kind() == Clock::Thread { 0 } else { wanted_period() })
-    {
-        warn_once!("cannot start the sampling timer: {error}");
+    let is_armed = timer::profiling_timer_is_armed() && !SAMPLER_HAS_PROCESS_TIMER.load(SeqCst);
+    let found = [
+        (Obstacle::Threads, !os::libc::is_single_threaded()),
+        (
+            Obstacle::SigprofInUse,
+            guard.mask.has(libc::SIGPROF) || actions::any_blocks(libc::SIGPROF),
+        ),
+        (Obstacle::TimerInUse, is_armed),
+    ];
+    for (obstacle, is_there) in found {
+        OBSTACLES.fetch_or(if is_there { obstacle as u8 } else { 0 }, SeqCst);
     }
-    if kind() == Clock::Thread {
-        for (thread, _) in threads::running() {
-            if let Some(sampler) = SAMPLERS.get(thread) {
-                start_own_timer(thread, sampler, wanted_period());
+    let mut clocks = CLOCKS.take(guard);
+    clocks.are_running = true;
+    clocks.update();
+}
+
+/// Stops the timers, and drops a tick that is pending, which would outlive an `exec`.
+pub fn stop(guard: &Guard) {
+    let mut clocks = CLOCKS.take(guard);
+    clocks.are_running = false;
+    clocks.update();
+    // A `-pg` program may have set the timer for the profiler's sake.
+    if IS_LINKED_WITH_PG.load(SeqCst) && !actions::of_program(libc::SIGPROF).is_function() {
+        let _ = timer::set_profiling_timer(0);
+    }
+}
+
+/// Notes that the executable's start-up code has asked for profiling.
+pub fn note_linked_with_pg(guard: &Guard) {
+    if !IS_LINKED_WITH_PG.swap(true, SeqCst) {
+        if modules::runtime_is_in_executable() && os::libc::may_start_unseen_threads() {
+            OBSTACLES.fetch_or(Obstacle::Threads as u8, SeqCst);
+        }
+        CLOCKS.take(guard).update();
+    }
+}
+
+/// Call before the program does what the obstacle names.
+pub fn give_way(guard: &Guard, obstacle: Obstacle) {
+    if !has_met(obstacle) && !state::borrows_memory() {
+        let mut clocks = CLOCKS.take(guard);
+        OBSTACLES.fetch_or(obstacle as u8, SeqCst);
+        clocks.update();
+    }
+}
+
+/// Stops or restarts the threads' timers, for a moment in which their signal has another handler.
+pub fn hold_thread_timers(guard: &Guard, hold: bool) {
+    let mut clocks = CLOCKS.take(guard);
+    if hold {
+        SAMPLERS.all().for_each(|sampler| clocks.stop_timer(sampler));
+    } else {
+        clocks.update();
+    }
+}
+
+/// Deletes one thread's timer, as the program has run out of its quota of signals. False if there
+/// is none to delete.
+pub fn release_one_timer(guard: &Guard) -> bool {
+    let mut clocks = CLOCKS.take(guard);
+    let Some(sampler) = SAMPLERS.all().find(|sampler| sampler.timer.exists()) else { return false };
+    clocks.stop_timer(sampler);
+    clocks.fall_back(Errno(libc::EAGAIN));
+    true
+}
+
+pub(super) fn thread_begins(guard: &Guard, sampler: &ThreadSampler, tid: u32) {
+    let mut clocks = CLOCKS.take(guard);
+    // The record's last thread may have ended unannounced.
+    clocks.stop_timer(sampler);
+    if clocks.are_running
+        && !prefers_process_timer()
+        && let Err(error) = clocks.start_timer(sampler, tid, AT_ONCE)
+    {
+        clocks.fall_back(error);
+    }
+}
+
+pub(super) fn thread_ends(guard: &Guard, sampler: &ThreadSampler) {
+    CLOCKS.take(guard).stop_timer(sampler);
+}
+
+/// A child inherits no timer, and the ids of ours may come to name the program's.
+pub(super) fn forget(child: &NewChild) {
+    *CLOCKS.take_over(child).0 = Clocks { are_running: false, thread_timers: 0 };
+    SAMPLER_HAS_PROCESS_TIMER.store(false, SeqCst);
+    SAMPLERS.all().for_each(|sampler| sampler.timer.forget());
+}
+
+impl Clocks {
+    /// Starts and stops timers until they are those that the situation calls for.
+    fn update(&mut self) {
+        if !self.are_running || prefers_process_timer() {
+            SAMPLERS.all().for_each(|sampler| self.stop_timer(sampler));
+            return self.set_process_timer(self.are_running);
+        }
+        let mut outcome = Ok(());
+        for (thread, tid) in threads::running() {
+            if let Some(sampler) = SAMPLERS.get(thread).filter(|sampler| !sampler.timer.exists()) {
+                match self.start_timer(sampler, tid, wanted_period()) {
+                    // The thread has ended unannounced.
+                    Err(Errno::INVALID) => {}
+                    started => outcome = outcome.and(started),
+                }
             }
         }
+        match outcome {
+            Ok(()) => self.set_process_timer(false),
+            Err(error) => self.fall_back(error),
+        }
+    }
+
+    /// Covers a thread that cannot have a timer of its own.
+    fn fall_back(&mut self, error: Errno) {
+        self.set_process_timer(may_use_process_timer());
+        if !may_use_process_timer() {
+            warn_once!("cannot start a thread's sampling timer: {error}");
+        }
+    }
+
+    fn set_process_timer(&mut self, on: bool) {
+        if on == SAMPLER_HAS_PROCESS_TIMER.load(SeqCst) {
+            return;
+        }
+        if on {
+            HAS_USED_PROCESS_TIMER.store(true, SeqCst);
+            SAMPLER_HAS_PROCESS_TIMER.store(true, SeqCst);
+            if let Err(error) = timer::set_profiling_timer(wanted_period()) {
+                warn_once!("cannot start the sampling timer: {error}");
+            }
+        } else if timer::set_profiling_timer(0).is_ok() {
+            drop_pending_tick();
+            SAMPLER_HAS_PROCESS_TIMER.store(false, SeqCst);
+        }
+    }
+
+    fn start_timer(&mut self, sampler: &ThreadSampler, tid: u32, first: u64) -> Result {
+        let quota = signal::pending_limit();
+        if self.thread_timers >= quota / SHARE_OF_QUOTA
+            || quota < SMALL_QUOTA && may_use_process_timer()
+        {
+            return Err(Errno(libc::EAGAIN));
+        }
+        let alarm = Alarm { signal: timer_signal(), value: cause::THREAD_TICK, thread: Some(tid) };
+        let schedule = Schedule { first, period: wanted_period() };
+        sampler.timer.start(clock::of_thread(tid), alarm, schedule)?;
+        self.thread_timers += 1;
+        Ok(())
+    }
+
+    fn stop_timer(&mut self, sampler: &ThreadSampler) {
+        self.thread_timers -= u64::from(sampler.timer.exists());
+        sampler.timer.stop();
     }
 }
 
-pub fn stop(_: &Guard) {
-    RUNNING.store(false, SeqCst);
-    let _ = timer::set_profiling_timer(0);
-    SAMPLERS.all().for_each(|sampler| sampler.timer.stop());
-}
-
-/// Replaces the timers after their signal has changed.
-pub fn restart(guard: &Guard) {
-    if RUNNING.load(SeqCst) {
-        start(guard);
-    }
-}
-
-pub(super) fn thread_begins(_: &Guard, thread: &Thread, sampler: &ThreadSampler) {
-    if kind() == Clock::Thread {
-        start_own_timer(thread, sampler, AT_ONCE);
-    }
-}
-
-/// Says if a tick of `ITIMER_PROF` should sample this thread.
-pub(super) fn accept_process_tick(_: &Guard, thread: &Thread, sampler: &ThreadSampler) -> bool {
-    let has_own_timer = sampler.timer.exists();
-    if !has_own_timer && kind() == Clock::Auto && !os::libc::is_single_threaded() {
-        start_own_timer(thread, sampler, wanted_period());
-    }
-    !has_own_timer
-}
-
-fn start_own_timer(thread: &Thread, sampler: &ThreadSampler, first: u64) {
-    let Some(tid) = thread.running_id().filter(|_| RUNNING.load(SeqCst)) else { return };
-    let alarm =
-        Alarm { signal: spare::timer_signal(), value: cause::THREAD_TICK, thread: Some(tid) };
-    let started = sampler.timer.start(
-        clock::of_thread(tid),
-        alarm,
-        Schedule { first, period: wanted_period() },
-    );
-    if let (Err(error), Clock::Thread) = (started, kind()) {
-        warn_once!("cannot start a thread's sampling timer: {error}");
+/// Takes a pending SIGPROF, and puts it back unless it is ours.
+fn drop_pending_tick() {
+    if let Ok(info) = signal::wait(SignalSet::of(libc::SIGPROF), Some(&clock::to_timespec(0)))
+        && cause::of(&info) == Cause::Program
+    {
+        let _ = signal::send_again(&info);
     }
 }

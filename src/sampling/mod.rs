@@ -12,7 +12,7 @@ mod unwind;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::arch::registers::Registers;
-use crate::guard::{Guard, local};
+use crate::guard::{self, Guard};
 use crate::life_cycle::Part;
 use crate::modules::{self, Frame};
 use crate::os::{clock, fork::NewChild};
@@ -40,12 +40,12 @@ pub fn tick(guard: &Guard, thread: &Thread, is_new: bool, tick: Tick, registers:
     if is_new {
         sampler.add_unattributed(clocks::period());
     }
-    if tick == Tick::Thread || clocks::accept_process_tick(guard, thread, sampler) {
+    // `ITIMER_PROF` may be running for the sake of another thread.
+    if tick == Tick::Thread || !sampler.timer.exists() {
         take_sample(guard, thread, sampler, registers);
     }
 }
 
-/// Never inlined, so that the frame which `registers` describe stays as it is.
 #[inline(never)]
 fn take_sample(guard: &Guard, thread: &Thread, sampler: &ThreadSampler, registers: Registers) {
     if state::phase() != Phase::Running {
@@ -58,7 +58,12 @@ fn take_sample(guard: &Guard, thread: &Thread, sampler: &ThreadSampler, register
     let is_first = !sampler.was_sampled.load(Relaxed);
     let label = sampler.label(thread.id(), now);
     let mut stack = unwind::Stack::new();
-    let frames = stack.capture(guard, registers);
+    let (mut room, mut frames) = (Some(&mut stack), None);
+    let mut unwind = || frames = room.take().map(|stack| stack.capture(guard, registers));
+    // SAFETY: unwinding takes no lock, and a module joins the list in one step.
+    unsafe { guard::try_reading(guard, &mut unwind) };
+    // After a fault, the time goes to the next sample.
+    let Some(frames) = frames else { return };
 
     let (id, was_shortened) = STORE.intern(label, frames);
     STORE.add_time(id, sampler.take_unattributed(now));
@@ -71,25 +76,6 @@ fn take_sample(guard: &Guard, thread: &Thread, sampler: &ThreadSampler, register
     if stack.depth > MAX_DEPTH {
         let cost = own_cpu_time().unwrap_or(now).saturating_sub(now);
         sampler.rest_until.store(now + cost * UNWINDING_SHARE, Relaxed);
-    }
-}
-
-/// Notes a tick that interrupted the runtime itself, for [`take_postponed_sample`].
-pub fn postpone(tick: Tick) {
-    let sampler = threads::current().and_then(|thread| SAMPLERS.get(thread));
-    if sampler.is_some_and(|sampler| tick == Tick::Thread || !sampler.timer.exists()) {
-        local::get().owes_sample.store(true, Relaxed);
-    }
-}
-
-/// Call just before leaving the guard. The sample shows the time as the profiler's own.
-#[inline(never)]
-pub fn take_postponed_sample(guard: &Guard) {
-    if local::get().owes_sample.swap(false, Relaxed)
-        && let Some(thread) = threads::current()
-        && let Some(sampler) = SAMPLERS.get(thread)
-    {
-        take_sample(guard, thread, sampler, Registers::here());
     }
 }
 
@@ -138,7 +124,6 @@ impl Part for Sampling {
 
     fn thread_begins(&self, guard: &mut Guard, thread: &'static Thread) {
         let Ok(sampler) = SAMPLERS.get_or_create(thread) else { return };
-        sampler.timer.stop();
         match thread.launch.routine.load(Relaxed) {
             // The thread may have run for long before the runtime met it.
             0 => sampler.start_from(own_cpu_time().unwrap_or(0), None),
@@ -148,19 +133,19 @@ impl Part for Sampling {
                 sampler.start_from(0, Some(Frame::inside(module, routine)));
             }
         }
-        clocks::thread_begins(guard, thread, sampler);
+        clocks::thread_begins(guard, sampler, thread.id());
     }
 
-    fn thread_ends(&self, _: &Guard, thread: &'static Thread) {
+    fn thread_ends(&self, guard: &Guard, thread: &'static Thread) {
         if let Some(sampler) = SAMPLERS.get(thread) {
-            sampler.timer.stop();
+            clocks::thread_ends(guard, sampler);
             sampler.attribute_unsampled_time(thread.id());
         }
     }
 
     fn forked(&self, _: &Guard, child: &NewChild) {
+        clocks::forget(child);
         for sampler in SAMPLERS.all() {
-            sampler.timer.forget();
             // A child's CPU clock starts at 0.
             sampler.start_from(0, None);
         }

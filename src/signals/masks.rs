@@ -1,138 +1,112 @@
-//! Signal masks. A thread that blocks everything must still be sampled, and still leave a profile
-//! if it crashes. So those signals stay open in the kernel, and only seem blocked to the program.
+//! Signal masks. The kernel has the very mask that the program set, with one exception.
+//!
+//! Servers often block all signals in their threads. A crash there would end the process with no
+//! handler and no profile. So when a mask blocks (nearly) everything, the fault signals stay open in
+//! the kernel, and only seem blocked to the program: they are *hidden*. If one is then sent rather
+//! than raised by a fault, the handler really blocks it and makes it pending again.
+//!
+//! libc saves and restores masks where no wrapper sees it: in `siglongjmp`, `swapcontext` and
+//! `pthread_create`. So the fact that a mask hides signals is written in the mask itself, as a
+//! pattern that no program would set: the faults and two obscure signals are open, while a long
+//! row of real-time signals around one of those is blocked.
 
 use core::ffi::c_int;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, SIGPROF};
+use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK};
 
-use super::{actions, spare};
-use crate::guard::local;
-use crate::os::Result;
+use super::FAULTS;
 use crate::os::signal::{self, AtomicSignalSet, SignalSet};
-use crate::state::{self, Phase};
+use crate::os::{self, Result};
+use crate::settings::{self, Clock};
 
-/// The signals that one thread has blocked and the kernel has not.
-#[derive(Default)]
-#[repr(C)]
-pub struct Hidden {
-    signals: AtomicSignalSet,
-    /// Signals that were really blocked along with them. `longjmp` and a return from a handler
-    /// restore a mask unseen; if these have come open, so have the hidden ones.
-    witnesses: AtomicSignalSet,
+/// The pattern's open signals and its blocked ones.
+const PATTERN_OPEN: SignalSet = FAULTS.with(SignalSet::from(&[libc::SIGSTKFLT, 53]));
+const PATTERN_BLOCKED: SignalSet =
+    SignalSet::from(&[42, 43, 44, 45, 46, 47, 48, 49, 50, 51, 52, 54, 55, 56, 57, 58, 59, 60]);
+
+/// The signals that a mask with the pattern hides. It is set once, when profiling starts.
+static HIDDEN: AtomicSignalSet = AtomicSignalSet::new();
+/// Cleared once a hidden signal has been sent. It would otherwise wake each thread that hides it.
+static MAY_HIDE: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn start() {
+    let mut hidden = PATTERN_OPEN;
+    if !os::libc::abort_unblocks_before_raising() {
+        hidden = hidden | SignalSet::of(libc::SIGABRT);
+    }
+    // Under this clock, a thread that blocks everything can be sampled in no other way.
+    if settings::get().clock == Clock::Itimer {
+        hidden = hidden | SignalSet::of(libc::SIGPROF);
+    }
+    HIDDEN.set(hidden);
+    MAY_HIDE.store(true, Relaxed);
 }
 
-impl Hidden {
-    pub fn of(words: &[AtomicSignalSet; 2]) -> &Self {
-        // SAFETY: the two types have the same layout.
-        unsafe { &*core::ptr::from_ref(words).cast() }
-    }
+/// The signals that can be hidden, and so must reach the runtime before any handler.
+pub fn hideable() -> SignalSet {
+    HIDDEN.get()
+}
 
-    fn beside(&self, real: SignalSet) -> SignalSet {
-        if real.includes(self.witnesses.get()) { self.signals.get() } else { SignalSet::EMPTY }
-    }
+/// The signals that this mask of the kernel's hides.
+pub fn hidden_by(real: SignalSet) -> SignalSet {
+    let has_pattern = real & (PATTERN_OPEN | PATTERN_BLOCKED) == PATTERN_BLOCKED;
+    if has_pattern { hideable() } else { SignalSet::EMPTY }
+}
 
-    fn set(&self, signals: SignalSet, witnesses: SignalSet) {
-        self.signals.set(signals);
-        self.witnesses.set(witnesses);
-    }
+/// What a mask of the kernel's means to the program.
+pub fn for_program(real: SignalSet) -> SignalSet {
+    real | hidden_by(real)
+}
 
-    pub fn copy_from(&self, other: &Self) {
-        self.set(other.signals.get(), other.witnesses.get());
+/// The mask that the kernel should have for this mask of the program's.
+pub fn for_kernel(mask: SignalSet) -> SignalSet {
+    let can_hide = MAY_HIDE.load(Relaxed) && mask.includes(hideable() | PATTERN_BLOCKED);
+    if can_hide { mask & !hideable() } else { mask }
+}
+
+pub fn stop_hiding() {
+    MAY_HIDE.store(false, Relaxed);
+}
+
+/// What the kernel should be told, for a change that the program asks of `sigprocmask`.
+pub fn translate_change(how: c_int, set: SignalSet) -> Result<(c_int, SignalSet)> {
+    let touches_pattern =
+        hideable() != SignalSet::EMPTY && set.intersects(hideable() | PATTERN_BLOCKED);
+    // A handler that comes before the change leaves the mask as it found it.
+    let now = || signal::change_mask(SIG_BLOCK, SignalSet::EMPTY).map(for_program);
+    Ok(match how {
+        SIG_SETMASK => (how, for_kernel(set)),
+        SIG_BLOCK if touches_pattern => (SIG_SETMASK, for_kernel(now()? | set)),
+        SIG_UNBLOCK if touches_pattern => (SIG_SETMASK, for_kernel(now()? & !set)),
+        _ => (how, set),
+    })
+}
+
+/// Runs `work` with nothing hidden, for a new program to inherit the mask that this one set.
+pub fn while_unhidden<R>(work: impl FnOnce(SignalSet) -> R) -> R {
+    let real = signal::change_mask(SIG_BLOCK, SignalSet::EMPTY).unwrap_or_default();
+    match hidden_by(real) {
+        SignalSet::EMPTY => work(real),
+        hidden => signal::while_blocked(hidden, || work(real | hidden)),
     }
 }
 
-fn hidden<'a>() -> &'a Hidden {
-    Hidden::of(&local::get().hidden)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
 
-pub fn kept_open() -> SignalSet {
-    match state::phase() {
-        Phase::Dormant => SignalSet::EMPTY,
-        _ if spare::uses_sigprof() => actions::watched_faults() | SignalSet::of(SIGPROF),
-        _ => actions::watched_faults(),
+    proptest! {
+        #![proptest_config(crate::seeded(2048))]
+
+        #[test]
+        fn a_mask_reads_back_as_it_was_set(open in prop::collection::vec(1..=64, 0..12), bits: u64) {
+            start();
+            for mask in [!SignalSet::from(&open), SignalSet::from_bits(bits)] {
+                prop_assert_eq!(for_program(for_kernel(mask)), mask);
+            }
+            prop_assert!(!for_kernel(SignalSet::ALL).intersects(FAULTS));
+        }
     }
-}
-
-/// Opens what a thread had blocked before the runtime met it.
-pub fn hide_blocked(real: &mut SignalSet) {
-    let blocked = *real & kept_open();
-    if blocked != SignalSet::EMPTY && *real != SignalSet::ALL {
-        let earlier = hidden().beside(*real);
-        *real = *real & !blocked;
-        hidden().set(earlier | blocked, *real);
-    }
-}
-
-/// `sigprocmask` as the program sees it. Returns the earlier mask.
-pub fn change(how: c_int, set: Option<SignalSet>) -> Result<SignalSet> {
-    let (how, set) =
-        set.map_or((SIG_BLOCK, SignalSet::EMPTY), |set| (how, set & !SignalSet::LIBC_OWN));
-    let (hidden, earlier) = (hidden(), Hidden::default());
-    earlier.copy_from(hidden);
-    let to_hide = if how == SIG_UNBLOCK { SignalSet::EMPTY } else { set & kept_open() };
-    let changed = |old: SignalSet, added: SignalSet| match how {
-        SIG_BLOCK => old | added,
-        SIG_UNBLOCK => old & !set,
-        _ => added,
-    };
-    // A pending signal that this call opens arrives at once, and must find the books up to date.
-    let witnesses =
-        if to_hide == SignalSet::EMPTY { earlier.witnesses.get() } else { SignalSet::EMPTY };
-    hidden.set(changed(earlier.signals.get(), to_hide), witnesses);
-    let old_real =
-        signal::change_mask(how, set & !to_hide).inspect_err(|_| hidden.copy_from(&earlier))?;
-    let old_hidden = earlier.beside(old_real);
-    let (new_real, new_hidden) = (changed(old_real, set & !to_hide), changed(old_hidden, to_hide));
-    let new_real = new_real & !SignalSet::from(&[libc::SIGKILL, libc::SIGSTOP]);
-    let is_older = old_hidden.includes(new_hidden);
-    hidden.set(new_hidden, if is_older { new_real & earlier.witnesses.get() } else { new_real });
-    Ok(old_real | old_hidden)
-}
-
-/// Runs `wait`, which sleeps under the mask that it is given, as if that were `mask`.
-pub fn while_replaced<R>(mask: SignalSet, wait: impl FnOnce(SignalSet) -> R) -> R {
-    let earlier = Hidden::default();
-    earlier.copy_from(hidden());
-    hidden().set(mask & kept_open(), SignalSet::EMPTY);
-    let result = wait(mask & !kept_open());
-    hidden().copy_from(&earlier);
-    result
-}
-
-/// Runs `exec` with the mask that the new program should inherit.
-pub fn around_exec<R>(exec: impl FnOnce() -> R) -> R {
-    let real = signal::change_mask(SIG_BLOCK, SignalSet::EMPTY);
-    let _ = real.and_then(|real| signal::change_mask(SIG_BLOCK, hidden().beside(real)));
-    let result = exec();
-    let _ = real.and_then(|real| signal::change_mask(SIG_SETMASK, real));
-    result
-}
-
-/// If the program has blocked this signal, really blocks it on return and leaves it pending.
-#[inline(never)]
-pub fn hold_if_hidden(
-    info: &libc::siginfo_t,
-    context_mask: &mut SignalSet,
-    give_sigprof_up: fn(),
-) -> bool {
-    // One that is really blocked has come because `ppoll` or the like has opened it.
-    if context_mask.has(info.si_signo) || !hidden().beside(*context_mask).has(info.si_signo) {
-        return false;
-    }
-    if info.si_signo == SIGPROF {
-        give_sigprof_up();
-    }
-    block_until_return(info.si_signo, context_mask);
-    let for_any_thread =
-        info.si_code != libc::SI_TKILL && signal::send_again_to_process(info).is_ok();
-    if !for_any_thread {
-        let _ = signal::send_again_to_thread(info);
-    }
-    true
-}
-
-/// Blocks a signal for the rest of a handler, and in the code that it interrupted.
-pub fn block_until_return(signal: c_int, context_mask: &mut SignalSet) {
-    let _ = signal::change_mask(SIG_BLOCK, SignalSet::of(signal));
-    *context_mask = *context_mask | SignalSet::of(signal);
 }

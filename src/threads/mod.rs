@@ -8,7 +8,6 @@ mod per_thread;
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::*};
 
 use crate::guard::{Guard, local};
-use crate::os::signal::AtomicSignalSet;
 use crate::os::{Result, fork::NewChild, process};
 use crate::state;
 use crate::store::List;
@@ -36,8 +35,6 @@ pub struct Launch {
     /// The thread's start function; 0 if the runtime did not see the thread being created.
     pub routine: AtomicUsize,
     pub argument: AtomicUsize,
-    /// The creator's `Local::hidden`, which the new thread inherits.
-    pub hidden: [AtomicSignalSet; 2],
 }
 
 static THREADS: List<Thread> = List::new();

@@ -1,18 +1,63 @@
-//! `sigaction`, its older relatives, and `sigaltstack`.
+//! `sigaction` and its older relatives.
 
 use core::ffi::c_int;
 
-use libc::{SIG_BLOCK, SIG_ERR, SIG_IGN, SIG_UNBLOCK, sighandler_t};
+use libc::{SIG_BLOCK, SIG_ERR, SIG_IGN, SIG_UNBLOCK, SIGPROF, sighandler_t};
 
-use super::give;
-use crate::os::signal::{Action, AtomicSignalSet, SignalSet};
+use super::{give, masks::change_one};
+use crate::control::{self, dumps, own_signals};
+use crate::os::signal::{self, Action, AtomicSignalSet, SignalSet};
 use crate::os::{Errno, Result, to_c};
-use crate::signals::{actions, masks, stack};
+use crate::sampling::clocks::Obstacle;
+use crate::signals::{actions, timer_signal};
+use crate::state::{self, Phase};
 
 const SIG_HOLD: sighandler_t = 2;
 
 /// The signals for which `signal` leaves `SA_RESTART` out.
 static INTERRUPTING: AtomicSignalSet = AtomicSignalSet::new();
+
+/// Changes an action while the runtime is active, after making way for it.
+/// `prepare` gives the action as the kernel would receive it.
+pub(super) fn change_managed(
+    signal: c_int,
+    new: Option<Action>,
+    prepare: fn(&crate::guard::Guard, c_int, Action) -> Action,
+) -> Result<Action> {
+    if state::borrows_memory() {
+        return actions::change_in_kernel_only(signal, new);
+    }
+    if new.is_some_and(|new| actions::blocks(signal, &new, SIGPROF)) {
+        own_signals::give_way(Obstacle::SigprofInUse);
+    }
+    let changed = control::enter(|guard| {
+        let old = actions::change(guard, signal, new.map(|new| prepare(guard, signal, new)));
+        dumps::start_if_exit_is_unseen(guard);
+        old
+    });
+    changed.unwrap_or_else(|| actions::change_in_kernel_only(signal, new))
+}
+
+/// libc's `sigaction` as the program sees it. Returns the earlier action.
+fn change(signal: c_int, new: Option<Action>) -> Result<Action> {
+    if state::phase() == Phase::Dormant || !actions::is_managed(signal) || signal == timer_signal()
+    {
+        return actions::through_next(signal, new);
+    }
+    if !actions::has_interposer() || state::borrows_memory() {
+        return change_managed(signal, new, actions::as_libc_passes_it);
+    }
+    let old = actions::of_interposer(signal);
+    let handler = new.filter(Action::is_function);
+    let ours = change_managed(signal, new.xor(handler), actions::as_libc_passes_it)?;
+    if handler.is_some() {
+        own_signals::give_way(Obstacle::SigprofInUse);
+        // The other library may install a handler of its own, which we take for the program's.
+        actions::through_next(signal, handler)?;
+        control::enter(|guard| actions::adopt(guard, signal));
+    }
+    Ok(old.unwrap_or(ours))
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sigaction(
@@ -23,7 +68,7 @@ unsafe extern "C" fn sigaction(
     // SAFETY: each is null or valid. They may be the same, so the first is copied first.
     unsafe {
         let new = new.as_ref().map(Action::from_libc);
-        to_c(actions::change(signal, new).map(|earlier| give(old.as_mut(), earlier.to_libc())))
+        to_c(change(signal, new).map(|earlier| give(old.as_mut(), earlier.to_libc())))
     }
 }
 
@@ -36,8 +81,8 @@ fn set_handler(
     if handler == SIG_ERR {
         return Err(Errno::INVALID);
     }
-    let action = Action { handler, flags: (flags as u32).into(), restorer: 0, mask };
-    actions::change(signal, Some(action)).map(|earlier| earlier.handler)
+    let action = Action { handler, flags: signal::flags(flags), restorer: 0, mask };
+    change(signal, Some(action)).map(|earlier| earlier.handler)
 }
 
 fn handler_to_c(result: Result<sighandler_t>) -> sighandler_t {
@@ -66,31 +111,23 @@ extern "C" fn sigignore(signal: c_int) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn sigset(signal: c_int, handler: sighandler_t) -> sighandler_t {
     let (earlier, how) = match handler {
-        SIG_HOLD => (actions::change(signal, None).map(|action| action.handler), SIG_BLOCK),
+        SIG_HOLD => (change(signal, None).map(|action| action.handler), SIG_BLOCK),
         _ => (set_handler(signal, handler, 0, SignalSet::EMPTY), SIG_UNBLOCK),
     };
     handler_to_c(earlier.and_then(|earlier| {
-        let was_held = masks::change(how, Some(SignalSet::of(signal)))?.has(signal);
+        let was_held = change_one(how, signal)?.has(signal);
         Ok(if was_held { SIG_HOLD } else { earlier })
     }))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn siginterrupt(signal: c_int, interrupts: c_int) -> c_int {
-    to_c(actions::change(signal, None).and_then(|action| {
+    to_c(change(signal, None).and_then(|action| {
         INTERRUPTING.put(signal, interrupts != 0);
         let restart = libc::SA_RESTART as u64;
         let flags = if interrupts != 0 { action.flags & !restart } else { action.flags | restart };
-        actions::change(signal, Some(Action { flags, ..action })).map(|_| 0)
+        change(signal, Some(Action { flags, ..action })).map(|_| 0)
     }))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
-    // SAFETY: each is null or valid, and the program answers for its own stack.
-    unsafe {
-        to_c(stack::change_for_program(new.as_ref()).map(|earlier| give(old.as_mut(), earlier)))
-    }
 }
 
 #[unsafe(no_mangle)]

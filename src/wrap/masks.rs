@@ -1,28 +1,60 @@
 //! Blocking and unblocking signals.
 
 use core::ffi::c_int;
+use core::sync::atomic::Ordering::Relaxed;
 
 use libc::sigset_t;
 
-use super::give;
+use crate::control::{own_signals, requests};
 use crate::os::signal::SignalSet;
-use crate::os::{Errno, Result, to_c};
+use crate::os::{self, Errno, Result, to_c};
+use crate::sampling::clocks::Obstacle;
 use crate::signals::masks;
 
+/// `rt_sigprocmask` as the program sees it.
+///
 /// # Safety
-/// Each pointer is null or valid.
-unsafe fn change(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> Result<c_int> {
+/// The program has offered `old` for the earlier mask, or it is null.
+pub(super) unsafe fn change(
+    how: c_int,
+    set: Option<SignalSet>,
+    old: *mut SignalSet,
+) -> Result<c_int> {
+    let (how, set) = set
+        .map_or(Ok((libc::SIG_BLOCK, SignalSet::EMPTY)), |set| masks::translate_change(how, set))?;
+    let blocks = |signal| how != libc::SIG_UNBLOCK && set.has(signal);
+    if blocks(libc::SIGPROF) {
+        own_signals::give_way(Obstacle::SigprofInUse);
+    }
+    if blocks(libc::SIGURG) {
+        requests::HAS_BLOCKED_SIGURG.store(true, Relaxed);
+    }
+    // SAFETY: the kernel checks `old`, which is touched only if the kernel has written it.
+    unsafe {
+        syscall!(SYS_rt_sigprocmask, how, &raw const set, old, 8)?;
+        if !old.is_null() {
+            old.write_unaligned(masks::for_program(old.read_unaligned()));
+        }
+    }
+    Ok(0)
+}
+
+/// The same for libc's functions, which never block libc's own signals.
+///
+/// # Safety
+/// `new` is null or valid, and `old` is as for [`change`].
+unsafe fn change_for_libc(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> Result<c_int> {
     // SAFETY: as the caller promised. They may be the same, so the first is copied first.
     unsafe {
-        let earlier = masks::change(how, new.as_ref().map(SignalSet::inside))?;
-        Ok(give(old.as_mut().map(SignalSet::inside_mut), earlier))
+        let set = new.as_ref().map(|set| SignalSet::inside(set) & !os::libc::reserved_signals());
+        change(how, set, old.cast())
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sigprocmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
     // SAFETY: the contract is the same.
-    to_c(unsafe { change(how, new, old) })
+    to_c(unsafe { change_for_libc(how, new, old) })
 }
 
 #[unsafe(no_mangle)]
@@ -32,21 +64,23 @@ unsafe extern "C" fn pthread_sigmask(
     old: *mut sigset_t,
 ) -> c_int {
     // SAFETY: the contract is the same.
-    unsafe { change(how, new, old) }.unwrap_or_else(|error| error.0)
+    unsafe { change_for_libc(how, new, old) }.unwrap_or_else(|error| error.0)
 }
 
-fn change_one(how: c_int, signal: c_int) -> c_int {
-    let set =
-        Some(SignalSet::of(signal) & !SignalSet::LIBC_OWN).filter(|set| *set != SignalSet::EMPTY);
-    to_c(set.ok_or(Errno::INVALID).and_then(|set| masks::change(how, Some(set))).map(|_| 0))
+/// Blocks or unblocks one signal. Returns the earlier mask.
+pub(super) fn change_one(how: c_int, signal: c_int) -> Result<SignalSet> {
+    let (set, mut old) = (SignalSet::of(signal) & !os::libc::reserved_signals(), SignalSet::EMPTY);
+    let set = Some(set).filter(|set| *set != SignalSet::EMPTY).ok_or(Errno::INVALID)?;
+    // SAFETY: `old` is ours.
+    unsafe { change(how, Some(set), &raw mut old) }.map(|_| old)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn sighold(signal: c_int) -> c_int {
-    change_one(libc::SIG_BLOCK, signal)
+    to_c(change_one(libc::SIG_BLOCK, signal).map(|_| 0))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn sigrelse(signal: c_int) -> c_int {
-    change_one(libc::SIG_UNBLOCK, signal)
+    to_c(change_one(libc::SIG_UNBLOCK, signal).map(|_| 0))
 }

@@ -1,20 +1,63 @@
 //! Stand-ins for the libc functions that would otherwise harm the profile, or let it harm the
-//! program. Each has the contract of its namesake.
+//! program. Each has the contract of its namesake. `asm/exports.txt` lists them.
 
 mod actions;
+mod clone;
 mod exec;
+mod forwarded;
 mod libraries;
 mod masks;
 mod processes;
 mod protection;
+mod stacks;
+mod syscall;
 mod threads;
 mod timers;
 mod waits;
 
+use core::ffi::c_int;
+
+use crate::os::{Errno, Result, memory};
+
 /// Stores an optional result.
-fn give<T>(place: Option<&mut T>, value: T) -> core::ffi::c_int {
+fn give<T>(place: Option<&mut T>, value: T) -> c_int {
     if let Some(place) = place {
         *place = value;
     }
     0
+}
+
+/// Reads an optional argument that libc would hand to the kernel unread, so a bad address must give
+/// `EFAULT` and no crash.
+///
+/// # Safety
+/// Any bytes are a valid `T`.
+unsafe fn read_checked<T>(place: *const T) -> Result<Option<T>> {
+    let ends = [place.addr(), place.addr().wrapping_add(size_of::<T>() - 1)];
+    match place.is_null() {
+        true => Ok(None),
+        // SAFETY: it is readable, and the caller answers for the rest.
+        false if ends.into_iter().all(memory::is_readable) => {
+            Ok(Some(unsafe { place.read_unaligned() }))
+        }
+        false => Err(Errno::BAD_ADDRESS),
+    }
+}
+
+/// The same for an optional result.
+///
+/// # Safety
+/// The program has offered the place for a `T`.
+unsafe fn write_checked<T>(place: *mut T, value: T) -> Result {
+    // SAFETY: as the caller promised, and the write comes only if the place is writable.
+    unsafe {
+        if place.is_null() {
+            Ok(())
+        } else if memory::can_overwrite(place.addr()..place.addr().wrapping_add(size_of::<T>())) {
+            place.write_unaligned(value);
+            Ok(())
+        } else {
+            Err(Errno::BAD_ADDRESS)
+        }
+    }
 }

@@ -3,9 +3,10 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::guard::local;
-use crate::os::libc::next::{OPTIONAL, PTHREAD_CREATE, Routine};
-use crate::signals::{masks::Hidden, spare};
+use crate::guard::Guard;
+use crate::os::libc::next::{self, Routine};
+use crate::sampling::clocks::{self, Obstacle};
+use crate::signals::{actions, timer_signal};
 use crate::state::{self, Phase};
 use crate::threads::{self, Thread};
 use crate::{arch, control};
@@ -17,18 +18,34 @@ unsafe extern "C" fn pthread_create(
     routine: Routine,
     argument: *mut c_void,
 ) -> c_int {
-    let Some(create) = PTHREAD_CREATE.get().or(OPTIONAL.pthread_create) else {
+    // SAFETY: the program's own call.
+    unsafe { create_thread(handle, attributes, routine, argument) }
+}
+
+/// # Safety
+/// As for `pthread_create`.
+pub(super) unsafe fn create_thread(
+    handle: *mut c_void,
+    attributes: *const c_void,
+    routine: Routine,
+    argument: *mut c_void,
+) -> c_int {
+    let Some(create) = next::pthread_create() else {
         return libc::ENOSYS;
     };
-    let reserved = (state::phase() != Phase::Dormant)
-        .then(|| control::enter(|guard| threads::reserve(guard).ok()));
+    let reserve = |guard: &mut Guard| {
+        // A threads library that was loaded late has replaced our handler.
+        actions::adopt(guard, timer_signal());
+        clocks::give_way(guard, Obstacle::Threads);
+        threads::reserve(guard).ok()
+    };
+    let reserved = (state::phase() != Phase::Dormant).then(|| control::enter(reserve));
     let Some(thread) = reserved.flatten().flatten() else {
         // SAFETY: the program's own call.
         return unsafe { create(handle, attributes, routine, argument) };
     };
     thread.launch.routine.store(routine as usize, Relaxed);
     thread.launch.argument.store(argument as usize, Relaxed);
-    Hidden::of(&thread.launch.hidden).copy_from(Hidden::of(&local::get().hidden));
     // SAFETY: the entry takes a reserved record, and goes on to the program's routine.
     let error = unsafe {
         create(
@@ -41,7 +58,6 @@ unsafe extern "C" fn pthread_create(
     if error != 0 {
         thread.release();
     }
-    spare::after_thread_creation();
     error
 }
 
@@ -58,7 +74,6 @@ extern "C" fn rgmon_thread_begins(thread: &'static Thread) -> Start {
         routine: thread.launch.routine.load(Relaxed),
         argument: thread.launch.argument.load(Relaxed),
     };
-    Hidden::of(&local::get().hidden).copy_from(Hidden::of(&thread.launch.hidden));
     control::enter(|guard| match threads::current() {
         None => control::thread::begins(guard, thread),
         // A signal came first.

@@ -6,11 +6,12 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
-use rgmon_common::request::{Action, Request};
+use procfs::process::Status;
+use rgmon_common::request::{self, Action, Request};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::inspect::{self, Evidence};
+use super::inspect::{self, Runtime};
 use super::listener;
 use super::process::Process;
 use super::refusal::Refusal;
@@ -31,17 +32,19 @@ pub fn fetch(process: &Process, timeout: Duration) -> Result<Vec<u8>, Refusal> {
 pub fn ask(process: &Process, action: Action, timeout: Duration) -> Result<Option<File>, Refusal> {
     process.check_may_signal()?;
     std::thread::sleep(SETTLING_TIME.saturating_sub(process.age()));
-    let runtime_seen = inspect::find_runtime(process)? == Evidence::Module;
+    let runtime = inspect::find_runtime(process)?;
 
     let mut nonce = [0; 8];
     getrandom(&mut nonce, GetRandomFlags::empty())
         .map_err(|error| Refusal::System(error.into()))?;
     let request = Request::new(action, u64::from_ne_bytes(nonce));
     let listener = listener::listen(process, &request.socket_name())?;
-    let stream = signal_until_connected(process, request, &listener, timeout, runtime_seen)?;
-    read_reply(&stream, timeout).map_err(|refusal| match inspect::obstacle(process) {
-        Some(cause @ (Refusal::Ended | Refusal::Stopped)) => cause,
-        _ => refusal,
+    let stream = signal_until_connected(process, request, &listener, timeout, runtime)?;
+    read_reply(&stream, timeout).map_err(|refusal| {
+        match inspect::deliverable(process, &[libc::SIGURG]) {
+            Err(cause @ (Refusal::Ended | Refusal::Stopped)) => cause,
+            _ => refusal,
+        }
     })
 }
 
@@ -50,36 +53,54 @@ fn signal_until_connected(
     request: Request,
     listener: &UnixListener,
     timeout: Duration,
-    runtime_seen: bool,
+    runtime: Runtime,
 ) -> Result<UnixStream, Refusal> {
     let deadline = Instant::now() + timeout;
     let mut repeat = FIRST_REPEAT;
+    let mut marker = None;
     loop {
-        let obstacle = inspect::obstacle(process);
-        match obstacle {
-            Some(cause @ (Refusal::Ended | Refusal::Stopped)) => return Err(cause),
-            Some(_) => {}
-            None => signal_if_expected(process, request)?,
+        let signal = inspect::deliverable(process, &runtime.request_signals());
+        match signal {
+            Err(cause @ (Refusal::Ended | Refusal::Stopped)) => return Err(cause),
+            Err(_) => {}
+            Ok(signal) => {
+                let needs_marker = Some(signal) == runtime.unblockable_signal;
+                if needs_marker && marker.is_none() {
+                    marker = set_marker(process);
+                }
+                if !needs_marker || marker.is_some() {
+                    signal_if_expected(process, signal, request)?;
+                }
+            }
         }
         if let Some(stream) = accept_from(process.pid, listener, Instant::now() + repeat) {
             return Ok(stream);
         }
         if Instant::now() >= deadline {
-            return Err(obstacle.unwrap_or(Refusal::Silent { runtime_seen }));
+            return Err(signal.err().unwrap_or(Refusal::Silent { runtime_seen: runtime.was_seen }));
         }
         repeat = SLOWEST_REPEAT.min(repeat * 2);
     }
 }
 
-/// A signal that lands inside `execve` ends the next program. The runtime changes its handlers
-/// before an `exec`, so the slow check is followed by the quickest look that shows a change.
-fn signal_if_expected(process: &Process, request: Request) -> Result<(), Refusal> {
+/// Tells a runtime that is about to `exec` that a request may be on its way, for as long as the
+/// socket lives. `None` while another command has it.
+fn set_marker(process: &Process) -> Option<UnixListener> {
+    let ids = process.parse::<Status>("status").ok()?.nspid.unwrap_or_default();
+    let own_id = ids.last().copied().unwrap_or(process.pid);
+    listener::listen(process, &request::marker_name(own_id as u32)).ok()
+}
+
+/// Sends the signal unless the runtime has changed its handlers, as it does before an `exec`. The
+/// slow check is followed by the quickest look that shows a change, since nothing else protects the
+/// next program from the SIGPROF that rgmon 0.1.0 needs.
+fn signal_if_expected(process: &Process, signal: i32, request: Request) -> Result<(), Refusal> {
     let caught = process.caught_signals()?;
     inspect::check_handlers(process)?;
     // With a fresh time slice, we are unlikely to lose the CPU between the look and the signal.
     std::thread::sleep(Duration::from_micros(1));
     if process.caught_signals()? == caught {
-        process.queue_signal(libc::SIGPROF, request.to_word())?;
+        process.queue_signal(signal, request.to_word())?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Looks at a process before it is signalled, since SIGPROF ends one that does not expect it.
+//! Looks at a process before it is signalled, since a signal can end one that does not expect it.
 
 use std::fs::File;
 
@@ -14,34 +14,48 @@ use super::refusal::Refusal;
 const NOTE_OWNER: &[u8] = b"rgmon";
 const NOTE_TYPE: u32 = 1;
 
-/// Why we believe that the runtime runs in a process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Evidence {
-    /// It is among the modules, and its signal handlers are in place.
-    Module,
-    /// The maps are unreadable, but the process catches the signals that the runtime does.
-    Handlers,
+/// The signals with which glibc and musl cancel a thread. The runtime catches its libc's.
+const CANCELLATION_SIGNALS: [i32; 2] = [32, 33];
+
+/// The runtime that runs in a process.
+#[derive(Clone, Copy, Debug)]
+pub struct Runtime {
+    /// It is among the modules. Otherwise the maps are unreadable, and we go by the handlers alone.
+    pub was_seen: bool,
+    /// The signal for a request if SIGURG is blocked. `None` for rgmon 0.1.0, which takes SIGPROF only.
+    pub unblockable_signal: Option<i32>,
 }
 
-pub fn find_runtime(process: &Process) -> Result<Evidence, Refusal> {
+impl Runtime {
+    /// The signals that it takes requests by, the best first.
+    pub fn request_signals(self) -> Vec<i32> {
+        self.unblockable_signal.map_or(vec![libc::SIGPROF], |signal| vec![libc::SIGURG, signal])
+    }
+}
+
+pub fn find_runtime(process: &Process) -> Result<Runtime, Refusal> {
+    let caught = process.parse::<Status>("status")?.sigcgt;
+    let unblockable_signal = (CANCELLATION_SIGNALS.into_iter())
+        .find(|signal| has_signal(caught, *signal) && has_signal(caught, libc::SIGURG));
     let handlers = check_handlers(process);
     let Some(modules) = modules::list(process)? else {
         return match handlers {
-            Ok(()) => Ok(Evidence::Handlers),
+            Ok(()) => Ok(Runtime { was_seen: false, unblockable_signal }),
             Err(Refusal::Dormant | Refusal::SignalTaken) => Err(Refusal::NoHandlers),
             Err(other) => Err(other),
         };
     };
-    if !modules.iter().any(|module| is_runtime(process, module)) {
+    let Some(age) = modules.iter().find_map(|module| runtime_in(process, module)) else {
         return Err(match process.executable() {
             Ok(executable) if starts_gmon(&executable) => Refusal::GlibcRuntime,
             _ => Refusal::NoRuntime,
         });
-    }
+    };
     if is_set_uid(process) {
         return Err(Refusal::SetUid);
     }
-    handlers.map(|()| Evidence::Module)
+    let unblockable_signal = unblockable_signal.filter(|_| age != Age::FirstRelease);
+    handlers.map(|()| Runtime { was_seen: true, unblockable_signal })
 }
 
 /// An active runtime catches SIGPROF and every signal that would end the process. SIGPROF alone
@@ -51,7 +65,9 @@ pub fn check_handlers(process: &Process) -> Result<(), Refusal> {
     // Only a fault can end a container's first process, so there the runtime catches only those.
     let is_first = status.nspid.and_then(|ids| ids.last().copied()).unwrap_or(process.pid) == 1;
     let ending = if is_first { libc::SIGSYS } else { libc::SIGSTKFLT };
-    let catches_endings = has_signal(status.sigcgt | status.sigign, ending);
+    // rgmon 0.1.0, which does not catch SIGURG, lets the program ignore that signal.
+    let may_ignore = if has_signal(status.sigcgt, libc::SIGURG) { 0 } else { status.sigign };
+    let catches_endings = has_signal(status.sigcgt | may_ignore, ending);
     match (has_signal(status.sigcgt, libc::SIGPROF), catches_endings) {
         (true, true) => Ok(()),
         (false, true) if has_signal(status.sigcgt, ending) => Err(Refusal::SignalTaken),
@@ -59,27 +75,40 @@ pub fn check_handlers(process: &Process) -> Result<(), Refusal> {
     }
 }
 
-/// What keeps a signal from being handled now. It would stay pending, and could outlive an `exec`
-/// and end the next program.
-pub fn obstacle(process: &Process) -> Option<Refusal> {
+/// The first of the signals that some thread could handle now, or else what keeps them all from it.
+/// A signal that stayed pending could outlive an `exec`, and reach the next program.
+pub fn deliverable(process: &Process, signals: &[i32]) -> Result<i32, Refusal> {
+    let threads: Vec<_> = process.live_threads().into_iter().collect();
     let mut obstacle = Refusal::Ended;
-    for thread in process.live_threads() {
-        obstacle = match thread.state {
-            'T' => return Some(Refusal::Stopped),
-            't' => Refusal::Traced,
-            _ if has_signal(thread.blocked, libc::SIGPROF) => Refusal::SignalBlocked,
-            'D' => Refusal::Uninterruptible,
-            _ => return None,
-        };
+    for signal in signals {
+        for thread in &threads {
+            obstacle = match thread.state {
+                'T' => return Err(Refusal::Stopped),
+                't' => Refusal::Traced,
+                _ if has_signal(thread.blocked, *signal) => Refusal::SignalBlocked,
+                'D' => Refusal::Uninterruptible,
+                _ => return Ok(*signal),
+            };
+        }
     }
-    Some(obstacle)
+    Err(obstacle)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Age {
+    /// rgmon 0.1.0, whose note has no content.
+    FirstRelease,
+    LaterOrUnknown,
 }
 
 /// The name decides where the file is out of reach: replaced, or behind a `chroot`.
-fn is_runtime(process: &Process, module: &Module) -> bool {
+fn runtime_in(process: &Process, module: &Module) -> Option<Age> {
     match module.open(process) {
-        Some(file) => has_runtime_note(&file),
-        None => module.path.file_name().is_some_and(|it| it.to_string_lossy().contains("librgmon")),
+        Some(file) => read_runtime_note(&file),
+        None => {
+            let name = module.path.file_name()?.to_string_lossy();
+            name.contains("librgmon").then_some(Age::LaterOrUnknown)
+        }
     }
 }
 
@@ -92,21 +121,27 @@ fn is_set_uid(process: &Process) -> bool {
         .any(|&[key, value]| u64::from_ne_bytes(key) == libc::AT_SECURE && value != [0; 8])
 }
 
-fn has_runtime_note(file: &File) -> bool {
+fn read_runtime_note(file: &File) -> Option<Age> {
     let data = &ReadCache::new(file);
-    let search = || -> object::Result<bool> {
+    let search = || -> object::Result<Option<Age>> {
         let header = FileHeader64::<Endianness>::parse(data)?;
         let endian = header.endian()?;
         for segment in header.program_headers(endian, data)? {
             let mut notes =
                 segment.notes(endian, data)?.into_iter().flatten().map_while(Result::ok);
-            if notes.any(|note| note.name() == NOTE_OWNER && note.n_type(endian) == NOTE_TYPE) {
-                return Ok(true);
+            if let Some(note) =
+                notes.find(|it| it.name() == NOTE_OWNER && it.n_type(endian) == NOTE_TYPE)
+            {
+                return Ok(Some(if note.desc().is_empty() {
+                    Age::FirstRelease
+                } else {
+                    Age::LaterOrUnknown
+                }));
             }
         }
-        Ok(false)
+        Ok(None)
     };
-    search().unwrap_or(false)
+    search().ok().flatten()
 }
 
 fn starts_gmon(file: &File) -> bool {

@@ -77,7 +77,9 @@ impl fmt::Display for Refusal {
             Self::Stopped => write!(out, "is stopped; continue it with `kill -CONT`"),
             Self::Traced => write!(out, "is stopped by a debugger"),
             Self::SignalTaken => write!(out, "cannot answer, as it no longer catches SIGPROF"),
-            Self::SignalBlocked => write!(out, "cannot answer, as all its threads block SIGPROF"),
+            Self::SignalBlocked => {
+                write!(out, "cannot answer, as all its threads block the signals of a request")
+            }
             Self::OtherNetwork => write!(
                 out,
                 "is in another network namespace, which you may not enter; run rgmon in there, or as root"

@@ -24,6 +24,12 @@ fn it_owns_sigusr1_and_sigprof_and_has_cleared_its_environment() {
 }
 
 #[test]
+fn it_catches_or_blocks_the_signal_of_a_request() {
+    assert_dumps_with(&["own-urg"]);
+    assert_dumps_with(&["own-urg", "block-all"]);
+}
+
+#[test]
 fn its_main_thread_has_ended() {
     assert_dumps_with(&["no-main-thread"]);
 }

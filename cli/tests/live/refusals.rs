@@ -81,9 +81,10 @@ fn a_stopped_process_is_reported_and_nothing_waits_for_it() {
 
 #[test]
 fn a_process_that_cannot_answer_is_given_up_on() {
-    for (habit, cause) in
-        [("block-prof", "block SIGPROF"), ("no-descriptors", "out of descriptors")]
-    {
+    for (habit, cause) in [
+        ("block-everything", "block the signals of a request"),
+        ("no-descriptors", "out of descriptors"),
+    ] {
         let scratch = Scratch::new();
         let daemon = Daemon::start(&scratch, &[habit]);
         assert_refused(

@@ -11,6 +11,7 @@ pub mod hook_layout;
 mod instruction;
 pub mod prologue;
 pub mod registers;
+pub mod signal_frame;
 pub mod stub;
 
 use core::arch::asm;
@@ -29,6 +30,16 @@ unsafe extern "C" {
         argument: *mut c_void,
     );
     pub fn rgmon_thread_entry(thread: *mut c_void) -> *mut c_void;
+}
+
+// `asm/syscall.S` describes these.
+unsafe extern "C" {
+    pub fn rgmon_syscall(number: i64, ...) -> isize;
+    pub fn rgmon_run_in_clone(
+        flags: i64,
+        work: unsafe extern "C" fn(*mut c_void),
+        argument: *mut c_void,
+    ) -> isize;
 }
 
 /// Exports `name` as a jump to a function in `asm/`, as rustc exports only what Rust defines.

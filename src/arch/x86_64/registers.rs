@@ -34,22 +34,6 @@ impl Registers {
         Self(IN_CONTEXT.map(|index| context.uc_mcontext.gregs[index as usize] as usize))
     }
 
-    /// The preserved registers of the calling function.
-    #[inline(always)]
-    pub fn here() -> Self {
-        let mut registers = Self([0; IN_CONTEXT.len()]);
-        // SAFETY: writes inside the array, at each register's DWARF number.
-        unsafe {
-            core::arch::asm!(
-                "mov [rdi + 8 * 3], rbx", "mov [rdi + 8 * 6], rbp", "mov [rdi + 8 * 7], rsp",
-                "mov [rdi + 8 * 12], r12", "mov [rdi + 8 * 13], r13", "mov [rdi + 8 * 14], r14",
-                "mov [rdi + 8 * 15], r15", "lea rax, [rip]", "mov [rdi + 8 * 16], rax",
-                in("rdi") registers.0.as_mut_ptr(), out("rax") _, options(nostack, preserves_flags),
-            );
-        }
-        registers
-    }
-
     /// The registers in the signal context at `address`.
     pub fn from_signal_frame(
         address: usize,

@@ -3,13 +3,12 @@
 //! One build serves glibc from 2.17 on and musl. It requires only the symbols in `imports.map`,
 //! refers weakly to the rest, and sees at run time which of them are there.
 
-#![allow(dead_code, unused_imports)]
-
 mod errors;
 mod link_map;
 pub mod loader;
 pub mod next;
 mod optional;
+mod signals;
 mod symbols;
 mod threads;
 
@@ -17,9 +16,9 @@ use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
 
 use super::process;
-use super::signal::SignalSet;
 pub use errors::error_text;
 use optional::OPTIONAL;
+pub use signals::*;
 pub use symbols::{executable_imports, is_defined_earlier};
 pub use threads::{ThreadKey, cancellable, is_single_threaded};
 
@@ -36,11 +35,6 @@ fn is_musl() -> bool {
 /// Whether linking with `-pg` adds start-up code that calls `__monstartup`.
 pub fn has_profiling_start_up() -> bool {
     !is_musl()
-}
-
-/// The real-time signals that libc keeps for itself, and never lets a program block.
-pub fn reserved_signals() -> SignalSet {
-    if is_musl() { SignalSet::from(&[32, 33, 34]) } else { SignalSet::from(&[32, 33]) }
 }
 
 /// The program's `argv`, or null. glibc gives it to a constructor, while musl gives nothing.

@@ -19,6 +19,16 @@ pub type Create = unsafe extern "C" fn(*mut c_void, *const c_void, Routine, *mut
 pub type Close = unsafe extern "C" fn(*mut c_void) -> c_int;
 pub type SetAction =
     unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+pub type CloneBody = unsafe extern "C" fn(Pointer) -> c_int;
+pub type Clone =
+    unsafe extern "C" fn(CloneBody, Pointer, c_int, Pointer, Pointer, Pointer, Pointer) -> c_int;
+type Pointer = *mut c_void;
+type Timeout = *const libc::timespec;
+type Mask = *const libc::sigset_t;
+
+/// libc's `syscall`, or 0, for `asm/syscall.S` to jump to.
+#[unsafe(export_name = "rgmon_next_syscall")]
+static SYSCALL_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 
 macro_rules! next_functions {
     ($($visibility:vis $item:ident: $function:ty = $name:literal;)*) => {
@@ -28,11 +38,19 @@ macro_rules! next_functions {
         /// may do. So the constructor makes them all.
         pub fn find_early() {
             $($item.search_if_missing();)*
+            SYSCALL_ADDRESS.store(SYSCALL.if_found().unwrap_or(0), Relaxed);
         }
     };
 }
 
 next_functions! {
+    CLONE: Clone = c"clone";
+    SYSCALL: usize = c"syscall";
+    pub LONGJMP_CHECKED: unsafe extern "C" fn(Pointer, c_int) -> ! = c"__longjmp_chk";
+    pub PPOLL: unsafe extern "C" fn(*mut libc::pollfd, usize, Timeout, Mask) -> c_int = c"ppoll";
+    pub PSELECT: unsafe extern "C" fn(c_int, Pointer, Pointer, Pointer, Timeout, Mask) -> c_int = c"pselect";
+    pub EPOLL_PWAIT: unsafe extern "C" fn(c_int, Pointer, c_int, c_int, Mask) -> c_int = c"epoll_pwait";
+    pub EPOLL_PWAIT2: unsafe extern "C" fn(c_int, Pointer, c_int, Timeout, Mask) -> c_int = c"epoll_pwait2";
     pub DLCLOSE: Close = c"dlclose";
     pub EXECVE: Exec = c"execve";
     pub EXECVPE: Exec = c"execvpe";
@@ -62,17 +80,12 @@ pub unsafe extern "C" fn __sigaction(
 }
 
 /// The `pthread_create` that ours goes on to. For ordinary code only.
-///
-/// Before glibc 2.34 it is in libpthread. That may have come with a plug-in since we last looked,
-/// or the linker may have dropped it, since we define the one name that the program uses.
 pub fn pthread_create() -> Option<Create> {
-    static OPEN: Next<extern "C" fn(*const c_char, c_int) -> usize> =
-        Next::new(c"__libc_dlopen_mode");
-    PTHREAD_CREATE.get().or(OPTIONAL.pthread_create).or_else(|| {
-        OPEN.get()?(c"libpthread.so.0".as_ptr(), libc::RTLD_NOW | libc::RTLD_NODELETE);
-        find_early();
-        PTHREAD_CREATE.get()
-    })
+    PTHREAD_CREATE.get().or(OPTIONAL.pthread_create).or_else(|| PTHREAD_CREATE.get_or_load())
+}
+
+pub fn clone() -> Option<Clone> {
+    CLONE.get().or(OPTIONAL.clone)
 }
 
 const UNSOUGHT: usize = 1;
@@ -86,7 +99,7 @@ pub struct Next<F> {
 }
 
 impl<F: Copy> Next<F> {
-    const fn new(name: &'static CStr) -> Self {
+    pub const fn new(name: &'static CStr) -> Self {
         Self { name, address: AtomicUsize::new(UNSOUGHT), function: PhantomData }
     }
 
@@ -102,6 +115,24 @@ impl<F: Copy> Next<F> {
             self.search_if_missing();
         }
         self.if_found()
+    }
+
+    /// As [`Self::get`], for ordinary code only.
+    ///
+    /// Before glibc 2.34 the function may be in a library beside libc. That may have come with a
+    /// plug-in since we last looked, or the linker may have dropped it, since we define the one name
+    /// that the program uses.
+    pub fn get_or_load(&self) -> Option<F> {
+        static OPEN: Next<extern "C" fn(*const c_char, c_int) -> usize> =
+            Next::new(c"__libc_dlopen_mode");
+        self.get().or_else(|| {
+            [c"libpthread.so.0", c"librt.so.1", c"libanl.so.1"].iter().find_map(|library| {
+                OPEN.get()?(library.as_ptr(), libc::RTLD_NOW | libc::RTLD_NODELETE);
+                find_early();
+                self.search_if_missing();
+                self.if_found()
+            })
+        })
     }
 
     /// Never searches, so it is safe anywhere.

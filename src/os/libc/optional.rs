@@ -46,6 +46,11 @@ pub struct Optional {
     pub(super) single_threaded: Option<&'static AtomicU8>,
     pub(super) glibc_debugger_interface: Option<&'static DebuggerInterface>,
     pub(super) musl_debugger_interface: Option<&'static &'static DebuggerInterface>,
+
+    pub(super) clone: Option<super::next::Clone>,
+    pub(super) glibc_version: Option<extern "C" fn() -> *const core::ffi::c_char>,
+    /// The addresses of the functions for which libc starts threads of its own.
+    pub(super) thread_starters: [usize; 6],
 }
 
 unsafe extern "C" {

@@ -21,6 +21,9 @@ OPTIONAL void pthread_atfork(void);
 OPTIONAL void __cxa_at_quick_exit(void);
 OPTIONAL void at_quick_exit(void);
 OPTIONAL void _dl_find_object(void);
+OPTIONAL void __clone(void);
+OPTIONAL void gnu_get_libc_version(void);
+OPTIONAL extern char aio_read, aio_write, lio_listio, getaddrinfo_a, mq_notify, timer_create;
 OPTIONAL extern char __libc_single_threaded, _r_debug, _dl_debug_addr;
 
 /* `Optional` in optional.rs, which says what each is for. */
@@ -41,6 +44,9 @@ const void *const rgmon_optional[] = {
     &__libc_single_threaded,
     &_r_debug,
     &_dl_debug_addr,
+    __clone,
+    gnu_get_libc_version,
+    &aio_read, &aio_write, &lio_listio, &getaddrinfo_a, &mq_notify, &timer_create,
 };
 
 /* A weak reference takes nothing from libc.a. These names do, where that libc has them, and are no
@@ -49,7 +55,7 @@ const void *const rgmon_optional[] = {
 __asm__(
     /* The functions above. Before 2.34, any name in libpthread.a brings in the whole of it. */
     ".globl thrd_create, pthread_barrier_init, posix_spawnp, tss_create, tss_set\n"
-    ".globl __pthread_setcanceltype\n"
+    ".globl __pthread_setcanceltype, __gnu_get_libc_version\n"
     /* GCC's libraries take pthread_key_create for a sign that these are there too. */
     ".globl __pthread_self, __pthread_equal, ___pthread_once, ___pthread_join, ___pthread_detach\n"
     ".globl ___pthread_key_delete, ___pthread_getspecific\n"

@@ -77,6 +77,16 @@ fn crashes_with_the_signal_blocked_or_ignored() {
 }
 
 #[test]
+fn crashes_that_the_programs_handler_never_sees() {
+    assert_endings(&["crash_blocked_beside_handler", "overflow_beside_handler"], 0);
+}
+
+#[test]
+fn endings_with_nothing_to_spare() {
+    assert_endings(&["abort_on_small_stack", "no_descriptor", "no_memory", "raw_exit"], 0);
+}
+
+#[test]
 fn endings_that_pass_through_the_programs_own_handler() {
     let modes = [
         "abort_handled",

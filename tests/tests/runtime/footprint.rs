@@ -24,7 +24,7 @@ fn both_libraries_export_the_listed_symbols_and_no_others() {
         rgmon_dump rgmon_reset rgmon_region_begin rgmon_region_end";
     assert!(promised.split(' ').all(|name| listed.contains(name)));
     assert_eq!(symbols(&runtime_library(), &["-D", "--defined-only"]), listed);
-    listed.retain(|name| !rows.contains(&vec![name, "absent"]));
+    listed.retain(|name| !rows.iter().any(|row| row[..2] == [name, "absent"]));
     assert_eq!(symbols(&runtime_archive(), &["-g", "--defined-only"]), listed);
 }
 

@@ -12,6 +12,7 @@ mod endings;
 mod execs;
 mod footprint;
 mod forks;
+mod hosts;
 mod life_cycle;
 mod modules;
 mod output;

@@ -1,0 +1,91 @@
+//! The signal stack that the kernel has for each thread, on which the runtime takes its samples.
+//!
+//! So a sample never writes to a stack of the program's, and a stack overflow still leaves a
+//! profile. No handler of the program's stays on it; see `delivery`.
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use libc::{stack_t, ucontext_t};
+
+use super::{go, program_stack};
+use crate::arch::{self, PAGE, layout::SIGNAL_STACK_SIZE, layout::WORK_STACK_SIZE};
+use crate::guard::{Guard, local};
+use crate::os::{Result, memory, signal};
+use crate::threads::{PerThread, Thread};
+
+/// Only the pages in use take memory.
+const SIZE: usize = SIGNAL_STACK_SIZE;
+/// A process may have only so many mappings, so stacks come several to a mapping.
+const STACKS_IN_MAPPING: usize = 16;
+
+/// Each stack's lowest address, or 0 until it is first needed.
+static STACKS: PerThread<AtomicUsize> = PerThread::new();
+/// The address of the next unused stack, plus the number that are left in its mapping.
+static UNUSED: AtomicUsize = AtomicUsize::new(0);
+
+fn allocate() -> Result<usize> {
+    let take = |unused: usize| (!unused.is_multiple_of(PAGE)).then(|| unused + SIZE - 1);
+    if let Ok(unused) = UNUSED.fetch_update(Relaxed, Relaxed, take) {
+        return Ok(unused / PAGE * PAGE);
+    }
+    // Most processes have one thread, and `mlockall` and `RLIMIT_AS` count unused stacks too.
+    let count = if STACKS.all().nth(1).is_some() { STACKS_IN_MAPPING } else { 1 };
+    let start = memory::map(0, count * SIZE, libc::MAP_PRIVATE | libc::MAP_STACK)?;
+    UNUSED.store(start + SIZE + (count - 1), Relaxed);
+    Ok(start)
+}
+
+/// Our stack for the calling thread, if it may take the place of the one that the kernel has.
+fn replacement_for(current: &stack_t, thread: &Thread) -> Option<stack_t> {
+    // One that was set past the wrappers may be read or freed past them too.
+    let is_on_record = program_stack::is_recorded(current) && !go::is_present();
+    if current.ss_size != 0 && !is_on_record {
+        return None;
+    }
+    let start = STACKS.get_or_create(thread).ok()?;
+    if start.load(Relaxed) == 0 {
+        start.store(allocate().ok()?, Relaxed);
+    }
+    local::get().own_signal_stack.store(start.load(Relaxed), Relaxed);
+    Some(stack_t { ss_sp: start.load(Relaxed) as *mut _, ss_flags: 0, ss_size: SIZE })
+}
+
+/// Gives the kernel our stack for the calling thread, whose record this is.
+pub fn install(_: &Guard, thread: &Thread) {
+    // SAFETY: the stack is never unmapped, and serves one live thread at a time.
+    unsafe {
+        if let Some(ours) =
+            signal::change_stack(None).ok().and_then(|it| replacement_for(&it, thread))
+        {
+            let _ = signal::change_stack(Some(&ours));
+        }
+    }
+}
+
+/// The same from inside a handler, whose return puts back the stack that its context names.
+pub fn install_on_return(_: &Guard, thread: &Thread, context: &mut ucontext_t) {
+    if let Some(ours) = replacement_for(&context.uc_stack, thread) {
+        context.uc_stack = ours;
+    }
+}
+
+/// The calling thread's stack; empty if it has none.
+#[inline(always)]
+pub fn range() -> Range<usize> {
+    match local::get().own_signal_stack.load(Relaxed) {
+        0 => 0..0,
+        start => start..start + SIZE,
+    }
+}
+
+#[inline(always)]
+pub fn is(stack: &stack_t) -> bool {
+    stack.ss_size == SIZE && stack.ss_sp.addr() == range().start
+}
+
+/// Whether the caller is on our stack, with as much room left as a work stack has.
+#[inline(always)]
+pub fn has_room_here() -> bool {
+    (range().start + WORK_STACK_SIZE..range().end).contains(&arch::stack_pointer())
+}

@@ -1,0 +1,108 @@
+//! Wrappers that only the shared library has. They must go on to libc's own function, which a
+//! static program can no longer reach once we have defined its name.
+//!
+//! So no function here has that name: `build.rs` adds it when it links the shared library. rustc
+//! exports only names that Rust defines, but lists them in a version script, where they are
+//! patterns. A name such as `syste[m]` therefore gets `system` exported.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::threads::create_thread;
+use crate::control::{self, exec, own_signals};
+use crate::os::libc::next::{Next, Routine};
+use crate::os::{self, Errno, to_c};
+use crate::sampling::clocks::{self, Obstacle};
+use crate::signals::{actions, timer_signal};
+use crate::{arch, state};
+
+/// Up to six integers or pointers. Passing on more than a function takes does no harm.
+type Arguments = [usize; 6];
+type AnyFunction = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> isize;
+
+/// Defines each wrapper as `around(arguments, call to libc's function)`.
+macro_rules! forward {
+    ($($around:ident: $($pattern:literal = $name:literal),+;)*) => {$($(
+        const _: () = {
+            #[unsafe(export_name = $pattern)]
+            unsafe extern "C" fn wrapper(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+                static NEXT: Next<AnyFunction> = Next::new($name);
+                match NEXT.get_or_load() {
+                    // SAFETY: the program's own call.
+                    Some(next) => $around([a, b, c, d, e, f], &|| unsafe { next(a, b, c, d, e, f) }),
+                    None => to_c(Err(Errno(libc::ENOSYS))) as isize,
+                }
+            }
+        };
+    )+)*};
+}
+
+forward! {
+    spawning: "posix_spaw[n]" = c"posix_spawn", "posix_spawn[p]" = c"posix_spawnp",
+        "syste[m]" = c"system", "pope[n]" = c"popen";
+    with_helper_threads: "aio_rea[d]" = c"aio_read", "aio_read6[4]" = c"aio_read64",
+        "aio_writ[e]" = c"aio_write", "aio_write6[4]" = c"aio_write64",
+        "aio_fsyn[c]" = c"aio_fsync", "aio_fsync6[4]" = c"aio_fsync64",
+        "lio_listi[o]" = c"lio_listio", "lio_listio6[4]" = c"lio_listio64",
+        "getaddrinfo_[a]" = c"getaddrinfo_a", "mq_notif[y]" = c"mq_notify";
+    creating_timer: "timer_creat[e]" = c"timer_create";
+    cancelling: "pthread_cance[l]" = c"pthread_cancel";
+}
+
+fn spawning(_: Arguments, call: &dyn Fn() -> isize) -> isize {
+    exec::around_spawn(call)
+}
+
+/// libc does this work in threads of its own, which block all signals. While one of them is busy,
+/// `ITIMER_PROF` would wake some other thread.
+fn with_helper_threads(_: Arguments, call: &dyn Fn() -> isize) -> isize {
+    own_signals::give_way(Obstacle::Threads);
+    call()
+}
+
+fn creating_timer(arguments: Arguments, call: &dyn Fn() -> isize) -> isize {
+    // SAFETY: the second argument is null or a sigevent.
+    let event = unsafe { (arguments[1] as *const libc::sigevent).as_ref() };
+    if event.is_some_and(|event| event.sigev_notify == libc::SIGEV_THREAD) {
+        own_signals::give_way(Obstacle::Threads);
+    }
+    to_c(own_signals::within_quota(|| os::from_c(call() as c_int))) as isize
+}
+
+/// libc installs its handler for the timer signal at the first cancellation, in place of ours.
+fn cancelling(arguments: Arguments, call: &dyn Fn() -> isize) -> isize {
+    static LIBC_HAS_HANDLER: AtomicBool = AtomicBool::new(false);
+    if !state::is_profiling() || LIBC_HAS_HANDLER.load(Relaxed) {
+        return call();
+    }
+    // No tick may reach that handler, which runs on the program's stack. But a thread that cancels
+    // itself may never return here, and then mends the handler as it ends.
+    let is_another = arguments[0] != arch::thread_pointer().addr();
+    if is_another {
+        control::enter(|guard| clocks::hold_thread_timers(guard, true));
+    }
+    let result = call();
+    control::enter(|guard| {
+        actions::adopt(guard, timer_signal());
+        LIBC_HAS_HANDLER.store(actions::of_program(timer_signal()).is_function(), Relaxed);
+        clocks::hold_thread_timers(guard, false);
+    });
+    result
+}
+
+/// libc's own would go past our `pthread_create`. `thrd_join` keeps only an `int` of the result.
+#[unsafe(export_name = "thrd_creat[e]")]
+unsafe extern "C" fn thrd_create(
+    handle: *mut c_void,
+    routine: Routine,
+    argument: *mut c_void,
+) -> c_int {
+    const THRD_ERROR: c_int = 2;
+    const THRD_NOMEM: c_int = 3;
+    // SAFETY: a C11 thread is a POSIX thread with the default attributes.
+    match unsafe { create_thread(handle, core::ptr::null(), routine, argument) } {
+        0 => 0,
+        libc::ENOMEM => THRD_NOMEM,
+        _ => THRD_ERROR,
+    }
+}
