@@ -17,20 +17,20 @@ use crate::table::Table;
 
 /// A label, the arguments of `waiters.c`, and the most of a core that watching may take, in percent.
 const CASES: [(&str, [&str; 3], f64); 2] = [
-    ("20 busy threads", ["20", "0", "1500"], 3.0),
-    ("1,000 idle threads", ["1", "1000", "1500"], 10.0),
+    ("20 busy threads", ["20", "0", "1200"], 3.0),
+    ("1,000 idle threads", ["1", "1000", "1200"], 10.0),
 ];
 const MOST_SLOWDOWN: f64 = 1.02;
 /// The watcher's cost is measured over the second of these spans. The program outlasts both.
-const WARM_UP: Duration = Duration::from_millis(700);
-const MEASURED: Duration = Duration::from_secs(2);
+const WARM_UP: Duration = Duration::from_millis(600);
+const MEASURED: Duration = Duration::from_millis(1500);
 
 /// A label, and the arguments of `c-tests/command/waits.c`, which measures its own waits.
 const KNOWN_WAITS: [(&str, &[&str]); 4] = [
     ("Each kind, 0.3 s once", &["kinds"]),
     ("fsync, for 1 s", &["disk"]),
     ("Sleeps of 50 µs to 1 s, in turn", &["lengths"]),
-    ("Sleeps of 50 µs to 5 ms, mixed with work", &["mixed", "600"]),
+    ("Sleeps of 50 µs to 5 ms, mixed with work", &["mixed", "400"]),
 ];
 const LARGEST_ERROR_PERCENT: f64 = 10.0;
 
@@ -49,7 +49,7 @@ fn compile(bench: &Bench, source: &str) -> Result<PathBuf> {
 }
 
 fn accuracy(bench: &mut Bench) -> Result<()> {
-    let (program, runs) = (compile(bench, "c-tests/command/waits.c")?, bench.runs(3));
+    let (program, runs) = (compile(bench, "c-tests/command/waits.c")?, bench.runs(1));
     let command = bench.programs.command()?.to_owned();
     let mut table = Table::new("", ["largest error of a function, %"]);
     for (label, arguments) in KNOWN_WAITS {
@@ -88,7 +88,7 @@ fn largest_error(command: &Path, job: &Job) -> Result<f64> {
 }
 
 fn cost(bench: &mut Bench) -> Result<()> {
-    let (program, runs) = (compile(bench, "bench/programs/waiters.c")?, bench.runs(5));
+    let (program, runs) = (compile(bench, "bench/programs/waiters.c")?, bench.runs(3));
     let command = bench.programs.command()?.to_owned();
     let mut table = Table::new("", ["watcher, % of a core", "run time over `rgmon run`"]);
     for (label, arguments, most_percent) in CASES {

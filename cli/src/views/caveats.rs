@@ -2,7 +2,7 @@
 
 use rgmon_common::format::mark;
 
-use crate::model::{Function, Measure, Profile, Stack, State};
+use crate::model::{Measure, Profile, Stack, State};
 use crate::text::units::{self, counted, percent};
 
 /// Below this, a share of 10% is uncertain by about a third of itself.
@@ -142,17 +142,24 @@ fn counting_cost(profile: &Profile) -> Option<String> {
     })
 }
 
+/// Code without symbols has a row `[prog]`, or one like `prog+0x1a40` for each function.
 fn nameless_code(profile: &Profile) -> impl Iterator<Item = String> {
-    let is_nameless = |function: &&Function| {
-        let module = &profile.modules[function.module];
-        module.path.has_root() && function.name == format!("[{}]", module.name)
-    };
-    let is_large = |function: &&Function| profile.share(function.self_nanos) >= NOTICEABLE_SHARE;
-    profile.functions.iter().take_while(is_large).filter(is_nameless).map(|function| {
+    let mut nameless = vec![0.0; profile.modules.len()];
+    for function in profile.functions.iter().take_while(|function| function.self_nanos > 0) {
+        let module = &profile.modules[function.module].name;
+        let is_address = function.name.strip_prefix(module).is_some_and(|it| it.starts_with("+0x"));
+        if is_address || function.name == format!("[{module}]") {
+            nameless[function.module] += profile.share(function.self_nanos);
+        }
+    }
+    let modules = profile.modules.iter().zip(nameless);
+    let large =
+        modules.filter(|(module, share)| module.path.has_root() && *share >= NOTICEABLE_SHARE);
+    large.map(|(module, _)| {
         format!(
-            "{} is code without symbols. For names, install its debug package or give an \
+            "[{}] is code without symbols. For names, install its debug package or give an \
              unstripped copy to `--exe`.",
-            function.name
+            module.name
         )
     })
 }

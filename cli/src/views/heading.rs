@@ -50,7 +50,7 @@ fn figures(profile: &Profile) -> String {
     }
     parts.push(counted(info.samples, "sample", "samples"));
     parts.extend(profile.calls().map(|calls| counted(calls, "call", "calls")));
-    if profile.profiler_nanos > 0 {
+    if profile.profiler_nanos > 0 && profile.profiler_share() >= 0.0005 {
         parts.push(format!("{} of CPU in the profiler", units::percent(profile.profiler_share())));
     }
     parts.join(", ")

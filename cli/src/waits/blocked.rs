@@ -1,55 +1,88 @@
 //! Tells a program that waits from one that is kept from a CPU, in a run without `--wall`.
 //!
-//! A few times a second, it checks whether any thread is ready to run. That needs no right to
-//! trace, and costs next to nothing.
+//! A few times a second, it reads how long each thread has been running or ready to run. That
+//! needs no right to trace, and costs next to nothing.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::Rounds;
 use super::family::{self, Family, Scope};
-use super::kernel::Task;
+use super::kernel::{self, ProcFile, Task};
 
 const GAP: Duration = Duration::from_millis(40);
 /// The share of a core that the checks may take.
 const BUDGET: f64 = 0.002;
-
-#[derive(Default)]
-struct Checks {
-    all: u32,
-    blocked: u32,
-}
 
 pub struct BlockedTimer {
     checks: Arc<Mutex<Checks>>,
     _rounds: Option<Rounds>,
 }
 
+struct Checks {
+    family: Family,
+    threads: HashMap<i32, Seen>,
+    last_check: Option<u64>,
+    /// The time that the checks span, and the part of it in which a thread was ready to run.
+    all_nanos: u64,
+    ready_nanos: u64,
+}
+
+/// A thread at the last check.
+struct Seen {
+    ready_nanos: u64,
+    /// It was new then, and ready to run.
+    is_new_and_ready: bool,
+}
+
 impl BlockedTimer {
     pub fn start(scope: Scope) -> Self {
-        let checks = Arc::<Mutex<Checks>>::default();
-        let (shared, mut family, mut is_first) = (checks.clone(), Family::new(scope), true);
-        let check = move || {
-            // The first round comes at once, and would only slow the program's start.
-            if !std::mem::take(&mut is_first) {
-                let is_ready = |&pid: &i32| {
-                    family::threads_of(pid).any(|tid| Task { pid, tid }.state() == Some('R'))
-                };
-                let is_blocked = !family.search().iter().any(is_ready);
-                let mut checks = shared.lock();
-                checks.all += 1;
-                checks.blocked += u32::from(is_blocked);
-            }
+        let (family, threads) = (Family::new(scope), HashMap::default());
+        let checks = Checks { family, threads, last_check: None, all_nanos: 0, ready_nanos: 0 };
+        let checks = Arc::new(Mutex::new(checks));
+        let shared = checks.clone();
+        let round = move || {
+            shared.lock().check();
             BUDGET
         };
-        Self { checks, _rounds: Rounds::start(GAP, check) }
+        Self { checks, _rounds: Rounds::start(GAP, round) }
     }
 
-    /// The share of the time in which no thread was ready to run. `None` before the first check.
+    /// About what share of the time no thread was ready to run. `None` before the first check.
     pub fn finish(self) -> Option<f64> {
-        let checks = self.checks.lock();
-        (checks.all > 0).then(|| f64::from(checks.blocked) / f64::from(checks.all))
+        let Checks { all_nanos, ready_nanos, .. } = *self.checks.lock();
+        (all_nanos > 0).then(|| all_nanos.saturating_sub(ready_nanos) as f64 / all_nanos as f64)
+    }
+}
+
+impl Checks {
+    fn check(&mut self) {
+        let now = kernel::now();
+        // The first round comes at once, and would only slow the program's start.
+        let Some(gap) = self.last_check.replace(now).map(|last| now - last) else { return };
+        let mut earlier = std::mem::take(&mut self.threads);
+        let mut longest_ready = 0;
+        for &pid in self.family.search() {
+            for task in family::threads_of(pid).map(|tid| Task { pid, tid }) {
+                let mut schedstat = ProcFile::new(task.path("schedstat"));
+                let Ok(clocks) = schedstat.parse(kernel::parse_clocks) else { continue };
+                let ready_nanos = clocks.cpu_nanos + clocks.queued_nanos;
+                let before = earlier.remove(&task.tid).map(|seen| seen.ready_nanos);
+                longest_ready = longest_ready.max(ready_nanos.saturating_sub(before.unwrap_or(0)));
+                let is_new_and_ready = before.is_none() && task.state() == Some('R');
+                self.threads.insert(task.tid, Seen { ready_nanos, is_new_and_ready });
+            }
+        }
+        // A thread that was seen only once stands for all the short ones that were never seen.
+        if earlier.values().any(|ended| ended.is_new_and_ready) {
+            longest_ready = longest_ready.max(gap);
+        }
+        if !self.threads.is_empty() {
+            self.all_nanos += gap;
+            self.ready_nanos += longest_ready;
+        }
     }
 }

@@ -13,7 +13,7 @@ use super::thread::{Surroundings, Thread};
 use super::unwind::{AddressSpace, Modules};
 
 /// The share of a core that watching may take: the first for a few threads, rising to the second.
-const BUDGET: [f64; 2] = [0.022, 0.07];
+const BUDGET: [f64; 2] = [0.02, 0.06];
 const THREADS_FOR_FULL_BUDGET: f64 = 500.0;
 /// Quiet threads take turns: a round looks at about this many, or at one in `LONGEST_TURN`.
 const QUIET_PER_ROUND: usize = 8;

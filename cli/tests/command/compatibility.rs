@@ -51,3 +51,15 @@ fn version_1_as_the_command_wrote_it() {
     assert_holds(&report, 2, 0.443903645);
     assert_eq!(report.list("threads").len(), 2);
 }
+
+/// From `rgmon run --wall` on `examples/waiting/shop.c`.
+#[test]
+fn version_1_with_waiting() {
+    let report = open(&Scratch::new(), "wall/rgmon.pb", None);
+    assert_eq!(report.calls("book_order"), Some(2000));
+    assert_eq!(report.function("fetch_price")["total_wait_seconds"], 3.79853494);
+    let totals = ["wait_seconds", "queued_seconds"].map(|key| number(&report.0[key]));
+    assert!((totals[0] - 39.688304618).abs() < 1e-9 && (totals[1] - 0.615050032).abs() < 1e-9);
+    let longest = &report.list("waits")[0];
+    assert_eq!([&longest["kind"], &longest["target"]], ["lock", "thread 2609"]);
+}

@@ -17,6 +17,8 @@ use crate::waits::kernel::{self, Blocked, Task};
 
 /// A stack that stays incomplete has the mappings read again only this often.
 const RETRY_AFTER_NANOS: u64 = 1_000_000_000;
+/// One check of a module serves the threads that are looked at in the same round.
+const CHECK_HOLDS_NANOS: u64 = 400_000;
 /// The sets of stacks are emptied when they reach this size.
 const MOST_REMEMBERED: usize = 1 << 16;
 
@@ -26,6 +28,8 @@ pub struct Region {
     pub module: ModuleId,
     /// What to subtract from an address here to get the link-time one.
     pub bias: u64,
+    /// When the module was last found to be still there.
+    checked: u64,
 }
 
 pub struct AddressSpace {
@@ -93,13 +97,17 @@ impl AddressSpace {
     }
 
     /// Whether a module of these frames has since been replaced by another at the same address.
-    fn is_stale(&self, task: Task, frames: &[Frame], modules: &Modules) -> bool {
-        let is_used = |region: &&Region| {
-            frames
-                .iter()
-                .any(|frame| matches!(frame, Frame::InModule(id, _) if *id == region.module))
+    fn is_stale(&mut self, task: Task, frames: &[Frame], modules: &Modules) -> bool {
+        let now = kernel::now();
+        let is_due = |region: &&mut Region| {
+            let is_in_it =
+                |frame: &Frame| matches!(frame, Frame::InModule(id, _) if *id == region.module);
+            now - region.checked > CHECK_HOLDS_NANOS && frames.iter().any(is_in_it)
         };
-        !self.regions.iter().filter(is_used).all(|region| region.is_in_memory(task, modules))
+        self.regions.iter_mut().filter(is_due).any(|region| {
+            region.checked = now;
+            !region.is_in_memory(task, modules)
+        })
     }
 
     fn read_mappings(&mut self, task: Task, modules: &mut Modules) {
@@ -115,7 +123,7 @@ impl AddressSpace {
             let (start, limit) = code.addresses;
             let mapping = Mapping { start, limit, offset: code.offset, ..Mapping::default() };
             let bias = modules.all()[module].elf.load_bias(&mapping);
-            let region = Region { addresses: start..limit, module, bias };
+            let region = Region { addresses: start..limit, module, bias, checked: kernel::now() };
             // The file at a module's path need not be the one that was loaded.
             if region.is_in_memory(task, modules) {
                 self.regions.push(region);
