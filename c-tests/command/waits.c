@@ -216,11 +216,15 @@ KEEP static void in_handler(int signal) {
     NAP();
 }
 
-/* Has no unwind rules, and its return address is not on top of its frame. */
+/* Two sleeps with no unwind rules. Only the first one's code tells how large its frame is. */
 void without_rules(const struct timespec *time);
+void unfathomable(const struct timespec *time);
 __asm__(".text; .type without_rules, @function; without_rules:"
         "push $0; xor %esi, %esi; mov $35, %eax; syscall; pop %rax; ret;"
-        ".size without_rules, . - without_rules");
+        ".size without_rules, . - without_rules;"
+        ".type unfathomable, @function; unfathomable:"
+        "mov %rsp, %rdx; push $0; xor %esi, %esi; mov $35, %eax; syscall; mov %rdx, %rsp; ret;"
+        ".size unfathomable, . - unfathomable");
 
 KEEP static void each_frame(void) {
     void (*volatile through_pointer)(size_t) = with_alloca;
@@ -234,6 +238,7 @@ KEEP static void each_frame(void) {
     CHECK(sigaltstack(&stack, NULL) == 0 && sigaction(SIGUSR2, &action, NULL) == 0);
     raise(SIGUSR2);
     without_rules(&(struct timespec){0, 60000000});
+    unfathomable(&(struct timespec){0, 60000000});
     NOTHING();
 }
 
@@ -271,6 +276,11 @@ KEEP static void slow_step(long us) {
     NOTHING();
 }
 
+KEEP static void *serve_request(void *unused) {
+    sleep_us(10000);
+    return unused;
+}
+
 KEEP static void *spin(void *unused) {
     SPIN(100);
     return unused;
@@ -300,6 +310,12 @@ int main(int argc, char **argv) {
         for (int i = atoi(argv[2]); i > 0; i--) start(idle_worker);
         puts("ready");
         for (int i = atoi(argv[3]); i > 0; i--) slow_step(atol(argv[4]));
+    }
+    /* Threads that end while they are being looked at. */
+    for (int round = 0; MODE("churn") && round < 100; round++) {
+        pthread_t threads[4];
+        for (int i = 0; i < 4; i++) threads[i] = start(serve_request);
+        for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
     }
     /* Threads that share one CPU, and never wait. */
     if (MODE("crowded")) {

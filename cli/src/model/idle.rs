@@ -5,6 +5,8 @@
 //! The threads of the lowest grade present are always shown: a program that does nothing but wait
 //! still gets an answer.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::{FunctionId, Profile, Stack, State, WaitKind};
@@ -64,17 +66,27 @@ impl Profile {
                 *pool_sizes.entry(place).or_default() += 1;
             }
         }
-        let grade = |thread: usize| match main_waits[thread] {
-            Some(place) => idleness(place.0, pool_sizes[place] >= SMALLEST_POOL),
-            None => Idleness::Active,
+        // The entry without an id is the sum of many short threads.
+        let life_of_one = |thread: usize| self.threads[thread].tid.map_or(0.0, |_| lives[thread]);
+        let longest = (0..lives.len()).map(life_of_one).fold(0.0, f64::max);
+        let grade = |thread: usize| {
+            let Some(place) = main_waits[thread] else { return Idleness::Active };
+            // Threads that are started for one request each are no pool.
+            let is_lasting = life_of_one(thread) >= longest / 2.0;
+            idleness(place.0, is_lasting && pool_sizes[place] >= SMALLEST_POOL)
         };
-        // A thread with next to no time, such as a short-lived helper, must not hide the others.
-        let longest = lives.iter().copied().fold(0.0, f64::max);
-        let is_notable = |&thread: &usize| lives[thread] >= (1.0 - IDLE_SHARE) * longest;
-        let Some(shown) = (0..lives.len()).filter(is_notable).map(grade).min() else { return };
+        let grades: Vec<Idleness> = (0..lives.len()).map(grade).collect();
+        // Threads with next to no time, such as short-lived helpers, must not hide the others.
+        let mut times = BTreeMap::<Idleness, f64>::new();
+        grades
+            .iter()
+            .zip(&lives)
+            .for_each(|(&grade, life)| *times.entry(grade).or_default() += life);
+        let is_notable = |(_, nanos): &(Idleness, f64)| *nanos >= (1.0 - IDLE_SHARE) * longest;
+        let Some((shown, _)) = times.into_iter().find(is_notable) else { return };
 
         for (id, thread) in self.threads.iter_mut().enumerate() {
-            thread.is_idle = grade(id) > shown;
+            thread.is_idle = grades[id] > shown;
         }
         self.stacks.retain(|stack| {
             let is_idle = self.threads[stack.thread].is_idle

@@ -134,7 +134,7 @@ fn futex(task: Task, arguments: [u64; 6], neighbours: &Neighbours) -> (Reason, O
 /// Corrects the kind of a futex wait by the `symbols` on its stack, innermost first.
 pub fn refine_by_names<'a>(reason: &Reason, symbols: impl Iterator<Item = &'a str>) -> WaitKind {
     const FRAMES_OF_A_LIBRARY: usize = 6;
-    const HINTS: [(&str, WaitKind); 12] = [
+    const HINTS: [(&str, WaitKind); 13] = [
         ("lll_lock", Lock),
         ("pthread_mutex", Lock),
         ("pthread_rwlock", Lock),
@@ -147,6 +147,7 @@ pub fn refine_by_names<'a>(reason: &Reason, symbols: impl Iterator<Item = &'a st
         ("7Condvar", Condition),
         ("pthread_join", Thread),
         ("pthread_clockjoin", Thread),
+        ("pthread_timedjoin", Thread),
     ];
     let is_open_to_doubt = matches!(reason.kind, Lock | Condition) && reason.target.is_empty();
     let hint = |symbol: &str| HINTS.iter().find(|hint| symbol.contains(hint.0)).map(|hint| hint.1);

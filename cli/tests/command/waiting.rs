@@ -128,7 +128,7 @@ fn the_disk_is_named_with_its_file() {
 }
 
 #[test]
-fn awkward_frames_are_passed_and_one_without_rules_is_marked() {
+fn awkward_frames_are_passed_and_one_that_cannot_be_is_marked() {
     for (compiler, level) in [("gcc", "-O2"), ("gcc", "-O0"), ("clang", "-O2")] {
         let scratch = Scratch::new();
         let program = scratch.build("command/waits.c").compiler(compiler).link(Link::Glibc);
@@ -144,7 +144,9 @@ fn awkward_frames_are_passed_and_one_without_rules_is_marked() {
             assert_eq!(callers.len(), 1, "{compiler} {level}, {function}:\n{folded}");
             *callers.first().unwrap()
         };
-        for function in ["with_alloca", "with_alignment", "with_large_frame", "with_recursion"] {
+        for function in
+            ["with_alloca", "with_alignment", "with_large_frame", "with_recursion", "without_rules"]
+        {
             let callers = callers_of(function);
             assert!(
                 callers.starts_with("_start;") && callers.ends_with(";main;each_frame"),
@@ -152,7 +154,7 @@ fn awkward_frames_are_passed_and_one_without_rules_is_marked() {
             );
         }
         assert!(callers_of("in_handler").contains(";main;each_frame;"), "{folded}");
-        assert_eq!(callers_of("without_rules"), "[truncated]");
+        assert_eq!(callers_of("unfathomable"), "[truncated]");
         assert_mentions(&report.0["warnings"].to_string(), &["could not be finished"]);
         assert_mentions(&folded, &["with_recursion;[truncated];with_recursion"]);
     }
@@ -179,6 +181,29 @@ fn new_threads_libraries_children_and_programs_are_followed() {
         assert_eq!(modules.matches(" libc.so.6 ").count(), 1, "{modules}");
         (outcome, report)
     });
+}
+
+#[test]
+fn a_thread_for_each_request_is_no_idle_pool_and_has_whole_stacks() {
+    let scratch = Scratch::new();
+    let command = rgmon(&scratch, "run -q --wall").arg(build(&scratch, Link::Glibc).path);
+    // This is about the watcher alone.
+    command.arg("churn").env("RGMON_PAUSED", "1").run().assert_clean();
+    let report = Report::of(&scratch, "");
+    assert_about(report.waited("serve_request"), 4.0);
+    assert!(!report.0["waits"].to_string().contains("[truncated]"), "{:#}", report.0["waits"]);
+    assert_mentions(&output(&scratch, "report --wall"), &["serve_request"]);
+}
+
+#[test]
+fn musl_has_no_unwind_rules_and_still_shows_who_waits() {
+    let scratch = Scratch::new();
+    let source = rgmon_tests::repository().join("examples/waiting/shop.c");
+    let program = scratch.build(source).compiler("musl-gcc").link(Link::Plain).flags(["-DFIXED"]);
+    let (_, report) = watch(&scratch, &program.compile(), "");
+    let (kind, _, path) = report.main_wait("fetch_price");
+    assert!(kind == "sleep" && path.join(" ").contains("fetch_price book_order clerk"), "{path:?}");
+    assert_eq!(report.main_wait("main").0, "thread");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::binary::Symbolizer;
 use crate::binary::elf::Elf;
 use crate::files;
 use crate::formats::gmon::Gmon;
-use crate::raw::{RawProfile, Sum};
+use crate::raw::{RawProfile, RunInfo, Sum};
 use crate::text::{Progress, tell};
 use crate::waits::{BlockedTimer, Scope, Watcher};
 
@@ -46,8 +46,14 @@ impl Observation {
             Self::Waits(mut watcher) => {
                 watcher.stop();
                 let watched = watcher.take(symbolizer);
+                // A program can end before the first look, and then it has no waits.
+                let info = RunInfo { watched: true, ..RunInfo::default() };
+                let no_waits = watched
+                    .refusals
+                    .is_empty()
+                    .then(|| RawProfile { info, ..RawProfile::default() });
                 problems.extend(watched.refusals);
-                (watched.profile, None)
+                (watched.profile.or(no_waits), None)
             }
         }
     }

@@ -14,7 +14,7 @@ use gimli::{
 };
 use object::{Object, ObjectSection};
 
-use super::x86_64::{self, FrameSize};
+use super::x86_64::{self, FrameSize, Saved};
 use crate::binary::elf::Elf;
 use crate::raw::Mapping;
 
@@ -31,6 +31,9 @@ pub struct Rule {
     pub cfa: CfaRule<usize>,
     pub registers: Vec<(Register, RegisterRule<usize>)>,
     pub is_signal_frame: bool,
+    /// The module has no rule here, and this one was read from the code. It may be wrong where a
+    /// call never returns, so what it finds must be checked.
+    pub is_inferred: bool,
     /// The distance from the stack pointer up to the frame pointer, if the rule needs that.
     pub frame_size: Option<FrameSize>,
 }
@@ -141,6 +144,34 @@ impl Module {
             cfa: row.cfa().clone(),
             registers: row.registers().cloned().collect(),
             is_signal_frame: entry.is_signal_trampoline(),
+            is_inferred: false,
+        })
+    }
+
+    /// `next` is the instruction that the function will go on with.
+    fn infer_rule(&self, next: u64) -> Option<Rule> {
+        let epilogue = x86_64::epilogue(next, |address, length| self.elf.code_at(address, length))?;
+        let register = if epilogue.is_from_frame_pointer {
+            x86_64::FRAME_POINTER
+        } else {
+            x86_64::STACK_POINTER
+        };
+        let offset = epilogue.return_address + 8;
+        let frame_pointer = match epilogue.frame_pointer {
+            Saved::Unchanged => RegisterRule::SameValue,
+            Saved::At(slot) => RegisterRule::Offset(slot - offset),
+            Saved::Lost => RegisterRule::Undefined,
+        };
+        Some(Rule {
+            function: next..next,
+            cfa: CfaRule::RegisterAndOffset { register, offset },
+            registers: vec![
+                (x86_64::PROGRAM_COUNTER, RegisterRule::Offset(-8)),
+                (x86_64::FRAME_POINTER, frame_pointer),
+            ],
+            is_signal_frame: false,
+            is_inferred: true,
+            frame_size: None,
         })
     }
 }
@@ -156,6 +187,7 @@ pub struct Modules {
     /// By device and inode. We keep each file open, so its inode is not reused.
     ids: HashMap<(u64, u64), ModuleId>,
     rules: HashMap<(ModuleId, u64), Option<Arc<Rule>>>,
+    inferred_rules: HashMap<(ModuleId, u64), Option<Arc<Rule>>>,
 }
 
 impl Modules {
@@ -176,5 +208,11 @@ impl Modules {
     pub fn rule(&mut self, module: ModuleId, address: u64) -> Option<Arc<Rule>> {
         let read = || self.all[module].read_rule(address).map(Arc::new);
         self.rules.entry((module, address)).or_insert_with(read).clone()
+    }
+
+    /// A rule for code that has none, given the link-time address at which it will go on.
+    pub fn inferred_rule(&mut self, module: ModuleId, next: u64) -> Option<Arc<Rule>> {
+        let infer = || self.all[module].infer_rule(next).map(Arc::new);
+        self.inferred_rules.entry((module, next)).or_insert_with(infer).clone()
     }
 }

@@ -113,7 +113,7 @@ impl AddressSpace {
     fn read_mappings(&mut self, task: Task, modules: &mut Modules) {
         let Ok(process) = Process::open(self.pid) else { return };
         let Ok(Some(mapped)) = modules::list(&process) else { return };
-        let executable = std::fs::metadata(task.path("exe")).map(|file| file.ino()).ok();
+        let executable = std::fs::metadata(process.task_path("exe")).map(|file| file.ino()).ok();
         self.regions.clear();
         for code in mapped {
             let Some(module) = code.open(&process).and_then(|file| modules.add(file, &code.path))
@@ -141,6 +141,10 @@ impl Region {
             return true;
         };
         let mut found = vec![0; expected.len()];
-        task.read_memory(address.wrapping_add(self.bias), &mut found).is_ok() && found == expected
+        match task.read_memory(address.wrapping_add(self.bias), &mut found) {
+            Ok(_) => found == expected,
+            // Any other error means that the thread has ended, which says nothing of the module.
+            Err(error) => error.raw_os_error() != Some(libc::EFAULT),
+        }
     }
 }

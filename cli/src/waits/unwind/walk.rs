@@ -23,8 +23,6 @@ const MOST_FRAMES: usize = 256;
 const MOST_STEPS: usize = 20_000;
 /// How far to search for the end of a frame whose size varies.
 const LARGEST_VARIABLE_FRAME: u64 = 1 << 20;
-/// A function without unwind rules must begin within this many bytes of its system call.
-const LONGEST_BARE_FUNCTION: u64 = 256;
 
 /// How well a return address fits the function that is said to return to it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,10 +94,11 @@ impl<'a> Walk<'a> {
                 return None;
             };
             self.frames.push(Frame::InModule(module, address));
-            let Some(rule) = self.modules.rule(module, address) else {
-                cursor = self.step_without_rule(cursor, module, address)?;
-                continue;
-            };
+            let next = address + u64::from(cursor.is_after);
+            let rule = self
+                .modules
+                .rule(module, address)
+                .or_else(|| self.modules.inferred_rule(module, next))?;
             // The rules of `_start` and `clone` leave the return address undefined.
             if !rule.registers.iter().any(|(register, _)| *register == PROGRAM_COUNTER) {
                 return Some(());
@@ -111,8 +110,15 @@ impl<'a> Walk<'a> {
                 }
                 (None, _) => return None,
             };
-            let is_checked = least_fit > Fit::NoCall && !rule.is_signal_frame;
-            if is_checked && self.fit(cursor, module, &rule.function) < least_fit {
+            let is_plausible = if rule.is_inferred {
+                cursor.registers.get(STACK_POINTER)?.is_multiple_of(x86_64::STACK_ALIGNMENT)
+                    && self.fit(cursor, module, &rule.function) > Fit::NoCall
+            } else {
+                least_fit == Fit::NoCall
+                    || rule.is_signal_frame
+                    || self.fit(cursor, module, &rule.function) >= least_fit
+            };
+            if !is_plausible {
                 return None;
             }
         }
@@ -244,24 +250,6 @@ impl<'a> Walk<'a> {
             [Piece { location: Location::Address { address }, .. }] => Some(*address),
             _ => None,
         }
-    }
-
-    /// Hand-written wrappers of system calls, such as `clone`, may have no rules. They use no
-    /// stack, so the return address is on top. It is accepted if it follows a call of this code.
-    fn step_without_rule(
-        &mut self,
-        cursor: Cursor,
-        module: ModuleId,
-        address: u64,
-    ) -> Option<Cursor> {
-        let stack_pointer =
-            cursor.registers.get(STACK_POINTER).filter(|_| self.frames.len() == 1)?;
-        let mut registers = cursor.registers.kept_across_a_call();
-        registers.set(PROGRAM_COUNTER, self.stack.word(stack_pointer));
-        registers.set(STACK_POINTER, stack_pointer.checked_add(8));
-        let caller = Cursor { registers, is_after: true };
-        let nearby = address.saturating_sub(LONGEST_BARE_FUNCTION)..address;
-        (self.fit(caller, module, &nearby) == Fit::Exact).then_some(caller)
     }
 
     /// Whether the instruction before `caller`'s return address can have called `function`.
