@@ -19,11 +19,8 @@ use crate::os::{clock, fork::NewChild};
 use crate::signals::cause::Tick;
 use crate::state::{self, Phase};
 use crate::threads::{self, Thread};
-use stacks::{MAX_DEPTH, STORE};
+use stacks::STORE;
 use thread::{SAMPLERS, THREADS_SAMPLED, ThreadSampler};
-
-/// Unwinding a very deep stack may take at most one part in this many of a thread's time.
-const UNWINDING_SHARE: u64 = 30;
 
 pub static SAMPLES: AtomicU64 = AtomicU64::new(0);
 pub static SHORTENED_SAMPLES: AtomicU64 = AtomicU64::new(0);
@@ -52,9 +49,6 @@ fn take_sample(guard: &Guard, thread: &Thread, sampler: &ThreadSampler, register
         return;
     }
     let now = own_cpu_time().unwrap_or_else(|| sampler.attributed_until() + clocks::period());
-    if now < sampler.rest_until.load(Relaxed) {
-        return;
-    }
     let is_first = !sampler.was_sampled.load(Relaxed);
     let label = sampler.label(thread.id(), now);
     let mut stack = unwind::Stack::new();
@@ -72,10 +66,6 @@ fn take_sample(guard: &Guard, thread: &Thread, sampler: &ThreadSampler, register
     SHORTENED_SAMPLES.fetch_add(was_shortened.into(), Relaxed);
     if is_first && let Some(routine) = sampler.routine() {
         short_threads::first_sample(routine, label, frames);
-    }
-    if stack.depth > MAX_DEPTH {
-        let cost = own_cpu_time().unwrap_or(now).saturating_sub(now);
-        sampler.rest_until.store(now + cost * UNWINDING_SHARE, Relaxed);
     }
 }
 

@@ -25,8 +25,6 @@ pub struct ThreadSampler {
     /// All time before this has been given to a stack, or discarded.
     attributed_until: AtomicU64,
     paused_at: AtomicU64,
-    /// No sample is taken before this, as the last one was costly.
-    pub rest_until: AtomicU64,
     /// The stack of the latest sample, or 0.
     pub last_stack: AtomicU32,
     pub was_sampled: AtomicBool,
@@ -41,7 +39,6 @@ impl ThreadSampler {
     pub fn start_from(&self, now: u64, routine: Option<Frame>) {
         self.attributed_until.store(now, Relaxed);
         self.paused_at.store(now, Relaxed);
-        self.rest_until.store(0, Relaxed);
         self.was_sampled.store(false, Relaxed);
         self.last_stack.store(0, Relaxed);
         self.routine.store(routine.map_or(0, |frame| frame.0), Relaxed);

@@ -5,7 +5,7 @@ use std::fs::File;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, Object, ReadCache};
-use procfs::process::Status;
+use procfs::process::{Stat, Status};
 
 use super::modules::{self, Module};
 use super::process::{Process, has_signal};
@@ -78,14 +78,20 @@ pub fn check_handlers(process: &Process) -> Result<(), Refusal> {
 /// The first of the signals that some thread could handle now, or else what keeps them all from it.
 /// A signal that stayed pending could outlive an `exec`, and reach the next program.
 pub fn deliverable(process: &Process, signals: &[i32]) -> Result<i32, Refusal> {
-    let threads: Vec<_> = process.live_threads().into_iter().collect();
+    let threads: Vec<_> = process.live_threads().collect();
+    // `stat` shows only the first 31 signals.
+    let is_blocked = |thread: &Stat, signal| match signal {
+        ..32 => has_signal(thread.blocked, signal),
+        _ => (process.parse::<Status>(&format!("task/{}/status", thread.pid)))
+            .is_ok_and(|status| has_signal(status.sigblk, signal)),
+    };
     let mut obstacle = Refusal::Ended;
     for signal in signals {
         for thread in &threads {
             obstacle = match thread.state {
                 'T' => return Err(Refusal::Stopped),
                 't' => Refusal::Traced,
-                _ if has_signal(thread.blocked, *signal) => Refusal::SignalBlocked,
+                _ if is_blocked(thread, *signal) => Refusal::SignalBlocked,
                 'D' => Refusal::Uninterruptible,
                 _ => return Ok(*signal),
             };

@@ -24,7 +24,7 @@ const OUTER_FRAMES: usize = MAX_DEPTH - INNER_FRAMES - 1;
 /// The frames of one sample, innermost first.
 pub struct Stack {
     frames: [Frame; MAX_DEPTH],
-    pub depth: usize,
+    depth: usize,
 }
 
 impl Stack {
