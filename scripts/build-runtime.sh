@@ -26,9 +26,13 @@ work=$(mktemp -d "$output/.link.XXXXXX")
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
+required_names() {
+    nm --undefined-only "$1" | awk '$1 == "U" && $2 !~ /^_GLOBAL_/ { print $2 }'
+}
+
 # The names that references.c requires. Only a static link with glibc may keep them.
 ar p "$compiled" "$(ar t "$compiled" | grep 'references\.o$')" >references.o
-glibc_names=$(nm --undefined-only references.o | awk '$1 == "U" && $2 !~ /^_GLOBAL_/ { print $2 }')
+glibc_names=$(required_names references.o)
 
 # merge shared|archive|musl-archive: writes rgmon.o, which exports asm/exports.txt and nothing else.
 merge() {
@@ -48,6 +52,8 @@ merge() {
     done
     if [ "$kind" = musl-archive ]; then
         "${CC:-cc}" -c -Wa,--noexecstack "$libc/musl/needed.s" -o needed.o
+        # The object makes weak references strong, and the option keeps unused ones.
+        for name in $(required_names needed.o); do link+=("--undefined=$name"); done
         link+=(needed.o)
         symbols+=(--redefine-sym=__pthread_create_2_1=__pthread_create)
     fi
@@ -62,7 +68,7 @@ merge() {
 # link_shared FOLDER LIBC_NAME [OPTION...]: links rgmon.o against a stand-in for libc that has only
 # the symbols of imports.map.
 link_shared() {
-    sed -n 's/^ *\([A-Za-z_0-9]*\);$/void \1(void) {}/p' "$libc/imports.map" |
+    sed -En 's/^ *(\w+);$/void \1(void) {}/p; s,^ *(\w+); /\* variable \*/$,void *\1;,p' "$libc/imports.map" |
         "${CC:-cc}" -x c -w -fno-builtin -fPIC -shared -nostdlib -Wl,-soname,"$2" "${@:3}" - -o libc.so
     # The library's handlers and destructors must outlive any dlclose.
     "${CC:-cc}" -shared -nostdlib rgmon.o libc.so -o "$1/$soname" \

@@ -45,6 +45,14 @@ static __attribute__((unused, no_instrument_function)) int lacking(const char *n
 #define _Fork() lacking("_Fork")
 #endif
 
+#ifndef __GLIBC__
+#include <ucontext.h>
+#define getcontext(...) lacking("getcontext", __VA_ARGS__)
+#define setcontext(...) lacking("getcontext", __VA_ARGS__)
+#define makecontext(...) lacking("getcontext", __VA_ARGS__)
+#define swapcontext(...) lacking("getcontext", __VA_ARGS__)
+#endif
+
 #if LACKS_BEFORE(32)
 #define pthread_attr_setsigmask_np(...) lacking("pthread_attr_setsigmask_np", __VA_ARGS__)
 

@@ -4,6 +4,7 @@
 mod case;
 mod compare;
 mod platforms;
+mod results;
 mod suites;
 mod tools;
 

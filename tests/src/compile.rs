@@ -43,6 +43,10 @@ impl Link {
             // musl has no hook, so a program that calls one cannot be linked without ours.
             Link::Glibc if platform::is_musl() => panic!("{LACKING}glibc's runtime"),
             Link::Glibc | Link::Preloaded if !platform::is_musl() => vec![],
+            // As `rgmon flags` has it. With glibc the linker exports the hook to plug-ins unasked.
+            Link::Archive if platform::is_musl() => {
+                vec![runtime_archive().into(), "-Wl,--export-dynamic-symbol=mcount".into()]
+            }
             Link::Archive | Link::Static | Link::StaticPie => vec![runtime_archive().into()],
             Link::Shared | Link::Glibc | Link::Preloaded => {
                 let folder = linking_folder().display().to_string();

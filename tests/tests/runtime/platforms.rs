@@ -32,6 +32,16 @@ fn each_link_works_with_no_library_but_libc() {
 }
 
 #[test]
+fn a_program_may_use_the_variables_that_the_library_imports() {
+    each_link("execs.c", [Link::Shared], |scratch, program| {
+        let symbols = scratch.command("readelf").args(["--dyn-syms", "-W"]).arg(runtime_library());
+        let symbols = symbols.run().assert_success().stdout;
+        assert!(symbols.lines().any(|line| line.contains(" environ") && line.contains("OBJECT")));
+        run(program, "execve true").assert_clean();
+    });
+}
+
+#[test]
 fn cpp_links_with_no_threads_library() {
     let scratch = Scratch::new();
     each(&scratch, [Link::Archive, Link::Static], |link| {
