@@ -36,7 +36,7 @@ glibc_names=$(required_names references.o)
 
 # merge shared|archive|musl-archive: writes rgmon.o, which exports asm/exports.txt and nothing else.
 merge() {
-    local kind=$1 name binding definition link=() symbols=()
+    local kind=$1 name binding definition required="" link=() symbols=()
     while read -r name binding definition; do
         case "$kind $name $binding" in *'  ' | *' #'* | *archive*' absent') continue ;; esac
         [ "$kind" != musl-archive ] || ! grep -qx "$name" "$libc/musl/unwrapped.txt" || continue
@@ -46,17 +46,20 @@ merge() {
         [ "$binding" != weak ] || symbols+=("--weaken-symbol=$name")
     done <"$root/asm/exports.txt"
 
-    for name in $glibc_names; do
-        [ "$kind" = archive ] && link+=("--undefined=$name") ||
-            symbols+=("--strip-unneeded-symbol=$name" "--weaken-symbol=$name")
-    done
-    if [ "$kind" = musl-archive ]; then
+    case $kind in
+    archive) required=$glibc_names ;;
+    musl-archive)
+        # This object makes the weak references among its names strong.
         "${CC:-cc}" -c -Wa,--noexecstack "$libc/musl/needed.s" -o needed.o
-        # The object makes weak references strong, and the option keeps unused ones.
-        for name in $(required_names needed.o); do link+=("--undefined=$name"); done
+        required=$(required_names needed.o)
         link+=(needed.o)
         symbols+=(--redefine-sym=__pthread_create_2_1=__pthread_create)
-    fi
+        ;;
+    esac
+    for name in $required; do link+=("--undefined=$name"); done
+    for name in $(grep -vxF "$required" <<<"$glibc_names" || true); do
+        symbols+=("--strip-unneeded-symbol=$name" "--weaken-symbol=$name")
+    done
 
     # The program may have replaced libc's byte functions; asm/bytes.S has ours.
     ld -r --gc-sections --strip-debug -z ibt -z shstk --script "$root/asm/merge.ld" "${link[@]}" \

@@ -33,6 +33,10 @@ static __attribute__((unused, no_instrument_function)) int lacking(const char *n
 #define AT_MINSIGSTKSZ 51
 #endif
 
+#ifndef SYS_execveat
+#define SYS_execveat 322
+#endif
+
 #if GLIBC_BEFORE(27)
 #define memfd_create(name, flags) ((int)syscall(SYS_memfd_create, name, flags))
 #endif
@@ -47,6 +51,8 @@ static __attribute__((unused, no_instrument_function)) int lacking(const char *n
 
 #ifndef __GLIBC__
 #include <ucontext.h>
+/* The words of a sigset_t. */
+#define __val __bits
 #define getcontext(...) lacking("getcontext", __VA_ARGS__)
 #define setcontext(...) lacking("getcontext", __VA_ARGS__)
 #define makecontext(...) lacking("getcontext", __VA_ARGS__)

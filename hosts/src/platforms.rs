@@ -14,6 +14,9 @@ use crate::{Options, tools};
 /// Tests that build no program with the platform's compilers.
 const SYSTEM_ONLY: [&str; 2] = ["real_programs::", "cargo_build::"];
 
+/// How many random programs the differential test of signals tries on this system.
+const SIGNAL_SEEDS: &str = "1500";
+
 /// The tests that CI runs. Together they reach every part of `src/os/libc`.
 const QUICK: [&str; 6] = [
     "builds::time_goes_to_the_right_function_in_every_link",
@@ -91,6 +94,9 @@ impl Platform {
                 "RGMON_TEST_PLATFORM",
                 tools::prepared("prepare-platform.sh", &tools::name_of(&self))?,
             );
+        }
+        if self == Self::System {
+            cargo.env("SIGNAL_SEEDS", SIGNAL_SEEDS);
         }
         if tools::is_root() {
             cargo.arg("--include-ignored");

@@ -114,6 +114,18 @@ fn a_static_program_may_call_write_profiling() {
     });
 }
 
+#[test]
+fn it_works_under_qemu() {
+    let scratch = Scratch::new();
+    each(&scratch, pairs(PRELOADED_AND_STATIC, PATCHING), |(link, patch)| {
+        let program = scratch.build("bare_link.c").link(link).flags(["-DTHREAD"]).compile();
+        let preload = format!("LD_PRELOAD={}", runtime_library().display());
+        let qemu = scratch.command("qemu-x86_64").args(["-E", &preload]).env("RGMON_PATCH", patch);
+        qemu.arg(&program.path).run().assert_clean();
+        assert_work_under(&scratch, &["outer", "work"]);
+    });
+}
+
 fn headers(scratch: &Scratch, file: &Path) -> String {
     scratch.command("readelf").arg("-lnW").arg(file).run().assert_success().stdout
 }
