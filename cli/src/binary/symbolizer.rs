@@ -188,14 +188,19 @@ impl Symbolizer {
         });
         let file =
             found.or_else(|| search.stand_in(&mapping.build_id, &mapping.path)).ok_or(trouble)?;
-        self.modules.push(OpenModule {
-            modified_nanos: files::modified_nanos(&file.path),
-            symbols: ModuleSymbols::new(file, &mapping.path, &search),
-            answers: HashMap::default(),
-            uses: 0,
+        // A file may go by any number of paths, and is read once.
+        let real_path = file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
+        let index = *self.known.entry((real_path, key.1.clone())).or_insert_with(|| {
+            self.modules.push(OpenModule {
+                modified_nanos: files::modified_nanos(&file.path),
+                symbols: ModuleSymbols::new(file, &mapping.path, &search),
+                answers: HashMap::default(),
+                uses: 0,
+            });
+            self.modules.len() - 1
         });
-        self.known.insert(key, self.modules.len() - 1);
-        Ok(self.modules.len() - 1)
+        self.known.insert(key, index);
+        Ok(index)
     }
 
     /// A hook that was inlined reports the caller of the function that holds it, which is wrong.

@@ -14,7 +14,7 @@ use crate::model::{Measure, Options, Profile};
 use crate::raw::RawProfile;
 use crate::text::units::counted;
 use crate::text::{Progress, tell};
-pub use reader::{Binaries, Reader};
+pub use reader::{Binaries, DebugFiles, Reader};
 
 pub const DEFAULT_FILE: &str = "rgmon.pb";
 pub const GPROF_FILE: &str = "gmon.out";

@@ -22,22 +22,35 @@ pub struct Binaries {
     /// The program that wrote a gmon.out; or a moved or unstripped copy of a program or library
     #[arg(long, value_name = "PROG")]
     pub exe: Vec<PathBuf>,
+    #[command(flatten)]
+    pub debug_files: DebugFiles,
+    /// Go on without the program's names if it was rebuilt since the run
+    #[arg(long)]
+    pub allow_rebuilt: bool,
+}
+
+/// Where to look for debug files, beside the usual places.
+#[derive(Args, Clone, Debug, Default)]
+pub struct DebugFiles {
     /// Look for separate debug files here too, by build id and by debug link
     #[arg(long, value_name = "DIR")]
     pub debug_dir: Vec<PathBuf>,
     /// Download missing debug files and source from the servers in DEBUGINFOD_URLS
     #[arg(long)]
     pub debuginfod: bool,
-    /// Go on without the program's names if it was rebuilt since the run
-    #[arg(long)]
-    pub allow_rebuilt: bool,
 }
 
-impl Binaries {
+impl DebugFiles {
     pub fn symbolizer(&self) -> Result<Symbolizer> {
         Ok(Symbolizer::new(self.debug_dir.clone(), self.debuginfod()?))
     }
 
+    fn debuginfod(&self) -> Result<Debuginfod> {
+        if self.debuginfod { Debuginfod::with_servers() } else { Ok(Debuginfod::default()) }
+    }
+}
+
+impl Binaries {
     /// The source files of `profile`, which are looked for in `folders` too.
     pub fn sources(&self, folders: &[PathBuf], profile: &Profile) -> Sources {
         let build_ids = profile.functions.iter().filter_map(|function| {
@@ -46,11 +59,8 @@ impl Binaries {
         });
         let sources = Sources::new(folders, profile.info.start_nanos);
         // A bad setting was refused when the profile was read.
-        sources.with_debuginfod(self.debuginfod().unwrap_or_default(), build_ids.collect())
-    }
-
-    fn debuginfod(&self) -> Result<Debuginfod> {
-        if self.debuginfod { Debuginfod::with_servers() } else { Ok(Debuginfod::default()) }
+        sources
+            .with_debuginfod(self.debug_files.debuginfod().unwrap_or_default(), build_ids.collect())
     }
 }
 
@@ -86,11 +96,11 @@ impl Reader {
     pub fn new(binaries: &Binaries) -> Result<Self> {
         let open = |path: &PathBuf| Elf::open(path).with_context(|| path.display().to_string());
         Ok(Self {
-            symbolizer: binaries.symbolizer()?,
+            symbolizer: binaries.debug_files.symbolizer()?,
             given: Given(binaries.exe.iter().map(open).collect::<Result<_>>()?),
             used: vec![false; binaries.exe.len()],
             allow_rebuilt: binaries.allow_rebuilt,
-            downloads: binaries.debuginfod,
+            downloads: binaries.debug_files.debuginfod,
         })
     }
 
@@ -128,6 +138,10 @@ impl Reader {
         let progress =
             (!self.downloads).then(|| Progress::start(format!("Reading {}", path.display())));
         let bytes = files::read(path)?;
+        if bytes.starts_with(b"\x7fELF") && path.is_file() {
+            // It may be meant as the program of a gmon.out, and be of a kind that we cannot read.
+            Elf::open(path).with_context(|| path.display().to_string())?;
+        }
         let decoded = match bytes.starts_with(gmon::MAGIC) {
             true => self.decode_gmon(&bytes, path),
             false => self.decode_pprof(&bytes),

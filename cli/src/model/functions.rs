@@ -12,6 +12,11 @@ use crate::binary::names::Name;
 use crate::interner::Interner;
 use crate::raw::{Definition, Identity, Notation, SourceFrame};
 
+/// Symbols stay mangled while their names take more than this, and this much for each. Only a file
+/// that was made to fill the memory gets there.
+const DEMANGLED_BYTES: usize = 16 << 20;
+const DEMANGLED_BYTES_EACH: usize = 4 << 10;
+
 /// Where a frame is from.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Origin<'a> {
@@ -36,6 +41,7 @@ pub(super) struct SymbolList<'a> {
     symbols: Vec<Symbol<'a>>,
     /// Neighbouring addresses are mostly in one function.
     latest: usize,
+    demangled_bytes: usize,
 }
 
 struct Symbol<'a> {
@@ -59,7 +65,7 @@ impl<'a> SymbolList<'a> {
     /// `fold` makes the clones of a function one with it.
     pub fn new(fold: bool, expected: usize) -> Self {
         let (indices, symbols) = (HashMap::with_capacity(expected), Vec::with_capacity(expected));
-        Self { fold, indices, symbols, latest: 0 }
+        Self { fold, indices, symbols, latest: 0, demangled_bytes: 0 }
     }
 
     /// Returns the symbol's index.
@@ -82,7 +88,12 @@ impl<'a> SymbolList<'a> {
     fn add(&mut self, key: Key<'a>, parse: impl FnOnce(bool) -> Name<'a>) -> usize {
         if self.symbols.get(self.latest).is_none_or(|latest| latest.key != key) {
             self.latest = *self.indices.entry(key).or_insert_with(|| {
-                let mut name = parse(self.fold);
+                let allowed = DEMANGLED_BYTES + DEMANGLED_BYTES_EACH * self.symbols.len();
+                let mut name = match self.demangled_bytes < allowed {
+                    true => parse(self.fold),
+                    false => Name::verbatim(key.symbol, self.fold),
+                };
+                self.demangled_bytes += name.size();
                 let qualifier = name.take_qualifier();
                 let definition = key.identity.and_then(|identity| identity.definition.as_ref());
                 self.symbols.push(Symbol { key, name, qualifier, definition });

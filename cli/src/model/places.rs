@@ -16,8 +16,10 @@ const NO_MODULE: &str = "-";
 struct Place<'a> {
     /// Its part of [`Places::frames`]; never empty.
     frames: std::ops::Range<usize>,
-    /// The symbol, if it is a `.part` that the compiler split off and that is being folded back.
-    part: Option<&'a str>,
+    /// That of the outermost frame.
+    symbol: &'a str,
+    /// It is in a `.part` that the compiler split off, and that is being folded back.
+    is_part: bool,
     unnamed: bool,
 }
 
@@ -38,7 +40,9 @@ fn modules_of(raw: &RawProfile) -> (Vec<Module>, Vec<Origin<'_>>) {
     let mut paths = Interner::default();
     let (mut modules, mut origins) = (Vec::new(), Vec::new());
     for mapping in &raw.mappings {
-        let module = paths.add(&mapping.path);
+        // A descriptor's number, though, may serve for one library after another.
+        let is_descriptor = ["/proc", "/dev/fd"].iter().any(|it| mapping.path.starts_with(it));
+        let module = paths.add((&mapping.path, is_descriptor.then_some(&mapping.build_id)));
         if module == modules.len() {
             let (path, build_id) = (mapping.path.clone(), mapping.build_id.clone());
             modules.push(Module { name: mapping.name(), path, build_id, ..Module::default() });
@@ -127,9 +131,9 @@ impl<'a> Places<'a> {
         }
         let end = self.frames.len();
         self.frames[end - 1].inlined = false;
-        let symbol = frames.last().map(|frame| &*frame.symbol);
-        let part = symbol.filter(|symbol| fold && names::is_part(symbol));
-        self.places.push(Place { frames: start..end, part, unnamed: frames.is_empty() });
+        let symbol = frames.last().map_or("", |frame| &frame.symbol);
+        let is_part = fold && names::is_part(symbol);
+        self.places.push(Place { frames: start..end, symbol, is_part, unnamed: frames.is_empty() });
     }
 
     fn frames_at(&self, location: usize) -> &[Frame] {
@@ -142,13 +146,15 @@ impl<'a> Places<'a> {
     }
 
     /// The frames at `caller`, less a first one that only continues what `callee` is doing: the
-    /// head of a function that calls its own part, or more nameless code of the same module.
+    /// head of a function that calls its own part or variant, or more nameless code of the module.
     fn calling_frames(&self, caller: usize, callee: usize) -> &[Frame] {
         let frames = self.frames_at(caller);
         let (from, to) = (&self.places[caller], &self.places[callee]);
-        let enters_part = to.part.is_some() && (frames.len() > 1 || from.part != to.part);
-        let continues =
-            frames[0].function == self.outermost(callee).function && (enters_part || to.unnamed);
+        let enters_part = to.is_part && (frames.len() > 1 || from.symbol != to.symbol);
+        let is_same_function = frames[0].function == self.outermost(callee).function;
+        let enters_variant =
+            || frames.len() == 1 && names::is_variant_called_by(to.symbol, from.symbol);
+        let continues = is_same_function && (enters_part || to.unnamed || enters_variant());
         &frames[usize::from(continues)..]
     }
 
@@ -180,7 +186,7 @@ impl<'a> Places<'a> {
 
     fn call_sites(&self) -> Vec<CallSite> {
         let mut has_part = vec![false; self.functions.len()];
-        for arc in self.raw.arcs.iter().filter(|arc| self.places[arc.callee].part.is_some()) {
+        for arc in self.raw.arcs.iter().filter(|arc| self.places[arc.callee].is_part) {
             has_part[self.outermost(arc.callee).function] = true;
         }
         let mut sites = Vec::<CallSite>::with_capacity(self.raw.arcs.len());
@@ -194,7 +200,7 @@ impl<'a> Places<'a> {
                 let raw::Location { mapping, address, .. } = self.raw.locations[arc.caller];
                 let site = (mapping, address, caller, callee, arc.run);
                 let (index, counts) = split.entry(site).or_insert((sites.len(), [0; 2]));
-                let count = &mut counts[usize::from(self.places[arc.callee].part.is_some())];
+                let count = &mut counts[usize::from(self.places[arc.callee].is_part)];
                 *count = count.saturating_add(arc.calls);
                 if let Some(site) = sites.get_mut(*index) {
                     site.calls = site.calls.max(*count);

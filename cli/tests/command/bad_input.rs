@@ -114,6 +114,7 @@ fn a_profile_past_the_limits_is_refused_within_little_memory() {
         (repeated(&[0x32, 0], 300_000), "other records"),
         (altered(|message| message.comment.resize(2_100_000, 0)), "frames and values"),
         (deep_inlining, "frames, and the limit is 2,000,000"),
+        (altered(|message| message.sample[0].location_id.resize(20_000, 1)), "a stack has 20,000"),
         (long_name_in_many_modules, "bytes of names"),
     ];
     let scratch = Scratch::new();
@@ -129,11 +130,37 @@ fn a_profile_past_the_limits_is_refused_within_little_memory() {
 fn a_profile_within_the_limits_but_past_the_memory_is_refused_too() {
     let scratch = Scratch::new();
     let stack = |message: &mut proto::Profile| {
-        let last = message.sample.last_mut().unwrap();
-        last.location_id = vec![last.location_id[0]; 700_000];
+        let mut deep = message.sample.last().unwrap().clone();
+        deep.location_id = vec![deep.location_id[0]; 10_000];
+        message.sample.extend(vec![deep; 70]);
     };
     fs::write(scratch.path("rgmon.pb"), altered(stack)).unwrap();
     output(&scratch, "report");
     let capped = scratch.command("sh").args(["-c", "ulimit -d 40000; exec \"$0\" report", RGMON]);
     assert_refused(capped.run(), &["MiB of memory"]);
+}
+
+#[test]
+#[ignore = "`make test-slow` runs it"]
+fn slow_symbols_that_each_demangle_to_much_do_not_fill_the_memory() {
+    let doublings: String = "0123456789AB".chars().map(|it| format!("S_IS{it}_S{it}_E")).collect();
+    let profile = (1000..3000).fold(compiler(), |it, number| it.time(&format!("#{number}"), 1));
+    let mut message = profile.raw.to_proto();
+    for text in message.string_table.iter_mut().filter(|text| text.starts_with(b"#")) {
+        *text = [b"_Z5f", &text[1..], b"1AIiiE", doublings.as_bytes()].concat();
+    }
+    let scratch = Scratch::new();
+    fs::write(scratch.path("rgmon.pb"), message.to_gzip()).unwrap();
+    let capped =
+        scratch.command("sh").args(["-c", "ulimit -d 200000; exec \"$0\" report -n 1", RGMON]);
+    capped.timeout(std::time::Duration::from_secs(1200)).run().assert_clean();
+}
+
+#[test]
+fn a_32_bit_program_is_refused_with_that_reason_in_gprofs_order_too() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("prog"), [b"\x7fELF\x01\x01\x01", &[0; 60][..]].concat()).unwrap();
+    for words in ["report prog gmon.out", "report gmon.out --exe prog"] {
+        assert_refused(rgmon(&scratch, words).run(), &["prog: it is a 32-bit program"]);
+    }
 }

@@ -27,7 +27,10 @@ fn mini_debug_info_adds_to_the_exported_names() {
          objcopy --add-section .gnu_debugdata=mini.xz prog",
     );
     let profile = every_address::model(&scratch.path("prog"), &Options::default());
-    assert_eq!(rows_with(&profile, &["from_header", "right", "called"]), ["from_header", "right"]);
+    assert_eq!(
+        rows_with(&profile, &["from_header", "right", "called"]),
+        ["from_header (#1)", "from_header (#2)", "right"]
+    );
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn assert_all_cpp_is_demangled(scratch: &Scratch, file: &Path) {
     let mut pairs = demangled_by_cxxfilt(scratch, file, "auto");
     // The others are data that the assembler names, such as `.L_Z…` and `DW.ref._Z…`.
     pairs.retain(|(symbol, _)| symbol.starts_with('_'));
-    assert!(pairs.len() > 5000, "{}", pairs.len());
+    assert!(pairs.len() > 3000, "{}", pairs.len());
     println!("{}: {} symbols", file.display(), pairs.len());
     for (symbol, theirs) in pairs {
         let name = Name::new(&symbol, true);

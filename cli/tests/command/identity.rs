@@ -118,6 +118,17 @@ fn a_split_function_is_counted_once_in_the_runtimes_own_file() {
 }
 
 #[test]
+fn the_variants_of_a_constructor_or_destructor_count_once_a_call() {
+    for (compiler, flags) in [("clang++", "-O0"), ("g++", "-Os -fdeclone-ctor-dtor")] {
+        let scratch = Scratch::new();
+        let build = scratch.build("names/variants.cpp").compiler(compiler).flags(flags.split(' '));
+        let report = profile(&scratch, &build.compile().path, &[]);
+        let calls = ["Shape::Shape", "Shape::~Shape"].map(|name| report.calls(name));
+        assert_eq!(calls, [Some(6); 2], "{compiler}");
+    }
+}
+
+#[test]
 fn a_hook_that_was_inlined_counts_for_its_own_function_or_for_none() {
     for flags in ["-flto -g", "-flto=thin -g", "-flto -g0"] {
         let scratch = Scratch::new();
@@ -232,8 +243,12 @@ fn assert_no_row_mixes_functions(program: &Path, step: usize, least_rows: usize)
         program.display(),
         addresses.len()
     );
-    rows.retain(|_, sources| sources.len() > 1);
-    assert!(rows.is_empty(), "{} of {checked} rows are mixed: {rows:#?}", rows.len());
+    // llvm-symbolizer 14 sometimes leaves the file out.
+    let differ = |a: &Source, b: &Source| {
+        (&a.0, &a.2) != (&b.0, &b.2) || a.1 != b.1 && !a.1.is_empty() && !b.1.is_empty()
+    };
+    rows.retain(|_, all| all.iter().any(|a| all.iter().any(|b| differ(a, b))));
+    assert!(rows.is_empty(), "{} of {checked} rows are mixed: {rows:?}", rows.len());
     assert!(checked >= least_rows, "only {checked} rows");
 }
 

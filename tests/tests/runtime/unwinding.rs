@@ -82,7 +82,8 @@ fn a_retpoline_makes_up_no_caller() {
         // gcc gives its thunks no size, so their frames have only addresses here.
         let in_thunk = |stack: &Stack| {
             let is_named = |start| stack.leaf().function.starts_with(start);
-            stack.leaf().module == "unwinding" && (is_named("0x") || is_named("__llvm_retpoline"))
+            stack.leaf().module.starts_with("unwinding")
+                && (is_named("0x") || is_named("__llvm_retpoline"))
         };
         assert_callers(&profile, in_thunk, &["indirectly", "main"]);
     });

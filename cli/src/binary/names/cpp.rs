@@ -101,3 +101,17 @@ pub fn is_static_in_namespace(symbol: &str) -> bool {
         }
     }
 }
+
+/// Whether this is variant 4 of a constructor or destructor, which the other variants call.
+pub fn is_shared_body(symbol: &str) -> bool {
+    symbol.starts_with("_ZN") && ["C4E", "C4I", "D4E"].iter().any(|mark| symbol.contains(mark))
+}
+
+/// Whether `outer` is variant 1 of a constructor or destructor, for whole objects, and `inner` is
+/// variant 2, for base classes. clang makes the first call the second.
+pub fn is_variant_called_by(inner: &str, outer: &str) -> bool {
+    let mut differences = inner.bytes().zip(outer.bytes()).filter(|(a, b)| a != b);
+    inner.starts_with("_Z")
+        && inner.len() == outer.len()
+        && [differences.next(), differences.next()] == [Some((b'2', b'1')), None]
+}

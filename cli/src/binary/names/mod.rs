@@ -10,6 +10,8 @@ mod cxxfilt;
 mod ocaml;
 mod rust;
 
+pub use cpp::is_variant_called_by;
+
 use crate::raw::{Notation, SourceFrame, Text};
 
 /// Stands for all of a module's code that has neither a symbol nor unwind information.
@@ -57,10 +59,10 @@ pub fn in_unit(symbol: &str, unit: &str) -> Text {
 }
 
 /// Whether this is a piece that the compiler split off a function and made it call: gcc's
-/// `f.part.0` or clang's `f.cold.1`.
+/// `f.part.0`, clang's `f.cold.1`, or the body that `gcc -Os` shares among a constructor's variants.
 pub fn is_part(symbol: &str) -> bool {
     let clone = Parts::of(symbol).clone;
-    clone.contains(".part.") || clone.contains(".cold.")
+    clone.contains(".part.") || clone.contains(".cold.") || cpp::is_shared_body(symbol)
 }
 
 /// The symbol of the function that `symbol` is a clone of, or `symbol` itself.
@@ -150,6 +152,20 @@ impl<'a> Name<'a> {
         match identity.notation {
             Notation::Ada => Self::with(Language::Ada(ada::decode(parts.base)), parts, fold),
             _ => Self::with(Language::of(parts.base), parts, fold),
+        }
+    }
+
+    /// Leaves the symbol as it is.
+    pub fn verbatim(symbol: &'a str, fold: bool) -> Self {
+        Self::with(Language::Plain, Parts::of(symbol), fold)
+    }
+
+    /// The bytes that demangling has taken.
+    pub fn size(&self) -> usize {
+        match &self.language {
+            Language::Cpp(name) => name.full.len(),
+            Language::Rust(name) => name.len(),
+            _ => 0,
         }
     }
 

@@ -21,8 +21,8 @@ impl RawProfile {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let limits = Limits::for_file(bytes.len());
         let mut message = parse(bytes, &limits)?;
-        foreign::adopt(&mut message)?;
         limits.check_expansion(&message)?;
+        foreign::adopt(&mut message)?;
         let strings = message.string_table.iter();
         let strings = strings.map(|bytes| String::from_utf8_lossy(bytes).into()).collect();
         let decoder = Decoder { message: &message, strings };

@@ -14,6 +14,8 @@ use super::proto;
 use crate::text::units;
 
 const MOST_UNPACKED_BYTES: u64 = 4 << 30;
+/// With inlined functions. The runtime keeps 256 without them.
+const DEEPEST_STACK: u64 = 16_384;
 
 /// The least memory that each takes, on its way through the message, the raw profile and the model.
 const RECORD_BYTES: u64 = 100;
@@ -58,9 +60,21 @@ impl Limits {
     pub fn check_expansion(&self, message: &proto::Profile) -> Result<()> {
         let depths: HashMap<u64, u64> =
             message.location.iter().map(|it| (it.id, it.line.len().max(1) as u64)).collect();
-        let locations = message.sample.iter().flat_map(|sample| &sample.location_id);
-        let frames: u64 = locations.filter_map(|id| depths.get(id)).sum();
+        let depth = |sample: &proto::Sample| {
+            sample.location_id.iter().filter_map(|id| depths.get(id)).sum::<u64>()
+        };
+        let (frames, deepest) = message
+            .sample
+            .iter()
+            .map(depth)
+            .fold((0, 0), |(all, most), it| (all + it, it.max(most)));
+        check("samples", message.sample.len() as u64, self.records)?;
         check("frames", frames, self.frames)?;
+        let [shown, most] = [deepest, DEEPEST_STACK].map(units::count);
+        ensure!(
+            deepest <= DEEPEST_STACK,
+            "it is too large: a stack has {shown} frames, and the limit is {most}"
+        );
         let text_bytes = text_bytes(message);
         check("bytes of names", text_bytes, self.text_bytes)?;
         let records =
@@ -108,10 +122,14 @@ fn text_bytes(message: &proto::Profile) -> u64 {
             location.line.iter().map(|line| (location.mapping_id, line.function_id))
         })
         .collect();
-    let labels = message.sample.iter().flat_map(|sample| &sample.label).map(|label| label.str);
-    let mappings = message.mapping.iter().flat_map(|it| [it.filename, it.build_id]);
-    uses.iter().filter_map(|(_, function)| functions.get(function)).sum::<u64>()
-        + labels.chain(mappings).chain(message.comment.iter().copied()).map(length).sum::<u64>()
+    let labels = message.sample.iter().flat_map(|sample| &sample.label);
+    let others = (labels.flat_map(|label| [label.key, label.str]))
+        .chain(message.mapping.iter().flat_map(|it| [it.filename, it.build_id]))
+        .chain(message.sample_type.iter().flat_map(|it| [it.r#type, it.unit]))
+        .chain(message.comment.iter().copied());
+    let in_modules: u64 = uses.iter().filter_map(|(_, function)| functions.get(function)).sum();
+    in_modules.max(message.function.iter().map(function_bytes).sum())
+        + others.map(length).sum::<u64>()
 }
 
 /// The part of `profile.proto` that can repeat.
