@@ -138,6 +138,7 @@ fn time_goes_to_the_right_function_in_every_link() {
         assert_seconds(flat.seconds("work"), 0.3);
         assert_seconds(flat.seconds("main"), 0.1);
         assert_seconds(profile.self_seconds("work"), 0.3);
+        assert_stacks_are_whole(&profile);
         assert_seconds(profile.seconds_under("main"), 0.4);
     });
 }

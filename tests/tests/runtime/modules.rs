@@ -20,7 +20,7 @@ fn assert_plugin(profile: &Profile, name: &str, calls: u64, seconds: f64) {
     assert_eq!(profile.calls_where(entries), calls);
     assert_eq!(profile.calls_from(&work, "plugin_leaf"), calls * 5000);
     let whole_stack = ["main", "drive", "entry", &work];
-    assert_seconds(profile.seconds_where(|stack| stack.passes_through(&whole_stack)), seconds);
+    assert_seconds(seconds_along(profile, &whole_stack), seconds);
     let module = profile.module(&library);
     assert!(module.path.is_absolute(), "{module:?}");
     assert_eq!(module.build_id, build_id(&module.path));

@@ -15,7 +15,7 @@ const NO_FRAME_POINTER: [&str; 1] = ["-mfentry"];
 fn assert_work_under(scratch: &Scratch, stack: &[&str]) {
     let profile = scratch.profile("rgmon.pb");
     assert_eq!(profile.calls_from("outer", "work"), 3);
-    assert_seconds(profile.seconds_where(|it| it.passes_through(stack)), 0.15);
+    assert_seconds(seconds_along(&profile, stack), 0.15);
 }
 
 #[test]

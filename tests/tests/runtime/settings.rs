@@ -164,7 +164,7 @@ fn a_plain_program_is_sampled_on_request() {
             .assert_clean();
         let profile = scratch.profile("rgmon.pb");
         assert_eq!((profile.arcs.len(), profile.note::<u8>("instrumented")), (0, 0));
-        assert_seconds(profile.seconds_where(|stack| stack.passes_through(&["main", "work"])), 0.3);
+        assert_seconds(seconds_along(&profile, &["main", "work"]), 0.3);
     });
 }
 

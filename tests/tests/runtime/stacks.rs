@@ -15,7 +15,11 @@ fn each_profile(mode: &str, check: impl Fn(&Profile, &Outcome)) {
     each(&scratch, builds, |(link, flags)| {
         let program = scratch.build("stacks.c").link(link).flags(flags.split(' ')).compile();
         let outcome = program.command().args(mode.split(' ')).env("RGMON_HZ", "1000").run();
-        check(&scratch.profile("rgmon.pb"), &outcome.assert_clean());
+        let profile = scratch.profile("rgmon.pb");
+        if mode != "wild" {
+            assert_stacks_are_whole(&profile);
+        }
+        check(&profile, &outcome.assert_clean());
     });
 }
 
@@ -27,6 +31,14 @@ fn assert_share(profile: &Profile, share: f64, wanted: impl Fn(&Stack) -> bool) 
     assert_timing!(found >= share, "only {found:.2} of the time:\n{profile}");
 }
 
+/// Asserts that the last of `functions` has at least `share` of the time, and that all of its stacks
+/// pass through the others.
+#[track_caller]
+fn assert_share_along(profile: &Profile, share: f64, functions: &[&str]) {
+    seconds_along(profile, functions);
+    assert_share(profile, share, |stack| stack.passes_through(functions));
+}
+
 #[test]
 fn time_goes_to_the_caller_that_caused_it_however_few_its_calls() {
     each_profile("uneven", |profile, _| {
@@ -34,6 +46,8 @@ fn time_goes_to_the_caller_that_caused_it_however_few_its_calls() {
             [profile.calls_from("often", "job"), profile.calls_from("once", "job")],
             [99, 1]
         );
+        let has_caller = |it: &&Stack| it.contains("once") || it.contains("often");
+        assert!(profile.stacks.iter().filter(|it| it.contains("job")).all(|it| has_caller(&it)));
         assert_share(profile, 0.9, |stack| {
             stack.passes_through(&["_start", "main", "once", "job"])
         });
@@ -56,7 +70,7 @@ fn time_in_libc_and_in_system_calls_goes_to_the_stack_that_made_them() {
 fn the_vdso_is_a_module_that_stacks_pass_through() {
     each_profile("vdso", |profile, _| {
         assert_share(profile, 0.3, |stack| stack.leaf().module == "[vdso]");
-        assert_share(profile, 0.9, |stack| stack.passes_through(&["main", "in_vdso"]));
+        assert_share_along(profile, 0.9, &["main", "in_vdso"]);
     });
 }
 
@@ -73,9 +87,7 @@ fn calls_from_libc_count_and_stacks_pass_through_it() {
     each_profile("qsort", |profile, outcome| {
         assert_eq!(profile.calls("compare"), outcome.number::<u64>("comparisons"));
         assert_eq!(profile.calls("main"), 1);
-        assert_share(profile, 0.9, |stack| {
-            stack.passes_through(&["main", "sorter", "compare", "job"])
-        });
+        assert_share_along(profile, 0.9, &["main", "sorter", "compare", "job"]);
     });
 }
 
@@ -93,7 +105,7 @@ fn stacks_pass_through_signal_frames() {
         each_profile(mode, |profile, _| {
             assert_eq!(profile.calls("on_signal"), 1);
             let whole_stack = ["main", "signaller", "on_signal", "job"];
-            assert_share(profile, 0.9, |stack| stack.passes_through(&whole_stack));
+            assert_share_along(profile, 0.9, &whole_stack);
         });
     }
 }
@@ -101,7 +113,8 @@ fn stacks_pass_through_signal_frames() {
 #[test]
 fn time_in_the_hook_is_the_profilers_own() {
     each_profile("hook", |profile, _| {
-        assert_share(profile, 0.95, |stack| stack.passes_through(&["main", "in_hook"]));
+        seconds_along(profile, &["main", "in_hook", "leaf"]);
+        assert_share_along(profile, 0.95, &["main", "in_hook"]);
         assert_share(profile, 0.05, |stack| stack.passes_through(&["in_hook", "leaf", "[rgmon]"]));
         assert_eq!(profile.self_seconds("[rgmon]"), profile.seconds_under("[rgmon]"));
     });
@@ -112,6 +125,7 @@ fn time_in_the_hooks_slow_path_has_its_whole_stack() {
     each_link("large_counts.c", [Link::Preloaded], |scratch, program| {
         program.command().args(["arcs", "200"]).env("RGMON_HZ", "1000").run().assert_clean();
         let profile = scratch.profile("rgmon.pb");
+        assert_stacks_are_whole(&profile);
         assert_share(&profile, 0.9, |stack| stack.contains("main"));
         assert_share(&profile, 0.5, |stack| stack.passes_through(&["main", "[rgmon]"]));
     });
@@ -131,6 +145,7 @@ fn stacks_pass_through_a_throw() {
         let rounds =
             program.command().env("RGMON_HZ", "1000").run().assert_clean().number("rounds");
         assert_calls(scratch, program, &[("thrower", rounds), ("cleanup", rounds)]);
+        assert_stacks_are_whole(&scratch.profile("rgmon.pb"));
         // gcc moves the code that throws and catches into `catcher.cold` and the like.
         let catching =
             |stack: &Stack| stack.frames.iter().any(|it| it.function.starts_with("catcher"));
@@ -142,7 +157,7 @@ fn stacks_pass_through_a_throw() {
 fn deep_recursion_is_cut_with_a_mark_and_keeps_both_ends() {
     each_profile("recurse 5000", |profile, _| {
         let both_ends = ["main", "recurse", "[truncated]", "recurse", "job"];
-        assert_share(profile, 0.85, |stack| stack.passes_through(&both_ends));
+        assert_share_along(profile, 0.85, &both_ends);
         assert!(profile.stacks.iter().all(|stack| stack.frames.len() <= 258));
     });
 }
@@ -152,6 +167,7 @@ fn recursion_within_the_limit_is_whole() {
     each_profile("recurse 200", |profile, _| {
         let depth =
             |stack: &Stack| stack.frames.iter().filter(|it| it.function == "recurse").count();
+        assert!(profile.stacks.iter().all(|stack| !stack.contains("job") || depth(stack) == 201));
         assert_share(profile, 0.9, |stack| depth(stack) == 201 && stack.contains("main"));
     });
 }

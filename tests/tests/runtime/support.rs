@@ -121,6 +121,27 @@ pub fn assert_seconds(sampled: f64, expected: f64) {
     );
 }
 
+/// The time under the last of `functions`, once it is asserted that each of its stacks has all of
+/// them, outermost first. That assertion is about stacks and not time, so it gets no second try.
+#[track_caller]
+pub fn seconds_along(profile: &Profile, functions: &[&str]) -> f64 {
+    let innermost = functions[functions.len() - 1];
+    for stack in profile.stacks.iter().filter(|stack| stack.contains(innermost)) {
+        assert!(stack.passes_through(functions), "no {functions:?} in {stack:#?}");
+    }
+    profile.seconds_under(innermost)
+}
+
+/// Asserts, with no second try, that every stack of a program with one thread reaches its start.
+#[track_caller]
+pub fn assert_stacks_are_whole(profile: &Profile) {
+    for stack in &profile.stacks {
+        // The loader runs constructors before `_start`, from code that has no unwind rules.
+        let is_loading = stack.frames.iter().rev().take(3).any(|it| it.module.starts_with("ld-linux"));
+        assert!(stack.contains("_start") || is_loading, "a cut stack: {stack:#?}");
+    }
+}
+
 /// Asserts that sampled time is within 3% of the kernel's figure.
 #[track_caller]
 pub fn assert_accounts_for(profile: &Profile, cpu_seconds: f64) {

@@ -14,6 +14,7 @@ fn two_threads_get_equal_shares_under_their_own_ids_and_names() {
         let (flat, profile) = (program.gprof(["gmon.out"]), scratch.profile("rgmon.pb"));
         for name in ["left", "right"] {
             assert_seconds(flat.seconds(name), 0.25);
+            seconds_along(&profile, &["spin_named", name]);
             let tid = Some(outcome.number(name));
             let labelled = profile.seconds_where(|stack| {
                 stack.tid == tid
