@@ -86,13 +86,13 @@
  * What matters most is how soon the counter's address is known. A processor that may not speculate
  * past stores, as in many virtual machines, holds up the program's next load until then.
  */
-.macro HOOK name, caller, otherwise, may_be_static=0
+.macro HOOK name, caller, otherwise, may_be_static=0, callee=(%rsp)
 FUNCTION \name, 64
     mov %rax, SAVED_RAX
     mov %rcx, SAVED_RCX
     mov \caller, %rax
     imul key_factor(%rip), %rax
-    add (%rsp), %rax
+    add \callee, %rax
     mov %eax, %ecx
     and rgmon_lookup + LOOKUP_MASK(%rip), %ecx
     jz 2f
@@ -121,6 +121,30 @@ LABEL rgmon_frameless_start
     HOOK rgmon_shared_fentry, 8(%rsp), fentry_search
     HOOK rgmon_archive_mcount, 8(%rbp), mcount_search, may_be_static=1
     HOOK rgmon_archive_fentry, 8(%rsp), fentry_search, may_be_static=1
+    HOOK rgmon_import_hook, 16(%rsp), import_search, callee=8(%rsp)
+
+/* The search for a library call; see rgmon_import_entry. Calls that the runtime makes itself, or that
+ * libc makes for it, are left out. So they never get into the table, and always come here.
+ *
+ *     if (local->busy && !shares_thread_storage || caller is in our own code) return;
+ *     count_arc(caller, record);
+ */
+FUNCTION import_search
+    mov rgmon_local@gottpoff(%rip), %rax
+    mov rgmon_counters@gottpoff(%rip), %rcx
+    movzbl %fs:LOCAL_BUSY(%rax), %eax
+    cmp %fs:THREAD_SHARES_STORAGE(%rcx), %al
+    ja .Lrestore_two
+    mov 16(%rsp), %rax
+    cmp rgmon_code_bounds(%rip), %rax
+    jb 1f
+    cmp rgmon_code_bounds + 8(%rip), %rax
+    jb .Lrestore_two
+1:  mov %rax, CALLER
+    mov 8(%rsp), %rax
+    mov %rax, CALLEE
+    jmp .Lcount_arc
+END import_search
 
 /* Each way in finds the caller's address, and leaves it in %rax for the search. */
 FUNCTION fentry_search
@@ -322,6 +346,54 @@ END mcount_search
 LABEL rgmon_restartable_end
     .text
 
+/* The template of the stub that an import slot is pointed at. Its record is at a fixed distance.
+ * It changes no register: some linkers pass a value to the lazy resolver in %r11.
+ *
+ *     push(record);
+ *     goto *record->entry;
+ */
+    .section .rodata
+    .balign IMPORT_STRIDE
+LABEL rgmon_import_stub
+0:  endbr64
+    pushq 0b + IMPORT_RECORD_DISTANCE + IMPORT_OWN_ADDRESS(%rip)
+LABEL rgmon_import_stub_pushed
+    jmp *0b + IMPORT_RECORD_DISTANCE + IMPORT_ENTRY(%rip)
+    .balign IMPORT_STRIDE
+    .text
+
+/* The entry for dlsym and its like, which take at most three arguments. On top of the stack is the
+ * record, and under that the caller's return address.
+ *
+ *     rgmon_before_loader_call();
+ *     goto rgmon_import_entry;
+ */
+FUNCTION rgmon_import_entry_for_loader, pushed=8
+.irp register, rdi, rsi, rdx, r11
+    STACK_PUSH %\register
+.endr
+    call rgmon_before_loader_call
+.irp register, r11, rdx, rsi, rdi
+    STACK_POP %\register
+.endr
+    jmp rgmon_import_entry
+END rgmon_import_entry_for_loader
+
+/* The entry for any other function.
+ *
+ *     count(caller, record);
+ *     goto *pop()->target;
+ */
+FUNCTION rgmon_import_entry, 32, pushed=8
+    call rgmon_import_hook
+    mov %rax, -8(%rsp)
+    STACK_POP %rax
+    mov IMPORT_TARGET(%rax), %rax
+    mov %rax, -8(%rsp)
+    mov -16(%rsp), %rax
+    jmp *-8(%rsp)
+END rgmon_import_entry
+
 #define XSAVE_AREA 3072
 #define XSAVE_HEADER 512
 /* x87, SSE, AVX and the three parts of AVX-512. Nothing that we call touches other state. */
@@ -372,6 +444,7 @@ FUNCTION miss_keeping_vectors
 END miss_keeping_vectors
 
     .hidden rgmon_miss, rgmon_has_thread_storage, rgmon_lost_calls, rgmon_quiet, rgmon_site_queue
+    .hidden rgmon_code_bounds, rgmon_before_loader_call
     .hidden rgmon_lookup, rgmon_next_record, rgmon_executable
     .local cpu_features
     .comm cpu_features, 4, 4

@@ -1,12 +1,14 @@
 /* Assembler macros for every file here. */
 
 /* Starts a function. With CET, an indirect call or jump may land only on an endbr64. */
-.macro FUNCTION name, alignment=16
+.macro FUNCTION name, alignment=16, pushed=0
     .globl \name
     .type \name, @function
     .balign \alignment
 \name:
     .cfi_startproc
+    /* The bytes that are on the stack, on top of the return address, at its start. */
+    .cfi_adjust_cfa_offset \pushed
     endbr64
 .endm
 

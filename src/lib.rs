@@ -34,6 +34,8 @@ mod life_cycle;
 
 mod signals;
 
+mod imports;
+
 mod counting;
 
 mod patching;

@@ -21,6 +21,8 @@ pub mod label {
     /// On a waiting stack: the kind of wait, and what it waited for.
     pub const WAIT: &str = "wait";
     pub const TARGET: &str = "target";
+    /// The number 1, on an arc that is a call through an import table.
+    pub const IMPORT: &str = "import";
 }
 
 /// Names of frames that stand for no code of the program.
@@ -47,6 +49,7 @@ pub mod note {
     pub const COUNTING: &str = "counting";
     pub const PAUSED: &str = "paused";
     pub const RESETS: &str = "resets";
+    pub const LIB_CALLS: &str = "lib_calls";
     pub const REGION: &str = "region";
     pub const LOST_CALLS: &str = "lost_calls";
     pub const SHORTENED_SAMPLES: &str = "shortened_samples";

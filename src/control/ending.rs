@@ -2,13 +2,13 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use super::{enter, session};
+use super::{enter, fork, session};
 use crate::guard::Guard;
 use crate::life_cycle::Part;
 use crate::os::{self, clock, fork::NewChild, libc::next::OPTIONAL};
 use crate::output::files::Writer;
 use crate::state::{self, Phase};
-use crate::{modules, sampling};
+use crate::{imports, modules, sampling};
 
 static WILL_FINISH_AT_EXIT: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -83,6 +83,9 @@ fn write_last(guard: &Guard) {
     sampling::attribute_unsampled_time(guard);
     if core::mem::take(&mut session.execs) > 0 {
         session.files.remove(Writer::AboutToExec);
+    }
+    if !fork::was_forked() && os::process::is_dynamic() {
+        imports::warn_of_unmatched();
     }
     let _ = session.dump(guard);
     session.enter_phase(guard, Phase::Stopped);

@@ -4,6 +4,7 @@ pub mod dumps;
 pub mod ending;
 pub mod exec;
 pub mod fork;
+pub mod library_calls;
 pub mod own_signals;
 mod parts;
 pub mod requests;

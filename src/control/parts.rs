@@ -2,9 +2,11 @@
 
 use super::{dumps::Dumps, ending::Ending};
 use crate::counting::Counting;
+use crate::imports::Imports;
 use crate::life_cycle::Part;
 use crate::patching::Patching;
 use crate::sampling::Sampling;
 use crate::signals::Signals;
 
-pub static PARTS: [&dyn Part; 6] = [&Signals, &Counting, &Patching, &Sampling, &Dumps, &Ending];
+pub static PARTS: [&dyn Part; 7] =
+    [&Signals, &Imports, &Counting, &Patching, &Sampling, &Dumps, &Ending];

@@ -9,15 +9,25 @@ use crate::os::{self, Errno, Result};
 use crate::profile::{Recording, regions};
 use crate::state::{self, Phase};
 
+/// `high` is the end of the code that was linked with `-pg`.
+fn start_for(high: *const c_void) {
+    let is_first = state::phase() == Phase::Dormant;
+    start::on_request(high.wrapping_byte_sub(1));
+    // The first library to start has called us, and the other libraries' constructors are next.
+    if is_first {
+        control::library_calls::cover_new_modules(false);
+    }
+}
+
 /// The range only tells whose code was linked with `-pg`: every module is profiled.
 #[unsafe(no_mangle)]
 extern "C" fn monstartup(_low: *const c_void, high: *const c_void) {
-    start::on_request(high.wrapping_byte_sub(1));
+    start_for(high);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __monstartup(_low: *const c_void, high: *const c_void) {
-    start::on_request(high.wrapping_byte_sub(1));
+    start_for(high);
 }
 
 // `asm/glue.c` finds its return address, and goes on to `rgmon_clean_up`.

@@ -1,11 +1,12 @@
-//! The runtime's constructor and destructor, which `asm/glue.c` registers.
+//! What runs as modules are loaded: above all our constructor and destructor, which `asm/glue.c`
+//! registers.
 
 use core::ffi::{c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::control::{self, ending, fork, start};
+use crate::control::{self, ending, fork, library_calls, start};
 use crate::os::libc::{self, next};
-use crate::{modules, settings};
+use crate::{guard, modules, settings};
 
 /// The one place that may register anything with libc. Profiling may have started already, as
 /// `__monstartup` often comes before constructors.
@@ -25,7 +26,7 @@ unsafe extern "C" fn rgmon_loaded(_: c_int, argv: *const *const c_char) {
         settings::load();
         // SAFETY: as the caller promised.
         unsafe { settings::remember_command(libc::arguments(argv)) };
-        if settings::get().always {
+        if settings::get().always || settings::get().library_calls.is_some() {
             start::start(guard);
         }
     });
@@ -34,9 +35,25 @@ unsafe extern "C" fn rgmon_loaded(_: c_int, argv: *const *const c_char) {
     {
         start::on_request(code as *const _);
     }
+    library_calls::cover_new_modules(true);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rgmon_unloading() {
     ending::finish_after_destructors();
+}
+
+/// `__gmon_start__`, which only the shared library has: a `-pg` executable defines its own.
+/// `wrap::forwarded` explains the name.
+#[unsafe(export_name = "__gmon_start_[_]")]
+extern "C" fn on_library_init() {
+    library_calls::on_library_init();
+}
+
+/// Comes before each `dlsym` and its like, while library calls are counted.
+#[unsafe(no_mangle)]
+extern "C" fn rgmon_before_loader_call() {
+    if !guard::is_entered() {
+        library_calls::cover_new_modules(false);
+    }
 }

@@ -16,7 +16,7 @@ use crate::sampling::clocks::{self, Obstacle};
 use crate::signals::cause::{self, Cause};
 use crate::signals::delivery::{self, mask_of};
 use crate::signals::{FAULTS, actions, masks, own_stack, waits};
-use crate::{patching, settings, state};
+use crate::{imports, patching, settings, state};
 
 /// Returns the program's handler, for which the kernel has already chosen the stack and mask.
 ///
@@ -33,7 +33,7 @@ unsafe extern "C" fn rgmon_plain_signal_arrived(
     unsafe {
         delivery::clear_note(&mut *context);
         waits::take_mask(&*context);
-        patching::before_handler(&mut *context);
+        leave_stubs(&mut *context);
         delivery::show_to_program(SignalFrame { start, info, context }, false);
     }
     actions::last_function(signal)
@@ -97,6 +97,19 @@ unsafe fn arrived(frame: SignalFrame) -> Option<HandlerEntry> {
     } else {
         // SAFETY: as the caller promised.
         unsafe { pass_to_program(frame, masks::for_program(real_mask)) }
+    }
+}
+
+/// Moves the interrupted code out of any generated code of ours, through which a handler of the
+/// program's could not unwind.
+///
+/// # Safety
+/// `context` is that of the running handler.
+unsafe fn leave_stubs(context: &mut ucontext_t) {
+    // SAFETY: as the caller promised.
+    unsafe {
+        imports::before_handler(context);
+        patching::before_handler(context);
     }
 }
 
@@ -170,7 +183,7 @@ unsafe fn pass_to_program(frame: SignalFrame, mask: SignalSet) -> Option<Handler
         }
 
         // SAFETY: as the caller promised.
-        unsafe { patching::before_handler(context) };
+        unsafe { leave_stubs(context) };
         let may_be_abort = may_be_abort(info);
         // SAFETY: as the caller promised. Our action has SA_ONSTACK.
         if let Some(frame) = unsafe { delivery::place_frame(frame, &action) } {

@@ -152,6 +152,8 @@ pub(super) fn thread_begins(guard: &Guard, sampler: &ThreadSampler, tid: u32) {
     let mut clocks = CLOCKS.take(guard);
     // The record's last thread may have ended unannounced.
     clocks.stop_timer(sampler);
+    // One of libc's own threads may wait for this signal, and would take a tick for its own.
+    sampler.refuses_timer.store(guard.mask.has(timer_signal()), Relaxed);
     if clocks.are_running
         && !prefers_process_timer()
         && let Err(error) = clocks.start_timer(sampler, tid, AT_ONCE)
@@ -219,6 +221,9 @@ impl Clocks {
     }
 
     fn start_timer(&mut self, sampler: &ThreadSampler, tid: u32, first: u64) -> Result {
+        if sampler.refuses_timer.load(Relaxed) {
+            return Ok(());
+        }
         let quota = signal::pending_limit();
         if self.thread_timers >= quota / SHARE_OF_QUOTA
             || quota < SMALL_QUOTA && may_use_process_timer()

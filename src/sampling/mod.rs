@@ -138,6 +138,7 @@ impl Part for Sampling {
         for sampler in SAMPLERS.all() {
             // A child's CPU clock starts at 0.
             sampler.start_from(0, None);
+            sampler.refuses_timer.store(false, Relaxed);
         }
         STORE.clear(child);
         short_threads::clear();

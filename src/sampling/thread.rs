@@ -22,6 +22,8 @@ pub static THREADS_SAMPLED: AtomicU32 = AtomicU32::new(0);
 #[derive(Default)]
 pub struct ThreadSampler {
     pub timer: Timer,
+    /// The thread had the timer's signal blocked when the runtime met it.
+    pub refuses_timer: AtomicBool,
     /// All time before this has been given to a stack, or discarded.
     attributed_until: AtomicU64,
     paused_at: AtomicU64,

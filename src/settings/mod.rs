@@ -40,9 +40,14 @@ pub struct Settings {
     pub patch: bool,
     pub count: bool,
     pub always: bool,
+    /// The patterns of `RGMON_LIB_CALLS`, as they were typed.
+    pub library_calls: Option<&'static [u8]>,
     /// One line for each bad value.
     complaints: &'static [u8],
 }
+
+/// The list that `RGMON_LIB_CALLS=1` stands for.
+pub const ALL_LIBRARY_CALLS: &[u8] = b"*";
 
 const DEFAULTS: Settings = Settings {
     prefix: None,
@@ -58,6 +63,7 @@ const DEFAULTS: Settings = Settings {
     patch: false,
     count: true,
     always: false,
+    library_calls: None,
     complaints: &[],
 };
 
@@ -66,6 +72,10 @@ static COMMAND: OnceRef<&[u8]> = OnceRef::new();
 
 pub fn get() -> &'static Settings {
     SETTINGS.get().unwrap_or(&DEFAULTS)
+}
+
+pub fn are_loaded() -> bool {
+    SETTINGS.get().is_some()
 }
 
 pub fn command() -> &'static [u8] {
@@ -88,6 +98,8 @@ fn read() -> Settings {
         // SAFETY: the environment is like argv, and what is kept of it is copied.
         settings.apply(unsafe { process::strings(process::environment()) });
     }
+    // With nothing counted, the stubs would only cost time.
+    settings.library_calls = settings.library_calls.filter(|_| settings.count);
     let mut path = Path::new();
     if file::current_folder(&mut path).is_ok() {
         settings.starting_folder = keep_bytes(path.bytes()).ok();

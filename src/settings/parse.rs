@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 use core::fmt::Write;
 
-use super::{Clock, Formats, Settings};
+use super::{ALL_LIBRARY_CALLS, Clock, Formats, Settings};
 use crate::os::clock::SECOND;
 use crate::os::{Text, message::Lossy};
 use crate::store::keep_bytes;
@@ -53,6 +53,10 @@ impl Settings {
             b"RGMON_PATCH" => self.patch = switch(value).ok_or(SWITCH)?,
             b"RGMON_COUNT" => self.count = switch(value).ok_or(SWITCH)?,
             b"RGMON_ALWAYS" => self.always = switch(value).ok_or(SWITCH)?,
+            b"RGMON_LIB_CALLS" => {
+                self.library_calls = library_calls(value)
+                    .ok_or("0, 1, or function names with commas between them")?;
+            }
             _ => {}
         }
         Ok(())
@@ -82,6 +86,18 @@ fn switch(value: &[u8]) -> Option<bool> {
     let is_any = |words: [&str; 4]| words.iter().any(|word| is(value, word));
     let on = is_any(["1", "true", "yes", "on"]);
     (on || is_any(["0", "false", "no", "off"])).then_some(on)
+}
+
+fn library_calls(value: &[u8]) -> Option<Option<&'static [u8]>> {
+    if let Some(is_on) = switch(value) {
+        return Some(is_on.then_some(ALL_LIBRARY_CALLS));
+    }
+    let is_in_name =
+        |byte: &u8| byte.is_ascii_alphanumeric() || b"_*.$".contains(byte) || *byte >= 0x80;
+    let is_between = |byte: &u8| *byte == b',' || byte.is_ascii_whitespace();
+    let is_list =
+        value.iter().any(is_in_name) && value.iter().all(|it| is_in_name(it) || is_between(it));
+    is_list.then(|| keep_bytes(value).ok())
 }
 
 fn formats(value: &[u8]) -> Option<Formats> {
@@ -204,6 +220,8 @@ mod tests {
             "RGMON_FORMATS=gmon,json",
             "RGMON_CLOCK=wall",
             "RGMON_COUNT=2",
+            "RGMON_LIB_CALLS=malloc;free",
+            "RGMON_LIB_CALLS=,",
         ] {
             let settings = with(variable);
             assert!(str::from_utf8(settings.complaints).unwrap().contains(variable), "{variable}");

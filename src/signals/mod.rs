@@ -43,7 +43,7 @@ impl Part for Signals {
 
     fn thread_begins(&self, guard: &mut Guard, thread: &'static Thread) {
         own_stack::install(guard, thread);
-        *guard.mask = masks::for_kernel(*guard.mask & !SignalSet::of(timer_signal()));
+        *guard.mask = masks::for_kernel(*guard.mask);
     }
 
     /// The thread may have been cancelled, in which case libc has replaced our handler.

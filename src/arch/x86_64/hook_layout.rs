@@ -43,4 +43,11 @@ shared_with_assembly! {
     QUEUE_USED = 0;
     QUEUE_LIMIT = 8;
     QUEUE_SITES = 16;
+
+    // The stubs of library calls, and the fields of `imports::Import`.
+    IMPORT_STRIDE = 64;
+    IMPORT_RECORD_DISTANCE = 32 << 10;
+    IMPORT_OWN_ADDRESS = 0;
+    IMPORT_ENTRY = 8;
+    IMPORT_TARGET = 16;
 }

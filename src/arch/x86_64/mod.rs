@@ -8,6 +8,7 @@ pub mod call_site;
 pub mod epilogue;
 pub mod hook;
 pub mod hook_layout;
+pub mod import;
 mod instruction;
 pub mod prologue;
 pub mod registers;

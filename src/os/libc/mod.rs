@@ -19,7 +19,7 @@ use super::process;
 pub use errors::error_text;
 use optional::OPTIONAL;
 pub use signals::*;
-pub use symbols::{executable_imports, is_defined_earlier};
+pub use symbols::{MappedModule, each_module, executable_imports, is_defined_earlier};
 pub use threads::{ThreadKey, cancellable, is_single_threaded};
 
 pub type Callback = extern "C" fn();

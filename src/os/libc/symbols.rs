@@ -4,10 +4,12 @@
 //! a failed search allocates memory and changes what the program's `dlerror` returns.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ops::Range;
 
-use libc::{Elf64_Sym, dl_phdr_info};
+use libc::{Elf64_Rela, Elf64_Sym, dl_phdr_info};
 
-use crate::os::process;
+use crate::arch::PAGE;
+use crate::os::{code, process};
 
 pub const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
@@ -59,10 +61,13 @@ pub fn executable_imports(names: &[&CStr]) -> bool {
 }
 
 /// Visits the modules in the order in which they were loaded, until `is_last` says so.
-fn each_module(mut is_last: &mut dyn FnMut(&Module) -> bool) {
+pub fn each_module(mut is_last: &mut dyn FnMut(&MappedModule) -> bool) {
     unsafe extern "C" fn visit(module: *mut dl_phdr_info, _: usize, is_last: *mut c_void) -> c_int {
         // SAFETY: these are the loader's record and the closure below.
-        unsafe { (*is_last.cast::<&mut dyn FnMut(&Module) -> bool>())(&Module(&*module)).into() }
+        unsafe {
+            (*is_last.cast::<&mut dyn FnMut(&MappedModule) -> bool>())(&MappedModule(&*module))
+                .into()
+        }
     }
     if process::is_dynamic() {
         // SAFETY: the closure outlives the call.
@@ -71,39 +76,99 @@ fn each_module(mut is_last: &mut dyn FnMut(&Module) -> bool) {
 }
 
 /// A loaded module. Its tables can be trusted, since the loader has used them already.
-struct Module<'a>(&'a dl_phdr_info);
+pub struct MappedModule<'a>(&'a dl_phdr_info);
 
-impl Module<'_> {
-    fn bias(&self) -> usize {
+impl MappedModule<'_> {
+    pub fn bias(&self) -> usize {
         self.0.dlpi_addr as usize
+    }
+
+    fn headers(&self) -> &[libc::Elf64_Phdr] {
+        // SAFETY: the loader says that the program headers are there.
+        unsafe { core::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) }
     }
 
     /// The address and the size of each segment of one kind.
     fn segments(&self, kind: u32) -> impl Iterator<Item = (usize, usize)> {
-        // SAFETY: the loader says that the program headers are there.
-        let all =
-            unsafe { core::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) };
-        let chosen = all.iter().filter(move |header| header.p_type == kind);
+        let chosen = self.headers().iter().filter(move |header| header.p_type == kind);
         chosen.map(|it| (self.bias().wrapping_add(it.p_vaddr as usize), it.p_memsz as usize))
     }
 
-    fn holds(&self, address: usize) -> bool {
+    pub fn holds(&self, address: usize) -> bool {
         self.segments(libc::PT_LOAD).any(|(start, size)| address.wrapping_sub(start) < size)
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.0.dlpi_phdr == process::program_headers().as_ptr()
+    }
+
+    /// Runs `work` on the executable, which takes no lock.
+    pub fn with_executable<R>(work: impl FnOnce(&MappedModule) -> R) -> R {
+        let headers = process::program_headers();
+        let own = headers.iter().find(|header| header.p_type == libc::PT_PHDR);
+        // SAFETY: zeros are a valid record.
+        let mut record: dl_phdr_info = unsafe { core::mem::zeroed() };
+        (record.dlpi_phdr, record.dlpi_phnum) = (headers.as_ptr(), headers.len() as u16);
+        record.dlpi_addr = own.map_or(0, |own| (headers.as_ptr() as u64).wrapping_sub(own.p_vaddr));
+        work(&MappedModule(&record))
+    }
+
+    /// The segments that hold code and can be read.
+    pub fn code(&self) -> impl Iterator<Item = Range<usize>> {
+        let wanted = libc::PF_R | libc::PF_X;
+        let code = self
+            .headers()
+            .iter()
+            .filter(move |it| it.p_type == libc::PT_LOAD && it.p_flags & wanted == wanted);
+        code.map(|it| {
+            self.bias().wrapping_add(it.p_vaddr as usize)
+                ..self.bias().wrapping_add((it.p_vaddr + it.p_memsz) as usize)
+        })
+    }
+
+    /// glibc lists a module before it has relocated it, and afterwards makes a part read-only.
+    pub fn is_known_to_be_relocated(&self) -> bool {
+        let mut read_only_parts = self.segments(libc::PT_GNU_RELRO);
+        super::is_musl()
+            || read_only_parts
+                .any(|(start, size)| start % PAGE + size >= PAGE && !code::is_writable(start))
+    }
+
+    /// The dynamic section: an array of tags, each with a value. A tag of 0 ends it.
+    fn dynamic_entries(&self) -> &[[usize; 2]] {
+        // SAFETY: the segment is mapped.
+        self.segments(libc::PT_DYNAMIC).next().map_or(&[], |(start, size)| unsafe {
+            core::slice::from_raw_parts(start as *const [usize; 2], size / 16)
+        })
+    }
+
+    pub fn last_dynamic_entry(&self) -> Option<&[usize; 2]> {
+        self.dynamic_entries().iter().find(|[tag, _]| *tag == 0)
+    }
+
+    fn value(&self, tag: usize) -> Option<usize> {
+        let mut entries = self.dynamic_entries().iter().take_while(|it| it[0] != 0);
+        entries.find(|it| it[0] == tag).map(|it| it[1])
+    }
+
+    /// The relocations that two entries of the dynamic section give the address and the size of.
+    pub fn relocations(&self, [address, size]: [usize; 2]) -> &[Elf64_Rela] {
+        // SAFETY: the loader has read that table.
+        self.table(address).zip(self.value(size)).map_or(&[], |(start, bytes)| unsafe {
+            core::slice::from_raw_parts(start, bytes / size_of::<Elf64_Rela>())
+        })
     }
 
     /// The table that an entry of the dynamic section points to.
     fn table<T>(&self, tag: usize) -> Option<*const T> {
-        let (start, size) = self.segments(libc::PT_DYNAMIC).next()?;
-        // SAFETY: the dynamic section is an array of tags, each with a value.
-        let entries = unsafe { core::slice::from_raw_parts(start as *const [usize; 2], size / 16) };
-        let [_, value] = *entries.iter().take_while(|it| it[0] != 0).find(|it| it[0] == tag)?;
+        let value = self.value(tag)?;
         // glibc adds the bias to these values in place, and musl does not.
         Some(if self.holds(value) { value } else { value.wrapping_add(self.bias()) } as *const T)
     }
 
     /// # Safety
     /// `index` is inside the symbol table.
-    unsafe fn symbol(&self, index: u32) -> Option<(&Elf64_Sym, &CStr)> {
+    pub unsafe fn symbol(&self, index: u32) -> Option<(&Elf64_Sym, &CStr)> {
         // SAFETY: as the caller promised, and a symbol's name is in the string table.
         unsafe {
             let symbol = &*self.table::<Elf64_Sym>(DT_SYMTAB)?.add(index as usize);
@@ -124,28 +189,45 @@ impl Module<'_> {
         }
     }
 
+    /// Whether the module has this name for an address, though another module defines the name.
+    pub fn stands_in_for(&self, name: &CStr, address: usize) -> bool {
+        self.find_symbol(name, &|it| it.st_shndx == 0 && it.st_value as usize == address).is_some()
+    }
+
     fn definition(&self, wanted: &CStr) -> Option<usize> {
-        // SAFETY: the indexes come from the module's hash table, and an indirect function's symbol
-        // is a resolver that returns the address to use.
-        let address_if_wanted = |index: u32| unsafe {
+        let symbol = self.defining_symbol(wanted)?;
+        let address = self.bias().wrapping_add(symbol.st_value as usize);
+        Some(match symbol.st_info & 0xf {
+            // SAFETY: an indirect function's symbol is a resolver that returns the address to use.
+            STT_GNU_IFUNC => unsafe {
+                core::mem::transmute::<usize, extern "C" fn() -> usize>(address)()
+            },
+            _ => address,
+        })
+    }
+
+    /// The symbol that defines the name's current version.
+    pub fn defining_symbol(&self, wanted: &CStr) -> Option<&Elf64_Sym> {
+        self.find_symbol(wanted, &|symbol| symbol.st_shndx != 0)
+    }
+
+    fn find_symbol(
+        &self,
+        wanted: &CStr,
+        is_right: &dyn Fn(&Elf64_Sym) -> bool,
+    ) -> Option<&Elf64_Sym> {
+        // SAFETY: the indexes come from the module's hash table.
+        let symbol_if_wanted = |index: u32| unsafe {
             let (symbol, name) = self.symbol(index)?;
             let version = self.table::<u16>(DT_VERSYM).map_or(0, |all| *all.add(index as usize));
-            let address = self.bias().wrapping_add(symbol.st_value as usize);
-            (name == wanted && symbol.st_shndx != 0 && version & VERSYM_HIDDEN == 0).then(|| {
-                match symbol.st_info & 0xf {
-                    STT_GNU_IFUNC => {
-                        core::mem::transmute::<usize, extern "C" fn() -> usize>(address)()
-                    }
-                    _ => address,
-                }
-            })
+            (name == wanted && is_right(symbol) && version & VERSYM_HIDDEN == 0).then_some(symbol)
         };
         match self.table(DT_GNU_HASH) {
             // SAFETY: each table is of the kind that its tag says.
-            Some(table) => unsafe { gnu_chain(table, wanted) }.find_map(address_if_wanted),
+            Some(table) => unsafe { gnu_chain(table, wanted) }.find_map(symbol_if_wanted),
             // SAFETY: the second word of the older kind is the number of symbols. Modules that have
             // only that kind are rare, so all their symbols are tried.
-            None => (1..unsafe { *self.table::<u32>(DT_HASH)?.add(1) }).find_map(address_if_wanted),
+            None => (1..unsafe { *self.table::<u32>(DT_HASH)?.add(1) }).find_map(symbol_if_wanted),
         }
     }
 }

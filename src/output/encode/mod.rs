@@ -2,6 +2,7 @@
 
 mod gmon;
 mod gzip;
+mod library_calls;
 mod pprof;
 mod protobuf;
 mod stream;
@@ -9,11 +10,12 @@ mod stream;
 use crate::guard::Guard;
 use crate::os::{Errno, Result};
 use crate::profile::Profile;
-use crate::{arch, modules, sampling::stacks::STORE, settings};
+use crate::{arch, imports, modules, sampling::stacks::STORE, settings};
 pub use stream::Sink;
 
 #[inline(never)]
-pub fn pprof(_: &Guard, profile: Profile, sink: Sink) -> Result {
+pub fn pprof(guard: &Guard, profile: Profile, sink: Sink) -> Result {
+    imports::locate_targets(guard);
     gzip::wrap(sink, |sink| pprof::encode(profile, sink))
 }
 

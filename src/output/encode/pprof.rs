@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use rgmon_common::format::{self, label, note};
 
+use super::library_calls;
 use super::protobuf::{self, NUMBER_BYTES, Writer};
 use super::stream::{Sink, Stream};
 use crate::arch::PAGE;
@@ -14,9 +15,9 @@ use crate::os::{Result, Text};
 use crate::profile::{Profile, tally::Total};
 use crate::sampling::clocks;
 use crate::sampling::stacks::{MAX_DEPTH, Room, STORE};
-use crate::settings;
 use crate::state::{self, Phase};
 use crate::store::{Buffer, Map};
+use crate::{imports, settings};
 
 /// The fields of `Profile`. Those of the small messages are numbered where they are written.
 mod field {
@@ -66,6 +67,7 @@ pub fn encode(profile: Profile, sink: Sink) -> Result {
     encoder.header(profile)?;
     encoder.notes(profile)?;
     encoder.arcs(profile)?;
+    encoder.library_calls(profile)?;
     encoder.stacks(profile)?;
     // Last, as the list then has every module that a frame names.
     let libraries = modules::all().filter(|module| !module.is_executable());
@@ -142,6 +144,11 @@ impl Encoder<'_> {
             self.note(key, digits.bytes())?;
         }
         self.note(note::COMMAND, settings::command())?;
+        match settings::get().library_calls {
+            Some(settings::ALL_LIBRARY_CALLS) => self.note(note::LIB_CALLS, b"1")?,
+            Some(list) => self.note(note::LIB_CALLS, list)?,
+            None => {}
+        }
         profile.region.map_or(Ok(()), |name| self.note(note::REGION, name))
     }
 
@@ -210,7 +217,9 @@ impl Encoder<'_> {
         let mut recent = Buffer::new();
         let recent = recent.extend_with(places, (Frame(0), 0))?;
         for (arc, count) in profile.contents.arcs() {
-            if self.lacks_files && self.arc_with_names(arc, count)? {
+            if imports::of_callee(arc.callee).is_some()
+                || self.lacks_files && self.arc_with_names(arc, count)?
+            {
                 continue;
             }
             let place =
@@ -267,6 +276,34 @@ impl Encoder<'_> {
             });
         })?;
         Ok(true)
+    }
+
+    /// Arcs whose callee has the name that was imported, and the address of the function's entry.
+    fn library_calls(&mut self, profile: Profile) -> Result {
+        let mut label_key = None;
+        library_calls::visit(profile, |caller, callee, name, count| {
+            let key = *label_key.insert(label_key.map_or_else(|| self.word(label::IMPORT), Ok)?);
+            let (name, id) = (self.string(&[name])?, self.locations + 1);
+            self.locations = id;
+            let caller =
+                self.location(Frame::new(caller.module(), caller.address().saturating_sub(1)))?;
+            protobuf::write(&mut self.out, 2 * SMALL, |out| {
+                out.message(field::FUNCTION, &[(1, id), (2, name), (3, name)]);
+                out.nested(field::LOCATION, |location| {
+                    location.numbers(&[
+                        (1, id),
+                        (2, callee.module().into()),
+                        (3, callee.address() as u64),
+                    ]);
+                    location.message(4, &[(1, id)]);
+                });
+                out.nested(field::SAMPLE, |sample| {
+                    sample.packed(1, &[id, caller]);
+                    sample.packed(2, &[count, 0]);
+                    sample.message(3, &[(1, key), (3, 1)]);
+                });
+            })
+        })
     }
 
     fn stacks(&mut self, profile: Profile) -> Result {

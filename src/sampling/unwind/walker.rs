@@ -11,7 +11,7 @@ use crate::arch::registers::{FRAME_POINTER, Registers, STACK_POINTER};
 use crate::guard::Guard;
 use crate::modules::{self, Frame, Loaded};
 use crate::os::process;
-use crate::{arch, patching, signals};
+use crate::{arch, imports, patching, signals};
 
 /// How many instructions a sample may follow for its innermost frame, if that is in a module.
 /// Hand-written assembly is often unrolled, and has no frame pointer to fall back on.
@@ -95,7 +95,7 @@ impl<'g> Walker<'g> {
             let was_in_overhead = self.was_interrupted && self.leave_stub();
             let address = self.address();
             self.module = self.module_at(address);
-            match (is_ours(address), state) {
+            match (is_ours(address) || self.module.is_none() && imports::is_stub(address), state) {
                 (true, Next::First) => return Ok(Frame::PROFILER),
                 (true, _) => {}
                 (false, Next::First) if was_in_overhead => {
@@ -150,6 +150,8 @@ impl<'g> Walker<'g> {
         let read = |address| self.memory.word(address);
         let (caller, was_interrupted) = if callee.pc() == signals::actions::restorer() {
             (Registers::from_signal_frame(callee.sp(), read), true)
+        } else if self.module.is_none() && imports::is_stub(address) {
+            (arch::import::caller_of_stub(callee, read), false)
         } else if arch::hook::frameless_code().contains(&address) {
             (callee.after_return(read), false)
         } else {

@@ -13,6 +13,7 @@ mod execs;
 mod footprint;
 mod forks;
 mod hosts;
+mod library_calls;
 mod life_cycle;
 mod modules;
 mod output;

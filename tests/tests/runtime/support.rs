@@ -137,7 +137,8 @@ pub fn seconds_along(profile: &Profile, functions: &[&str]) -> f64 {
 pub fn assert_stacks_are_whole(profile: &Profile) {
     for stack in &profile.stacks {
         // The loader runs constructors before `_start`, from code that has no unwind rules.
-        let is_loading = stack.frames.iter().rev().take(3).any(|it| it.module.starts_with("ld-linux"));
+        let is_loading =
+            stack.frames.iter().rev().take(3).any(|it| it.module.starts_with("ld-linux"));
         assert!(stack.contains("_start") || is_loading, "a cut stack: {stack:#?}");
     }
 }

@@ -1,0 +1,49 @@
+//! Finds the modules whose library calls are not counted yet, and has them counted.
+//!
+//! `dlopen` is not wrapped, since it resolves `$ORIGIN` by its caller's address. A new library
+//! reveals itself in two other ways: its start-up code calls `__gmon_start__` before its
+//! constructors, and the program looks up its functions with `dlsym`.
+
+use super::{enter, start};
+use crate::os::libc::{self, MappedModule};
+use crate::os::process;
+use crate::state::{self, Phase};
+use crate::{imports, modules, settings};
+
+/// What a library's start-up code calls. Our own constructor may not have run yet.
+pub extern "C" fn on_library_init() {
+    // SAFETY: the environment is like argv, and only constructors have run.
+    let is_asked_for = || unsafe {
+        process::strings(process::environment()).any(|it| it.starts_with(b"RGMON_LIB_CALLS="))
+    };
+    if !settings::are_loaded() && is_asked_for() && !modules::another_runtime_leads() {
+        enter(|guard| {
+            settings::load();
+            if settings::get().library_calls.is_some() {
+                start::start(guard);
+            }
+        });
+    }
+    cover_new_modules(true);
+}
+
+/// For ordinary code only. `loader_is_held` says that the caller is a constructor. Every listed
+/// module is then relocated, and no other thread knows of a new one.
+pub fn cover_new_modules(loader_is_held: bool) {
+    if settings::get().library_calls.is_none() || state::phase() == Phase::Dormant {
+        return;
+    }
+    if !process::is_dynamic() {
+        return warn_once!("RGMON_LIB_CALLS has no effect: a static program has no import table");
+    }
+    let is_alone = loader_is_held || libc::is_single_threaded();
+    let on_init = on_library_init as extern "C" fn() as usize;
+    // The loader's lock comes first. Waiting for it inside the guard would keep signals blocked.
+    libc::each_module(&mut |module: &MappedModule| {
+        if imports::is_uncounted(module) && (is_alone || module.is_known_to_be_relocated()) {
+            // SAFETY: it is relocated, and the loader unloads nothing during this walk.
+            enter(|guard| unsafe { imports::count_calls_of(guard, module, is_alone, on_init) });
+        }
+        false
+    });
+}

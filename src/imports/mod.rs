@@ -1,0 +1,92 @@
+//! `RGMON_LIB_CALLS`: counts the calls that modules make through their import tables.
+//!
+//! Each import slot is pointed at a stub of its own. The stub has the hook count an ordinary arc,
+//! from the caller's return address to the stub's [`Import`] record, and then jumps to the function.
+//! It keeps every register and leaves the return address alone, so `setjmp`, `vfork`, exceptions and
+//! `dlopen` work as before.
+
+mod names;
+mod pages;
+mod slots;
+mod stubs;
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::arch::import;
+use crate::arch::registers::Registers;
+use crate::guard::{Guard, Lock};
+use crate::life_cycle::Part;
+use crate::modules::{self, Frame};
+use crate::os::fork::NewChild;
+use crate::os::libc::MappedModule;
+pub use names::warn_of_unmatched;
+pub use stubs::{Import, is_stub};
+
+static STUBS: Lock<stubs::Stubs> = Lock::new(stubs::Stubs::new());
+
+/// Starts to count a module's calls, unless that has been done. `is_idle` says that no other thread
+/// can be running the module's code. `on_init` is what new libraries should call as they start.
+///
+/// # Safety
+/// The module is relocated, and stays loaded during the call.
+pub unsafe fn count_calls_of(guard: &Guard, module: &MappedModule, is_idle: bool, on_init: usize) {
+    let mut stubs = STUBS.take(guard);
+    // SAFETY: as the caller promised, and the lock keeps other threads from doing the same.
+    if let Err(error) = unsafe { slots::redirect(guard, &mut stubs, module, is_idle, on_init) } {
+        warn_once!("cannot count the library calls of a module: {error}");
+    }
+}
+
+/// Whether [`count_calls_of`] has anything left to do for the module.
+pub fn is_uncounted(module: &MappedModule) -> bool {
+    slots::is_uncounted(module)
+}
+
+/// The record that an arc's callee stands for, if the arc is a library call.
+pub fn of_callee(callee: Frame) -> Option<&'static Import> {
+    (callee.module() == modules::NONE).then(|| stubs::record_at(callee.address())).flatten()
+}
+
+/// Notes which module each import leads into. Lazy binding decides that only at the first call, so
+/// this is done before a profile is written, and before a library may go.
+pub fn locate_targets(guard: &Guard) {
+    for import in stubs::all() {
+        let target = import.target.load(Relaxed);
+        if import.callee().address() != target
+            // SAFETY: a module that imports the target keeps the target's library loaded.
+            && let Some(module) = unsafe { modules::find(guard, target) }
+        {
+            import.set_callee(Frame::inside(Some(module), target));
+        }
+    }
+}
+
+/// Moves a thread that was interrupted in a stub on to code that has unwind information.
+///
+/// # Safety
+/// `context` is that of the signal that the calling thread has just received.
+pub unsafe fn before_handler(context: &mut libc::ucontext_t) {
+    let pc = Registers::interrupted(context).pc();
+    if is_stub(pc)
+        && let Some(record) =
+            stubs::record_at(pc / import::STRIDE * import::STRIDE + import::RECORD_DISTANCE)
+    {
+        // SAFETY: as the caller promised, and this is that stub's record.
+        unsafe { import::finish_stub(context, core::ptr::from_ref(record).addr(), record.entry()) };
+    }
+}
+
+pub struct Imports;
+
+impl Part for Imports {
+    fn forked(&self, _: &Guard, child: &NewChild) {
+        let (mut stubs, was_held) = STUBS.take_over(child);
+        if was_held {
+            core::mem::forget(core::mem::replace(&mut *stubs, stubs::Stubs::new()));
+        }
+    }
+
+    fn unload_begins(&self, guard: &Guard) {
+        locate_targets(guard);
+    }
+}
