@@ -58,6 +58,8 @@ merge() {
     esac
     for name in $required; do link+=("--undefined=$name"); done
     for name in $(grep -vxF "$required" <<<"$glibc_names" || true); do
+        # The shared library wraps some of them.
+        [[ " ${symbols[*]} " != *" --keep-global-symbol=$name "* ]] || continue
         symbols+=("--strip-unneeded-symbol=$name" "--weaken-symbol=$name")
     done
 
