@@ -109,8 +109,12 @@ impl Grid {
         for &workload in workloads {
             let time = |variant| self.series(workload, variant, CPU);
             if let (Some(ours), Some(theirs)) = (time(variant), time(against)) {
-                let what =
-                    format!("{}: {} / {}", workload.label(), variant.label(), against.label());
+                let what = format!(
+                    "{}, in turn: {} / {}",
+                    workload.label(),
+                    variant.label(),
+                    against.label()
+                );
                 bench.targets.at_most(what, ours.least() / theirs.least(), limit);
             }
         }

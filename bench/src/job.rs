@@ -72,6 +72,12 @@ impl Job {
         self
     }
 
+    /// Puts the words of another job in front.
+    pub fn behind(mut self, wrapper: Self) -> Self {
+        self.words.splice(..0, wrapper.words);
+        self
+    }
+
     pub fn command(&self, folder: &Path) -> Command {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).current_dir(folder).env_clear();

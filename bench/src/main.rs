@@ -2,6 +2,7 @@
 
 mod grid;
 mod job;
+mod profile;
 mod programs;
 mod sections;
 mod series;
@@ -13,6 +14,7 @@ mod workload;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Instant;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
@@ -91,7 +93,10 @@ fn print_machine() -> Result<()> {
         fs::read_to_string("/proc/sys/kernel/osrelease")?.trim(),
         load.split(' ').next().unwrap_or("unknown"),
     );
-    println!("A figure is the least of its runs; in brackets, how far above it their median lies.");
+    println!(
+        "Unless a table says otherwise, a figure is the least of its runs, and in brackets is"
+    );
+    println!("how far above it their median lies.");
     Ok(())
 }
 
@@ -101,9 +106,11 @@ fn run(options: Options) -> Result<()> {
     let programs = Programs::new(options.other.as_deref(), options.command.as_deref())?;
     let mut bench = Bench { options, programs, targets: Targets::default() };
     for section in sections {
+        let start = Instant::now();
         if let Err(error) = section.run(&mut bench) {
             bench.targets.fault(format!("{section:?}: {error:#}"));
         }
+        eprintln!("({section:?} took {:.0} s)", start.elapsed().as_secs_f64());
     }
     bench.targets.print()
 }

@@ -114,8 +114,9 @@ impl Programs {
         Ok(self.command.get_or_init(|| target_folder().join("release/rgmon")))
     }
 
-    pub fn tiny(&self, build: Build) -> Result<PathBuf> {
-        self.link("tiny", &in_repository("bench/programs/tiny.c"), build)
+    /// A program in `bench/programs`.
+    pub fn own(&self, name: &str, build: Build) -> Result<PathBuf> {
+        self.link(name, &in_repository(&format!("bench/programs/{name}.c")), build)
     }
 
     /// A real program, by its name in `scripts/build-program.sh`.

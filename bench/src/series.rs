@@ -22,6 +22,11 @@ impl Series {
         Self::new(costs.iter().map(metric))
     }
 
+    /// Each of one job's times over another's from the same round.
+    pub fn of_ratios(times: &[f64], against: &[f64]) -> Self {
+        Self::new(times.iter().zip(against).map(|(time, against)| time / against))
+    }
+
     /// Noise only ever adds, so this is the best estimate of a fixed amount of work.
     pub fn least(&self) -> f64 {
         self.0[0]
@@ -95,29 +100,33 @@ pub fn interleave(
     entrants.into_iter().map(|entrant| entrant.map(|(_, costs)| costs)).collect()
 }
 
-/// The second job's CPU time over the first's, when the two share one core. They then take turns
-/// every few milliseconds and meet the same noise, so a gap of under 1% shows. The turns also empty
-/// the caches, which is fair only between jobs that run the same code.
-pub fn side_by_side(title: &str, jobs: [Job; 2], runs: usize) -> Result<Series> {
+/// Each job's CPU time in each round, when all run at once and share one core. They then take turns
+/// every few milliseconds and meet the same noise, so a gap of 1% shows. The turns also empty the
+/// caches, which weighs most on the jobs that run the most code.
+pub fn side_by_side(title: &str, jobs: &[Job], runs: usize) -> Result<Vec<Vec<f64>>> {
     // SAFETY: sched_getcpu has no preconditions.
     let core = usize::try_from(unsafe { libc::sched_getcpu() })?;
     let run = |job: &Job| {
         stay_on(core)?;
         job.run()
     };
-    let ratio = |round: usize| {
+    let mut times = vec![Vec::new(); jobs.len()];
+    for round in 0..runs {
         show_progress(&format!("{title}: round {} of {runs}", round + 1));
-        let [first, second] = thread::scope(|scope| {
-            let threads = jobs.each_ref().map(|job| scope.spawn(|| run(job)));
-            threads.map(|thread| thread.join().expect("a job does not panic"))
-        });
-        let (first, second) = (first?, second?);
-        ensure_alike(&first.output, &second.output)?;
-        Ok(second.cost.cpu_seconds / first.cost.cpu_seconds)
-    };
-    let ratios = (0..runs).map(ratio).collect::<Result<Vec<_>>>();
+        let outcomes = thread::scope(|scope| {
+            let threads: Vec<_> = jobs.iter().map(|job| scope.spawn(|| run(job))).collect();
+            threads
+                .into_iter()
+                .map(|it| it.join().expect("a job does not panic"))
+                .collect::<Result<Vec<_>>>()
+        })?;
+        for (times, outcome) in times.iter_mut().zip(&outcomes) {
+            ensure_alike(&outcomes[0].output, &outcome.output)?;
+            times.push(outcome.cost.cpu_seconds);
+        }
+    }
     show_progress("");
-    Ok(Series::new(ratios?))
+    Ok(times)
 }
 
 fn ensure_alike(expected: &[u8], output: &[u8]) -> Result<()> {
@@ -156,13 +165,13 @@ mod tests {
     #[test]
     fn jobs_side_by_side_get_one_core() {
         let on_one_core = Job::new("sh").args(&["-c", "test $(nproc) = 1"]);
-        assert!(side_by_side("nproc", [on_one_core.clone(), on_one_core], 1).is_ok());
+        assert!(side_by_side("nproc", &[on_one_core.clone(), on_one_core], 1).is_ok());
     }
 
     #[test]
     fn jobs_side_by_side_must_print_the_same() {
         let jobs = ["a", "b"].map(|word| Job::new("echo").arg(word));
-        let error = side_by_side("echo", jobs, 1).err().expect("the outputs differ");
+        let error = side_by_side("echo", &jobs, 1).expect_err("the outputs differ");
         assert_eq!(error.to_string(), "the program's output changed");
     }
 

@@ -20,8 +20,9 @@ impl Table {
 
     /// Labels go to the left and figures to the right.
     pub fn print(&self, title: &str) {
-        let width_of =
-            |column: usize| self.rows.iter().map(|row| row[column].len()).fold(3, usize::max);
+        let width_of = |column: usize| {
+            self.rows.iter().map(|row| row[column].chars().count()).fold(3, usize::max)
+        };
         let widths: Vec<usize> = (0..self.rows[0].len()).map(width_of).collect();
         println!("\n### {title}\n");
         for (index, row) in self.rows.iter().enumerate() {

@@ -59,7 +59,7 @@ impl Workload {
 
     pub fn program(self, programs: &Programs, build: Build) -> Result<PathBuf> {
         match self {
-            Self::Tiny | Self::Threads => programs.tiny(build),
+            Self::Tiny | Self::Threads => programs.own("tiny", build),
             Self::Arcs => programs.tree(100_000, build),
             Self::Lua => programs.real("lua", build),
             Self::Sqlite => programs.real("sqlite", build),

@@ -1,12 +1,15 @@
-//! Asks each tool how often a function was called, where the true number is known.
+//! Asks each tool how often a function was called, where the true number is known, and compares rgmon's
+//! counts of real programs with and without patching.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::Bench;
 use crate::grid::record_failure;
+use crate::profile::Profile;
 use crate::programs::output_of;
 use crate::table::Table;
 use crate::variant::Variant::{self, *};
@@ -15,7 +18,43 @@ use crate::workload::{Size, Workload};
 const WORKLOADS: [Workload; 2] = [Workload::Tiny, Workload::Threads];
 const FUNCTION: &str = "mix";
 
-pub fn run(bench: &mut Bench) {
+pub fn run(bench: &mut Bench) -> Result<()> {
+    ask_each_tool(bench);
+    compare_patched(bench)
+}
+
+/// Lua is left out, as it seeds its hashes with the time. The tests compare it, with fixed seeds.
+fn compare_patched(bench: &mut Bench) -> Result<()> {
+    for workload in
+        bench.workloads(&[Workload::Arcs, Workload::Sqlite, Workload::Zstd, Workload::Cppcheck])
+    {
+        let profile = |variant: Variant| {
+            let job = workload.job(&bench.programs, variant.build(), Size::Full)?;
+            // What these programs call depends on their addresses, and on how their threads interleave.
+            let job = if workload == Workload::Zstd {
+                job.arg("--single-thread").arg("--no-asyncio")
+            } else {
+                job
+            };
+            let outcome = variant.apply(&bench.programs, job.under("setarch -R"))?.run()?;
+            Profile::read(bench.programs.command()?, &[outcome.folder.path().join("rgmon.pb")])
+        };
+        let profiles = [profile(Preloaded)?, profile(Patched)?];
+        let [unpatched, patched] = profiles.each_ref().map(Profile::counts);
+        ensure!(!unpatched.is_empty(), "{} has no counts", workload.label());
+        let names: BTreeSet<_> = unpatched.keys().chain(patched.keys()).collect();
+        let differing = names.iter().filter(|name| unpatched.get(**name) != patched.get(**name));
+        let what = format!(
+            "{}: functions of {} whose count patching changes",
+            workload.label(),
+            names.len()
+        );
+        bench.targets.at_most(what, differing.count() as f64, 0.0);
+    }
+    Ok(())
+}
+
+fn ask_each_tool(bench: &mut Bench) {
     let variants = [Glibc, Preloaded, Linked, Patched, Uftrace, Callgrind, Perf, Gperftools];
     let truth = Size::Small.tiny_rounds();
     let mut table = Table::new("", ["One thread", "Two threads", "Exact"]);

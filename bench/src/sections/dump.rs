@@ -38,6 +38,11 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     table.print("Longest wait for an answer during a dump, in ms: median and range");
     for (index, way) in WAYS.iter().enumerate() {
         bench.targets.at_most(format!("Redis, ms stopped by {way}"), redis[index].median(), 10.0);
+        bench.targets.at_most(
+            format!("100,000 arcs, ms stopped by {way}"),
+            large[index].median(),
+            15.0,
+        );
         let growth = large[index].median() / small[index].median();
         bench.targets.at_most(format!("Growth over 10 times the arcs: {way}"), growth, 15.0);
     }

@@ -1,11 +1,15 @@
 //! The parts of the benchmark. Each prints its tables and files its verdicts.
 
 mod counts;
+mod distortion;
 mod dump;
+mod memory;
 mod overhead;
+mod postgresql;
 mod report;
 mod sampling;
 mod startup;
+mod waiting;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -14,11 +18,19 @@ use crate::Bench;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Section {
-    /// Time, memory and file size beside glibc, the empty hook and the samplers
+    /// CPU time beside glibc and the empty hook, with all variants at once on one core
+    Speed,
+    /// Time, memory and file size beside those and the samplers, with the variants in turn
     Overhead,
     /// The same beside uftrace and callgrind, on smaller inputs
     Tracers,
-    /// Which tools count calls exactly
+    /// Transactions a second of PostgreSQL
+    Postgresql,
+    /// Peak memory with very many threads, arcs or regions
+    Memory,
+    /// How far the functions' shares of the time lie from those in a plain build
+    Distortion,
+    /// Which tools count calls exactly, and whether patching changes any count
     Counts,
     /// What sampling stacks costs
     Sampling,
@@ -28,18 +40,25 @@ pub enum Section {
     Dump,
     /// rgmon report beside gprof
     Report,
+    /// What --wall costs, and how close its times are
+    Waiting,
 }
 
 impl Section {
     pub fn run(self, bench: &mut Bench) -> Result<()> {
         match self {
+            Self::Speed => overhead::on_one_core(bench),
             Self::Overhead => overhead::beside_samplers(bench),
             Self::Tracers => overhead::beside_tracers(bench),
-            Self::Counts => counts::run(bench),
+            Self::Postgresql => postgresql::run(bench)?,
+            Self::Memory => memory::run(bench)?,
+            Self::Distortion => distortion::run(bench)?,
+            Self::Counts => counts::run(bench)?,
             Self::Sampling => sampling::run(bench)?,
             Self::Startup => startup::run(bench)?,
             Self::Dump => dump::run(bench)?,
             Self::Report => report::run(bench)?,
+            Self::Waiting => waiting::run(bench)?,
         }
         Ok(())
     }

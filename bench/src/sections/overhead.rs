@@ -1,13 +1,75 @@
 //! What profiling costs a program while it runs.
 
+use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::Bench;
 use crate::grid::{Grid, Unit};
-use crate::series::{CPU, FILES, MEMORY};
-use crate::variant::Variant::*;
+use crate::series::{CPU, FILES, MEMORY, Series, side_by_side};
+use crate::table::Table;
+use crate::variant::Variant::{self, *};
 use crate::workload::Size;
 use crate::workload::Workload::{self, *};
+
+const ONE_CORE_WORKLOADS: [Workload; 6] = [Tiny, Arcs, Lua, Sqlite, Zstd, Cppcheck];
+
+/// A variant, the one that it is held against, the workloads, and the highest ratio that is a pass.
+const ONE_CORE_TARGETS: [(Variant, Variant, &[Workload], f64); 5] = [
+    (Patched, Plain, &[Lua], 1.15),
+    (Patched, Plain, &[Sqlite], 1.12),
+    (Patched, Preloaded, &ONE_CORE_WORKLOADS, 1.0),
+    // Two copies of one library come out up to about 2% apart.
+    (Preloaded, Other, &ONE_CORE_WORKLOADS, 1.02),
+    (Patched, OtherPatched, &ONE_CORE_WORKLOADS, 1.02),
+];
+
+pub fn on_one_core(bench: &mut Bench) {
+    let workloads = bench.workloads(&ONE_CORE_WORKLOADS);
+    let variants =
+        bench.variants(&[Plain, Glibc, Empty, Preloaded, Patched, NoCounts, Other, OtherPatched]);
+    let mut rows = vec![Vec::new(); variants.len()];
+    for &workload in &workloads {
+        let measure = || {
+            let job = |it: &Variant| {
+                it.apply(&bench.programs, workload.job(&bench.programs, it.build(), Size::Full)?)
+            };
+            side_by_side(
+                workload.label(),
+                &variants.iter().map(job).collect::<Result<Vec<_>>>()?,
+                bench.runs(5),
+            )
+        };
+        let times = measure().unwrap_or_else(|error| {
+            bench.targets.fault(format!("{} on one core: {error:#}", workload.label()));
+            Vec::new()
+        });
+        let ratios = |variant, against| {
+            let times_of = |wanted| times.get(variants.iter().position(|it| *it == wanted)?);
+            Some(Series::of_ratios(times_of(variant)?, times_of(against)?))
+        };
+        for (row, &variant) in rows.iter_mut().zip(&variants) {
+            let cell =
+                |it: Series| format!("{:.2} (±{:.2})", it.median(), (it.most() - it.least()) / 2.0);
+            row.push(ratios(variant, Plain).map_or("failed".into(), cell));
+        }
+        for (variant, against, judged, limit) in ONE_CORE_TARGETS {
+            if let Some(ratios) = ratios(variant, against).filter(|_| judged.contains(&workload)) {
+                let what = format!(
+                    "{}, at once: {} / {}",
+                    workload.label(),
+                    variant.label(),
+                    against.label()
+                );
+                bench.targets.at_most(what, ratios.median(), limit);
+            }
+        }
+    }
+    let mut table = Table::new("", workloads.iter().map(|workload| workload.label()));
+    variants.iter().zip(rows).skip(1).for_each(|(variant, row)| table.row(variant.label(), row));
+    table.print(
+        "CPU time over the plain build's, all at once on one core: median and half the range",
+    );
+}
 
 pub fn beside_samplers(bench: &mut Bench) {
     #[rustfmt::skip]
@@ -15,18 +77,19 @@ pub fn beside_samplers(bench: &mut Bench) {
         Plain, Glibc, Empty, Preloaded, Linked, Patched, Paused, NoCounts, Other, OtherPatched,
         Perf, Gperftools,
     ];
-    let Some(grid) = Grid::measure(bench, Workload::value_variants(), &variants, Size::Full, 15)
+    let Some(grid) = Grid::measure(bench, Workload::value_variants(), &variants, Size::Full, 7)
     else {
         return;
     };
-    print_costs(&grid, "");
+    print_costs(&grid, ", in turn");
 
-    grid.judge(bench, (Preloaded, Empty), &[Tiny, Threads], 1.2);
-    grid.judge(bench, (Preloaded, Empty), &[Lua, Sqlite, Zstd], 1.15);
-    grid.judge(bench, (Patched, Empty), &[Tiny], 0.9);
-    grid.judge(bench, (Patched, Empty), &[Lua, Sqlite], 1.0);
-    grid.judge(bench, (Paused, Plain), &[Tiny, Lua], 1.1);
-    grid.judge(bench, (NoCounts, Plain), &[Tiny, Lua], 1.1);
+    grid.judge(bench, (Patched, Plain), &[Tiny], 1.3);
+    grid.judge(bench, (Patched, Plain), &[Cppcheck], 1.2);
+    grid.judge(bench, (Preloaded, Empty), &[Tiny, Threads, Lua, Sqlite, Zstd], 1.14);
+    for idle in [Paused, NoCounts] {
+        grid.judge(bench, (idle, Plain), &[Tiny, Lua], 1.1);
+        grid.judge(bench, (idle, Plain), &[Arcs], 1.4);
+    }
     for variant in [Preloaded, Patched] {
         grid.judge(bench, (variant, Glibc), &[Arcs], 1.0);
         let time = |workload| grid.series(workload, variant, CPU);
@@ -40,7 +103,7 @@ pub fn beside_samplers(bench: &mut Bench) {
 pub fn beside_tracers(bench: &mut Bench) {
     let workloads = [Tiny, Lua, Sqlite, Zstd, Cppcheck];
     let variants = [Plain, Glibc, Preloaded, Patched, Uftrace, Callgrind];
-    if let Some(grid) = Grid::measure(bench, &workloads, &variants, Size::Small, 3) {
+    if let Some(grid) = Grid::measure(bench, &workloads, &variants, Size::Small, 2) {
         print_costs(&grid, ", on small inputs");
     }
 }

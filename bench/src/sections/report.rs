@@ -63,7 +63,7 @@ fn measure(bench: &Bench, functions: usize) -> Result<Vec<(Series, Series)>> {
     });
     let jobs = gprof.into_iter().chain(ours).collect();
     let results =
-        interleave(&format!("Report on {functions}"), jobs, bench.runs(9), Outputs::Differ);
+        interleave(&format!("Report on {functions}"), jobs, bench.runs(5), Outputs::Differ);
     results
         .into_iter()
         .map(|costs| costs.map(|costs| (Series::of(&costs, CPU), Series::of(&costs, MEMORY))))

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::Bench;
-use crate::series::side_by_side;
+use crate::series::{Series, side_by_side};
 use crate::table::Table;
 use crate::variant::Variant::{self, *};
 use crate::workload::{Size, Workload::*};
@@ -18,8 +18,9 @@ pub fn run(bench: &mut Bench) -> Result<()> {
                 let job = workload.job(&bench.programs, variant.build(), Size::Full)?;
                 variant.apply(&bench.programs, job)
             };
-            let ratios =
-                side_by_side(workload.label(), [job(Hz1)?, job(variant)?], bench.runs(21))?;
+            let times =
+                side_by_side(workload.label(), &[job(Hz1)?, job(variant)?], bench.runs(11))?;
+            let ratios = Series::of_ratios(&times[1], &times[0]);
             let (low, high) = ratios.middle_half();
             cells.push(format!("{:.3} ({low:.3} to {high:.3})", ratios.median()));
             let what = format!("{}: stacks at {rate} / none", workload.label());

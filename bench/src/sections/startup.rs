@@ -13,7 +13,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let variants =
         bench.variants(&[Plain, Glibc, Empty, Preloaded, Linked, Patched, Other, OtherPatched]);
     let jobs = variants.iter().map(|variant| {
-        let program = bench.programs.tiny(variant.build())?;
+        let program = bench.programs.own("tiny", variant.build())?;
         variant.apply(&bench.programs, Job::new(program).args(&["1", "1"]))
     });
     let mut results = interleave("Start and exit", jobs.collect(), bench.runs(300), Outputs::Alike);
