@@ -1,9 +1,11 @@
 /* arcs N        N thousand distinct arcs, each taken twice
+ * starved N     the same, and then no more memory can be mapped
  * calls N       leaf: N calls from one site
  * one_bin MS    stuck: MS ms of CPU time at one address, on two threads
  * interrupted   fills the table while a signal handler does the same; prints the calls made */
 #include "common.h"
 #include "many_arcs.h"
+#include <sys/resource.h>
 #include <sys/time.h>
 
 KEEP void leaf(void) { NOTHING(); }
@@ -33,8 +35,9 @@ static void fill_while_interrupted(void) {
 
 int main(int argc, char **argv) {
     long amount = argc > 2 ? atol(argv[2]) : 0;
-    if (MODE("arcs"))
+    if (MODE("arcs") || MODE("starved"))
         for (long i = 0; i < 2 * amount; i++) call_from_each_site(targets[i % amount]);
+    if (MODE("starved")) CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){0, 0}) == 0);
     if (MODE("calls"))
         for (long i = 0; i < amount; i++) leaf();
     if (MODE("one_bin")) {

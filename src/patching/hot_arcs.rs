@@ -12,7 +12,7 @@ use crate::arch::PAGE;
 use crate::arch::call_site::{CallSite, Target};
 use crate::arch::hook::Hook;
 use crate::arch::prologue::{self, Prologue};
-use crate::arch::stub::{KnownCaller, MAX_CALLERS, Stub};
+use crate::arch::stub::{CallerAddress, KnownCaller, MAX_CALLERS, Stub};
 use crate::counting::{self, ArcRecord, Counters, Index};
 use crate::guard::Guard;
 use crate::modules::{self, Loaded};
@@ -285,7 +285,12 @@ fn busiest_first(indexes: &[Index], counters: &Counters) -> impl Iterator<Item =
     core::iter::from_fn(move || {
         let busiest = (0..left.len()).max_by_key(|position| counters.get(left[*position]))?;
         let record = counting::record(left.swap_remove(busiest))?;
-        Some(KnownCaller { caller_word: record.caller_word(), counter: record.counter() })
+        // An arc with an end in a library is hidden while a library is unloaded.
+        let address = match record.is_in_executable() {
+            true => CallerAddress::Fixed(record.arc().caller.address()),
+            false => CallerAddress::InWord(record.caller_word()),
+        };
+        Some(KnownCaller { address, counter: record.counter() })
     })
 }
 

@@ -34,10 +34,15 @@ const SAVED_RAX: i32 = -8;
 
 /// One of the callers that a callee stub knows.
 pub struct KnownCaller {
-    /// The address of the word that holds the caller's address. Changing that word closes the arc.
-    pub caller_word: usize,
+    pub address: CallerAddress,
     /// The offset of the arc's counter.
     pub counter: u32,
+}
+
+pub enum CallerAddress {
+    Fixed(usize),
+    /// The address of a word that holds it. Changing that word makes the stub pass the caller by.
+    InWord(usize),
 }
 
 /// What is needed to leave a stub from any of its instructions. Offsets are from the stub's start.
@@ -163,7 +168,7 @@ impl Stub {
     /// ```text
     ///           endbr64
     ///           mov   %rax, -8(%rsp)
-    /// saved:    if (*word == caller && count()) {     \
+    /// saved:    if (caller == known && count()) {     \
     /// counted:      mov  -8(%rsp), %rax               | once for
     ///               ret                               | each caller
     ///           }                                     /
@@ -188,8 +193,11 @@ impl Stub {
         };
         let mut counted = [[0; 2]; MAX_CALLERS];
         for (caller, [after_increment, ret]) in callers.zip(&mut counted) {
-            code.load_immediate(Width::Quad, Rax, caller.caller_word as u64);
-            code.load(Rax, At(Rax, 0));
+            let (CallerAddress::Fixed(address) | CallerAddress::InWord(address)) = caller.address;
+            code.load_immediate(Width::Quad, Rax, address as u64);
+            if let CallerAddress::InWord(_) = caller.address {
+                code.load(Rax, At(Rax, 0));
+            }
             code.compare(Rax, callers_address);
             let is_another = code.jump_if(NotEqual);
             let beyond_limit = count(&mut code, Rax, caller.counter);

@@ -28,7 +28,7 @@ unsafe extern "C" {
     safe fn __cxa_atexit(callback: Callback, argument: *mut c_void, module: *mut c_void) -> c_int;
 }
 
-fn is_musl() -> bool {
+pub fn is_musl() -> bool {
     OPTIONAL.register_atfork.is_none()
 }
 

@@ -57,10 +57,10 @@ fn a_handler_may_act_after_any_instruction_that_adds_an_arc() {
     });
 }
 
-fn keeps_arcs(thousands: u64, patch: &str) {
+fn keeps_arcs(mode: &str, thousands: u64, patch: &str) {
     let scratch = Scratch::new();
     let program = scratch.build("large_counts.c").compile();
-    let command = program.command().args(["arcs", &thousands.to_string()]);
+    let command = program.command().args([mode, &thousands.to_string()]);
     command.env("RGMON_PATCH", patch).run().assert_clean();
 
     let flat = program.gprof(["gmon.out"]);
@@ -73,12 +73,17 @@ fn keeps_arcs(thousands: u64, patch: &str) {
 
 #[test]
 fn a_million_distinct_arcs_are_all_kept() {
-    keeps_arcs(1000, "0");
+    keeps_arcs("arcs", 1000, "0");
 }
 
 #[test]
 fn patched_sites_keep_many_callers_apart() {
-    keeps_arcs(100, "1");
+    keeps_arcs("arcs", 100, "1");
+}
+
+#[test]
+fn a_large_profile_is_written_with_no_memory_left() {
+    keeps_arcs("starved", 400, "0");
 }
 
 fn counts_past_32_bits(patch: &str) {

@@ -29,6 +29,7 @@ mod settings;
 mod signals;
 mod stacks;
 mod stress;
+mod stubs;
 mod threads;
 mod unwinding;
 mod vanishing;

@@ -127,6 +127,11 @@ fn stacks_unwind_through_a_stub() {
         let command = program.command().envs([("RGMON_PATCH", "1"), ("RGMON_HZ", "1000")]);
         command.arg("hook").run().assert_clean();
         let profile = scratch.profile("rgmon.pb");
+        let mut in_leaf = profile.stacks.iter().filter(|stack| stack.contains("leaf"));
+        assert!(
+            in_leaf.all(|stack| stack.passes_through(&["main", "in_hook", "leaf"])),
+            "{profile}"
+        );
         let whole = profile.seconds_where(|stack| stack.passes_through(&["main", "in_hook"]));
         assert_timing!(whole > 0.95 * profile.sampled_seconds(), "{profile}");
         let in_stub = ["in_hook", "leaf", "[rgmon]"];

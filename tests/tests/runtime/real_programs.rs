@@ -34,9 +34,15 @@ fn compare_with_glibc(scratch: &Scratch, program: &Program, workload: impl Fn(Ru
 
         let profile = scratch.profile("rgmon.pb");
         assert_accounts_for(&profile, profile.cpu_seconds());
-        let whole = profile.seconds_under("main") / profile.sampled_seconds();
+        // By the number of stacks, so that no stall of the machine can tip it.
+        let reach_main = profile.stacks.iter().filter(|stack| stack.contains("main")).count();
+        let whole = reach_main as f64 / profile.stacks.len() as f64;
         println!("{} equal counts; {whole:.4} of stacks reach main", reference.len());
-        assert_timing!(whole >= 0.99, "{whole:.3} of stacks reach main\n{profile}");
+        // One sample may fall before `main`, and one after it.
+        assert!(
+            whole >= 0.99 || reach_main + 2 >= profile.stacks.len(),
+            "{whole:.3} of stacks reach main\n{profile}"
+        );
     });
 }
 
