@@ -32,7 +32,7 @@ enum Command {
     /// Profile a program and all that it starts, and print where the time went
     Run(run::Arguments),
 
-    /// Show a profile: functions, callers, source lines, threads or modules
+    /// Show a profile: functions, callers, source lines, waits, threads, processes or modules
     Report(Box<report::Arguments>),
 
     /// Compare two profiles, and fail if the new one is slower
@@ -82,7 +82,8 @@ impl Command {
 
 fn main() -> ExitCode {
     Arguments::parse().command.execute().unwrap_or_else(|error| {
-        // Only a bare error is our own output's: any other has been given a context.
+        // A closed pipe on our own output, as with `| head`, is no failure. Only that error comes
+        // here without a context.
         let outermost = error.chain().next().and_then(|cause| cause.downcast_ref::<io::Error>());
         if outermost.is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

@@ -8,12 +8,12 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::input::{self, Input};
-use crate::model::{FunctionId, Measure, Options, Profile, WaitLeaf};
+use crate::model::{Dimension, FunctionId, Measure, Options, Profile, WaitLeaf};
 use crate::text::Page;
 use crate::views::cells::Cells;
 use crate::views::flat::{self, Detail, Sort};
 use crate::views::speedup::{Assumption, Forecast};
-use crate::views::tree::{self, Direction, Grower};
+use crate::views::tree::{self, Direction, TreeBuilder};
 use crate::views::{
     OVERVIEW_WAITS, Views, graph, groups, json, lines, print_heading_and_tables, print_notes,
     select, waits,
@@ -58,6 +58,9 @@ pub struct Arguments {
     /// Time by thread, with each one's top functions
     #[arg(long, help_heading = "Views")]
     threads: bool,
+    /// Time by process, and how evenly the busiest functions are spread over them
+    #[arg(long, help_heading = "Views")]
+    processes: bool,
     /// Time and calls by executable and library
     #[arg(long, help_heading = "Views")]
     modules: bool,
@@ -98,7 +101,8 @@ impl Arguments {
         if !(follows_calls || self.modules || self.json || !self.speedup.is_empty()) {
             options.wait_leaf = WaitLeaf::OwnCode;
         }
-        options.keep_waits = self.json || self.threads && options.measure == Measure::Wall;
+        options.keep_waits =
+            self.json || (self.threads || self.processes) && options.measure == Measure::Wall;
         let profile = input::model_of(&raw, &options)?;
         let views = self.views(&profile)?;
         let mut page = Page::stdout();
@@ -126,7 +130,7 @@ impl Arguments {
             let Some(pattern) = pattern else { return Ok(None) };
             let mut roots = select(profile, pattern)?;
             roots.sort_by_key(|&id| Reverse(profile.functions[id].total_nanos));
-            Ok(Some(Grower::new(profile, direction).trees(&roots, self.depth.into())))
+            Ok(Some(TreeBuilder::new(profile, direction).trees(&roots, self.depth.into())))
         };
         let has_forecast = !self.speedup.is_empty();
         Ok(Views {
@@ -185,7 +189,11 @@ impl Arguments {
             tables.push(lines::table(&cells, functions, &mut sources, entries));
             legend.push(lines::LEGEND);
         }
-        tables.extend(self.threads.then(|| groups::thread_table(&cells, entries)));
+        tables.extend(self.threads.then(|| groups::table(&cells, Dimension::Thread, entries)));
+        if self.processes {
+            tables.push(groups::table(&cells, Dimension::Process, entries));
+            tables.push(groups::spread_table(&cells, Dimension::Process, entries));
+        }
         tables.extend(self.modules.then(|| groups::module_table(&cells, rows)));
         if tables.is_empty() && views.forecast.is_none() {
             let sort = self.sort.unwrap_or(Sort::SelfTime);

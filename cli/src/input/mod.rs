@@ -93,7 +93,7 @@ fn family_files() -> Vec<PathBuf> {
     names.filter(|name| name.to_str().is_some_and(is_member)).map(PathBuf::from).collect()
 }
 
-/// Says so if the default file is only one process of several.
+/// Prints a hint if other processes of the same run have left files beside `rgmon.pb`.
 pub fn hint_at_family(profile: &Profile) {
     let own = profile.info.pid.map(|pid| PathBuf::from(format!("rgmon.{pid}.pb")));
     let is_other = |path: &&PathBuf| {

@@ -13,7 +13,7 @@ use super::process::Process;
 use super::refusal::Refusal;
 use crate::files;
 
-/// Enough that a few stuck workers cost one timeout between them.
+/// How many processes are asked in parallel, so that several stuck ones share one timeout.
 const ASKED_AT_ONCE: usize = 16;
 
 #[derive(clap::Args)]
@@ -35,13 +35,14 @@ pub struct Family {
     root: Arc<Process>,
     with_children: bool,
     timeout: Duration,
-    /// Those that had a profile last time. They stay members if they are orphaned.
+    /// The processes that had a profile at the last request. They are asked again even if their
+    /// parent has ended since.
     members: Vec<Arc<Process>>,
     /// Whether the last question found no process that has a profile.
     pub lacks_runtime: bool,
 }
 
-/// At least one has answered. Processes that have no profile are in neither list.
+/// The replies to one request. `given` is never empty. Processes without rgmon are in neither list.
 pub struct Answers<T> {
     pub given: Vec<(Arc<Process>, T)>,
     pub refused: Vec<(Arc<Process>, Refusal)>,
@@ -97,7 +98,7 @@ impl Family {
         Ok(answers)
     }
 
-    /// A reminder of `--children`, if it would have made a difference.
+    /// A hint at `--children`, if that was not given and some descendant runs rgmon.
     pub fn left_out(&self) -> Option<String> {
         let descendants = (!self.with_children).then(|| self.root.descendants().ok())??;
         match descendants.iter().filter(|it| inspect::find_runtime(it).is_ok()).count() {
@@ -111,7 +112,7 @@ impl Family {
     fn everyone(&self) -> Result<Vec<Arc<Process>>> {
         let mut others = BTreeMap::new();
         if self.with_children {
-            let descendants = self.root.descendants().map_err(|it| self.blame(&it))?;
+            let descendants = self.root.descendants().map_err(|it| self.error_of_root(&it))?;
             let all = descendants.into_iter().map(Arc::new).chain(self.members.iter().cloned());
             others.extend(all.map(|process| (process.identity(), process)));
             others.remove(&self.root.identity());
@@ -119,7 +120,7 @@ impl Family {
         Ok([self.root.clone()].into_iter().chain(others.into_values()).collect())
     }
 
-    fn blame(&self, refusal: &Refusal) -> anyhow::Error {
+    fn error_of_root(&self, refusal: &Refusal) -> anyhow::Error {
         anyhow!("{} {refusal}", self.root)
     }
 
@@ -129,7 +130,7 @@ impl Family {
         }
         match self.left_out() {
             Some(hint) => anyhow!("{} has no profile of its own, but {hint}", self.root),
-            None => self.blame(&refused[0].1),
+            None => self.error_of_root(&refused[0].1),
         }
     }
 }

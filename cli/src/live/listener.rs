@@ -63,7 +63,8 @@ pub fn receive(socket: impl AsFd, bytes: &mut [u8]) -> io::Result<(usize, Option
     Ok((message.bytes, descriptor))
 }
 
-/// `ns/net` is as private as the maps. The files in `net/` are public, and each namespace has its own.
+/// `ns/net` is as private as the maps. The files in `net/` are public, and each namespace has its
+/// own.
 fn in_other_network(process: &Process, task: &str) -> bool {
     let differs = |entry: &str| {
         let theirs = process.open_entry(format!("{task}/{entry}")).ok()?.metadata().ok()?;

@@ -78,8 +78,8 @@ impl<'a> FilesOf<'a> {
         Self { process, mappings: mappings.to_vec(), modules: LazyCell::new(Box::new(read)) }
     }
 
-    /// What is mapped there now. Without a build id, that cannot be told from a module that had the
-    /// address before.
+    /// The file that the process now has at `mapping`'s addresses. `None` if the profile has
+    /// several modules there and no build id tells them apart.
     fn mapped_at(&self, mapping: &Mapping) -> Option<&Module> {
         let overlaps = |(start, end)| start < mapping.limit && mapping.start < end;
         let sharers = self.mappings.iter().filter(|other| overlaps((other.start, other.limit)));

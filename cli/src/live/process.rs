@@ -143,7 +143,7 @@ impl Process {
         field.and_then(|mask| mask.parse().ok()).ok_or(io::ErrorKind::InvalidData.into())
     }
 
-    /// Sends nothing.
+    /// Checks our right to signal it, with signal 0, which sends nothing.
     pub fn check_may_signal(&self) -> Result<(), Refusal> {
         self.queue_signal(0, 0)
     }

@@ -28,7 +28,7 @@ pub struct Combined {
     pub paused: u64,
     /// A sentence for each process that should have answered, and did not.
     pub failures: Vec<String>,
-    /// A sentence for each whose part is short or missing in the ordinary course of things.
+    /// A sentence for each process whose part is incomplete for a harmless reason, such as its end.
     pub notes: Vec<String>,
     /// A sentence for each cause that kept waits from being recorded.
     pub warnings: Vec<String>,
@@ -79,7 +79,7 @@ impl Snapshot {
                 None if unknown.contains(&process.identity()) => continue,
                 None => now.clone(),
             };
-            // Pauses skew each process's own idea of when the window began.
+            // A process's wall time leaves out its pauses, so only our clock has the true start.
             change.info.start_nanos = start.as_nanos() as u64;
             changes.push((process.clone(), change));
         }

@@ -48,10 +48,11 @@ fn stacks_and_threads(
     let mut stacks = Vec::with_capacity(raw.stacks.len());
     for stack in raw.stacks.iter().filter(|stack| keeps_waits || stack.state == State::Running) {
         // Threads with no id are told apart by name.
-        let ThreadLabel { tid, name } = &stack.thread;
-        let thread = identities.add((*tid, tid.is_none().then_some(name)));
+        let ThreadLabel { pid, tid, name } = &stack.thread;
+        let pid = pid.or(raw.info.only_pid()).map(u64::from);
+        let thread = identities.add((pid, *tid, tid.is_none().then_some(name)));
         if thread == threads.len() {
-            threads.push(Thread { tid: *tid, name: name.to_string(), ..Thread::default() });
+            threads.push(Thread { pid, tid: *tid, name: name.to_string(), ..Thread::default() });
         }
         if stack.state == State::Queued {
             let queued = &mut threads[thread].queued_nanos;

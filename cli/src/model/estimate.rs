@@ -21,8 +21,9 @@ const DEEPEST: usize = 256;
 #[derive(Clone, Default)]
 struct Group {
     members: usize,
-    /// The calls from outside, from the fewest.
+    /// The call sites outside the group that call into it, those with the fewest calls first.
     entries: Vec<Entry>,
+    /// The frame `[cycle N]`, if the group has several members.
     mark: Option<Frame>,
 }
 
@@ -34,9 +35,10 @@ struct Entry {
 }
 
 impl Profile {
+    /// Extends each one-frame sample towards the root, splitting its time among the callers.
     pub(super) fn estimate_callers(&mut self) {
         let group_of = cycles(self.functions.len(), &self.call_sites);
-        let groups = self.groups(&group_of);
+        let groups = self.call_groups(&group_of);
         let truncated = self.add_mark(mark::TRUNCATED);
         let grain = (self.unfiltered_nanos / FINEST_SPLIT).max(1);
         let (mut pending, measured): (Vec<Stack>, _) =
@@ -68,7 +70,7 @@ impl Profile {
         }
     }
 
-    fn groups(&mut self, group_of: &[usize]) -> Vec<Group> {
+    fn call_groups(&mut self, group_of: &[usize]) -> Vec<Group> {
         let mut groups = vec![Group::default(); group_of.len()];
         group_of.iter().for_each(|&group| groups[group].members += 1);
         for &CallSite { caller, callee, calls, .. } in &self.call_sites {

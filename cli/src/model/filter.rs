@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use regex::Regex;
 
-use super::{Frame, Function, Measure, Profile, RunInfo, Thread, WaitLeaf};
+use super::{Dimension, Frame, Function, Measure, Profile, RunInfo, WaitLeaf};
 
 const HIDDEN: &str = "[hidden]";
 
@@ -27,6 +27,9 @@ pub struct Options {
     /// Keep only this thread's time, by id or by name
     #[arg(long, value_name = "TID")]
     pub thread: Vec<String>,
+    /// Keep only this process's time
+    #[arg(long, value_name = "PID")]
+    pub process: Vec<String>,
     /// Show parameters and template arguments in C++ and Rust names
     #[arg(long)]
     pub full_names: bool,
@@ -56,22 +59,25 @@ impl Options {
         Self { measure, wait_leaf: WaitLeaf::OwnCode, profiler_apart: true, ..Self::default() }
     }
 
-    /// Fails if a filter that selects has found nothing, which is mostly a typing error.
+    /// What was asked for in each dimension that has a filter.
+    fn selections(&self) -> impl Iterator<Item = (Dimension, &[String])> {
+        let all = [(Dimension::Thread, &self.thread[..]), (Dimension::Process, &self.process[..])];
+        all.into_iter().filter(|(_, wanted)| !wanted.is_empty())
+    }
+
+    /// Fails if `--thread`, `--process` or `--focus` matches nothing, as that is usually a typo.
     pub fn check_matches(&self, profile: &Profile) -> Result<()> {
-        for wanted in &self.thread {
-            let found = profile.threads.iter().any(|thread| thread.is(wanted));
-            ensure!(found, "no thread is `{wanted}`; `rgmon report --threads` lists them");
+        for (dimension, values) in self.selections() {
+            let [one, many] = dimension.nouns();
+            for wanted in values {
+                let found = profile.threads.iter().any(|thread| dimension.selects(wanted, thread));
+                ensure!(found, "no {one} is `{wanted}`; `rgmon report --{many}` lists them");
+            }
         }
         if let Some(pattern) = self.focus.first() {
             ensure!(!profile.functions.is_empty(), "no function matches `{pattern}`");
         }
         Ok(())
-    }
-}
-
-impl Thread {
-    fn is(&self, id_or_name: &str) -> bool {
-        self.name == id_or_name || self.tid.is_some_and(|tid| id_or_name.parse() == Ok(tid))
     }
 }
 
@@ -89,17 +95,17 @@ impl Function {
 impl Profile {
     /// Applies the filters that drop whole stacks.
     pub(super) fn select(&mut self, options: &Options) {
-        if !options.thread.is_empty() {
-            self.keep_threads(&options.thread);
+        for (dimension, wanted) in options.selections() {
+            self.keep_threads(dimension, wanted);
         }
         if !options.focus.is_empty() {
             self.focus(&options.focus);
         }
     }
 
-    fn keep_threads(&mut self, wanted: &[String]) {
+    fn keep_threads(&mut self, dimension: Dimension, wanted: &[String]) {
         let kept: Vec<bool> = (self.threads.iter())
-            .map(|thread| wanted.iter().any(|wanted| thread.is(wanted)))
+            .map(|thread| wanted.iter().any(|wanted| dimension.selects(wanted, thread)))
             .collect();
         self.stacks.retain(|stack| kept[stack.thread]);
         for (thread, _) in self.threads.iter_mut().zip(kept).filter(|(_, is_kept)| !is_kept) {
@@ -171,7 +177,7 @@ impl Profile {
         self.share(system.map(|function| function.self_nanos).sum())
     }
 
-    /// A frame that stands for no code. It is dropped again if no stack uses it.
+    /// Adds a function that stands for no code, such as `[hidden]`, and returns a frame of it.
     pub(super) fn add_mark(&mut self, name: &str) -> Frame {
         let module = self.modules.len() - 1;
         let (name, full_name) = (name.into(), name.into());

@@ -1,6 +1,7 @@
 //! The profile that views see: functions, calls and stacks, with no addresses left.
 
 mod build;
+mod dimension;
 mod estimate;
 mod filter;
 mod functions;
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 use rgmon_common::format::mark;
 
 pub use crate::raw::{RunInfo, State, Text, Wait, WaitKind};
+pub use dimension::{Dimension, Group};
 pub use filter::Options;
 pub use measure::{Measure, WaitLeaf};
 
@@ -30,7 +32,8 @@ pub type FileId = usize;
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub info: RunInfo,
-    /// What the times of stacks, functions, edges and modules are. Under `Calls`, they are CPU time.
+    /// What the times of stacks, functions, edges and modules are. Under `Calls`, they are CPU
+    /// time.
     pub measure: Measure,
     /// The time of all stacks, which is also the sum of all functions' self time.
     pub sampled_nanos: u64,
@@ -38,11 +41,12 @@ pub struct Profile {
     pub unfiltered_nanos: u64,
     pub wait_nanos: u64,
     pub queued_nanos: u64,
-    /// The waiting of idle threads, and the profiler's CPU time, if these were taken out of `stacks`.
+    /// The waiting of idle threads, and the profiler's CPU time, if these were taken out of
+    /// `stacks`.
     pub idle_nanos: u64,
     pub profiler_nanos: u64,
-    /// False under `--focus` and `--thread`: calls are still those of the whole process, so time
-    /// per call means nothing.
+    /// False if a filter such as `--focus` has dropped stacks. Calls cannot be filtered that way,
+    /// so time per call then means nothing.
     pub calls_match_time: bool,
     /// Sorted by self time, then calls, then total time, each from the largest.
     pub functions: Vec<Function>,
@@ -55,7 +59,8 @@ pub struct Profile {
     pub waits: Vec<Stack>,
     pub call_sites: Vec<CallSite>,
     pub threads: Vec<Thread>,
-    /// The executable is first. Marks and generated code belong to a module with an empty path.
+    /// The executable is first. The last has an empty path, and holds generated code and *marks*:
+    /// frames such as `[truncated]`, which stand for no function.
     pub modules: Vec<Module>,
     /// Paths of source files.
     pub files: Vec<Text>,
@@ -72,7 +77,7 @@ pub struct Function {
     /// By its name, it is from the standard library of C++, Rust, Ada or OCaml.
     pub standard_library: bool,
     pub module: ModuleId,
-    /// The first line that the profile knows in it.
+    /// The lowest of its source lines that occur in the profile.
     pub source: Option<SourceLine>,
     pub self_nanos: u64,
     /// With callees. Recursion is counted once.
@@ -142,7 +147,9 @@ pub struct CallSite {
 
 #[derive(Clone, Debug, Default)]
 pub struct Thread {
-    /// `None` for the pool of short threads, and in a `gmon.out`.
+    /// `None` in a `gmon.out`, and in a sum that an earlier version wrote.
+    pub pid: Option<u64>,
+    /// `None` for the sum of many short threads, which are not kept apart, and in a `gmon.out`.
     pub tid: Option<u64>,
     pub name: String,
     /// The time of its stacks.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{Edge, FunctionId, Profile};
 
-/// Sums of several files can exceed what any one may claim.
+/// Saturates: one file's values fit in 64 bits, but the sum of several files may not.
 fn add(sum: &mut u64, amount: u64) {
     *sum = sum.saturating_add(amount);
 }
@@ -21,7 +21,8 @@ impl Profile {
     }
 
     fn tally_functions(&mut self) {
-        // Remembering the last stack that each was seen in counts recursion once.
+        // A recursive function is in a stack several times, but gets its time once. These tables
+        // hold the last stack in which each function and module was seen.
         let mut function_seen = vec![usize::MAX; self.functions.len()];
         let mut module_seen = vec![usize::MAX; self.modules.len()];
         for (index, stack) in self.stacks.iter().enumerate() {
@@ -63,7 +64,7 @@ impl Profile {
         }
     }
 
-    /// Also drops the functions that nothing refers to any more.
+    /// Puts the busiest functions first and renumbers them. Drops those that filters left unused.
     fn sort_functions(&mut self) {
         let mut used: Vec<bool> =
             self.functions.iter().map(|function| function.calls.is_some()).collect();
@@ -77,7 +78,7 @@ impl Profile {
         order.sort_by_cached_key(|&id| {
             let function = &self.functions[id];
             let weight = (function.self_nanos, function.calls, function.total_nanos);
-            // Comparing the first bytes as a number spares most visits to the names themselves.
+            // Ties go by name. Its first 16 bytes, as a number, mostly decide without a cache miss.
             let start = function
                 .name
                 .bytes()

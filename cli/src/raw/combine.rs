@@ -10,7 +10,8 @@ use crate::interner::Interner;
 
 /// Adds up profiles one at a time. The first gives the command, the PID and the executable.
 ///
-/// Name each profile before adding it if it may hold generated code, whose names are per process.
+/// Give each profile its names before adding it. The names of generated code come from a file of
+/// that process, and cannot be looked up once processes are mixed.
 #[derive(Default)]
 pub struct Sum {
     total: RawProfile,
@@ -23,7 +24,9 @@ pub struct Sum {
 }
 
 impl Sum {
-    pub fn add(&mut self, profile: RawProfile) {
+    pub fn add(&mut self, mut profile: RawProfile) {
+        let pid = profile.info.only_pid();
+        profile.stacks.iter_mut().for_each(|stack| stack.thread.pid = stack.thread.pid.or(pid));
         self.add_info(&profile.info);
         self.add_samples(profile);
     }
@@ -121,7 +124,7 @@ impl Sum {
                 *ours = ours.saturating_add(*theirs);
             }
         } else {
-            // Runs that do not pair up are one run from here on.
+            // The profiles have different numbers of runs, so the sum counts as a single run.
             total.run_cpu_nanos.clear();
         }
     }
@@ -180,11 +183,11 @@ impl RawProfile {
         let stack_key = |places: &[usize], stack: &Stack| {
             (stack.frames.iter().map(|&frame| places[frame]).collect::<Vec<_>>(), stack.thread.tid)
         };
-        take_away(
+        subtract(
             earlier.arcs.iter().map(|arc| (arc_key(&old, arc), arc.calls)),
             change.arcs.iter_mut().map(|arc| (arc_key(&new, arc), &mut arc.calls)),
         );
-        take_away(
+        subtract(
             earlier.stacks.iter().map(|stack| (stack_key(&old, stack), stack.nanos)),
             change.stacks.iter_mut().map(|stack| (stack_key(&new, stack), &mut stack.nanos)),
         );
@@ -207,21 +210,22 @@ impl RawProfile {
     }
 }
 
-/// Subtracts by key. A key may occur several times on either side.
-fn take_away<'a, K: std::hash::Hash + Eq>(
+/// Subtracts the `earlier` amounts from the `later` ones with the same key, but not below 0. A key
+/// may occur several times on either side.
+fn subtract<'a, K: std::hash::Hash + Eq>(
     earlier: impl Iterator<Item = (K, u64)>,
     later: impl Iterator<Item = (K, &'a mut u64)>,
 ) {
-    let mut owed = HashMap::<K, u64>::default();
+    let mut left = HashMap::<K, u64>::default();
     for (key, amount) in earlier {
-        let sum = owed.entry(key).or_default();
+        let sum = left.entry(key).or_default();
         *sum = sum.saturating_add(amount);
     }
     for (key, amount) in later {
-        if let Some(owed) = owed.get_mut(&key) {
-            let paid = (*owed).min(*amount);
-            *owed -= paid;
-            *amount -= paid;
+        if let Some(left) = left.get_mut(&key) {
+            let taken = (*left).min(*amount);
+            *left -= taken;
+            *amount -= taken;
         }
     }
 }

@@ -48,9 +48,20 @@ impl RunInfo {
         self.user_nanos.saturating_add(self.system_nanos)
     }
 
+    /// The process that all stacks without a `pid` of their own belong to, if that is known.
+    pub fn only_pid(&self) -> Option<u32> {
+        self.pid.filter(|_| self.processes <= 1)
+    }
+
+    /// Whether the kernel's CPU times are known. A `gmon.out` lacks them, and so do the waits of a
+    /// process without rgmon.
+    pub fn has_cpu_time(&self) -> bool {
+        !self.estimated && (self.period_nanos > 0 || !self.watched)
+    }
+
     /// CPU time over wall time, which is above 1 when threads ran at once. `None` if unknown.
     pub fn busy_share(&self) -> Option<f64> {
-        (!self.estimated && self.wall_nanos > 0)
+        (self.has_cpu_time() && self.wall_nanos > 0)
             .then(|| self.cpu_nanos() as f64 / self.wall_nanos as f64)
     }
 

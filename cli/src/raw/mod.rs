@@ -83,6 +83,8 @@ pub struct Stack {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ThreadLabel {
+    /// Its process, in a sum. `None` in the profile of a single process.
+    pub pid: Option<u32>,
     /// `None` for the pooled stacks of short threads, and in a `gmon.out`.
     pub tid: Option<u64>,
     pub name: Text,

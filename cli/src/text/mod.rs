@@ -12,14 +12,16 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 pub use page::{Column, Page, Row, Table, Tone};
 
-/// `text` with everything that could steer a terminal written out as an escape.
+/// `text` with control characters and changes of writing direction spelled out, as in `\u{1b}`.
+/// Names come from files, and must not be able to control the terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers =
+    let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(steers) {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(is_unsafe) {
         return text.into();
     }
-    let escape = |c: char| if steers(c) { c.escape_default().to_string() } else { c.to_string() };
+    let escape =
+        |c: char| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() };
     text.chars().map(escape).collect::<String>().into()
 }
 

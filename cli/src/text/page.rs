@@ -170,14 +170,14 @@ impl Page {
         let mut line = String::new();
         for row in has_titles.then_some(&heading).into_iter().chain(&table.rows) {
             line.clear();
-            let mut owed = 0;
+            let mut spaces_due = 0;
             for ((cell, column), &width) in row.cells.iter().zip(&table.columns).zip(&widths) {
                 if width > 0 {
                     let padding = width - width_of(cell);
                     let before = if matches!(column, Column::Right(_)) { padding } else { 0 };
-                    line.extend(std::iter::repeat_n(' ', owed + before));
+                    line.extend(std::iter::repeat_n(' ', spaces_due + before));
                     line.push_str(cell);
-                    owed = padding - before + GAP.len();
+                    spaces_due = padding - before + GAP.len();
                 }
             }
             self.write(line.trim_end(), row.tone)?;

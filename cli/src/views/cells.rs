@@ -10,7 +10,8 @@ const INLINED: &str =
 const TAIL_CALL: &str = "[tail call] It ends in a jump, so its last callee's time is missing from \
     its total and goes to its caller. -fno-optimize-sibling-calls prevents that.";
 
-/// Remembers which marks it has used, for the legend.
+/// Formats one profile's figures and functions. It remembers which marks, such as `[inlined]`, it
+/// has used, so that the legend explains only those.
 pub struct Cells<'a> {
     pub profile: &'a Profile,
     marked_inlined: Cell<bool>,
@@ -21,7 +22,7 @@ pub fn calls(calls: Option<u64>) -> String {
     calls.map(units::count).unwrap_or_default()
 }
 
-/// The last row of a list that was cut.
+/// Adds a last row such as `… 12 more threads` to a table that `--limit` has cut.
 pub fn more(table: &mut Table, left_out: usize, singular: &str, plural: &str) {
     if left_out > 0 {
         let count = units::counted(left_out as u64, singular, plural);
@@ -59,12 +60,12 @@ impl<'a> Cells<'a> {
         self.if_sampled(|| units::seconds(nanos))
     }
 
-    /// A profile without samples has no columns of time.
+    /// Gives an empty cell if the profile has no samples, which hides the whole column.
     pub fn if_sampled(&self, cell: impl FnOnce() -> String) -> String {
         if self.profile.sampled_nanos == 0 { String::new() } else { cell() }
     }
 
-    /// Marks a figure that depends on who called whom, if that was not measured.
+    /// Puts `~` before a time that includes callees if that is an estimate, as from a `gmon.out`.
     pub fn inclusive(&self, mut cell: String) -> String {
         if self.profile.info.estimated && !cell.is_empty() {
             cell.insert(0, '~');

@@ -31,7 +31,7 @@ impl Sort {
     pub fn order(self, profile: &Profile) -> Vec<usize> {
         let functions = &profile.functions;
         let mut order: Vec<usize> = (0..functions.len()).collect();
-        // The bits of floats that are not negative sort as the floats do.
+        // Floats that are not negative can be compared by their bits, which gives an integer key.
         let weight = |function: &Function| match self {
             Self::Total => Some(function.total_nanos),
             Self::Calls => function.calls,

@@ -1,89 +1,77 @@
-//! Time by thread and by module.
+//! Time by thread, by process and by module.
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
-
 use super::cells::{self, Cells};
-use crate::model::{FunctionId, Measure, Module, Profile, Thread};
+use crate::model::{Dimension, Group, Measure, Module, Profile};
 use crate::text::Column::{Left, Right};
 use crate::text::{Table, Tone};
 
-const FUNCTIONS_PER_THREAD: usize = 5;
+pub const FUNCTIONS_PER_GROUP: usize = 5;
 
-/// A thread, and the functions with the most self time on it.
-pub struct BusyThread<'a> {
-    pub thread: &'a Thread,
-    pub top: Vec<(FunctionId, u64)>,
+/// The threads or processes that are not idle.
+fn active_groups(profile: &Profile, dimension: Dimension) -> Vec<Group<'_>> {
+    profile.groups(dimension).into_iter().filter(|group| !group.is_idle).collect()
 }
 
-/// The busiest first.
-pub fn threads(profile: &Profile) -> Vec<BusyThread<'_>> {
-    let mut times = vec![HashMap::<FunctionId, u64>::default(); profile.threads.len()];
-    for stack in &profile.stacks {
-        let nanos = times[stack.thread].entry(stack.frames[0].function).or_default();
-        *nanos = nanos.saturating_add(stack.nanos);
-    }
-    let mut threads: Vec<BusyThread> = (profile.threads.iter().zip(times))
-        .filter(|(thread, _)| thread.nanos > 0 || thread.wait_nanos > 0 || thread.queued_nanos > 0)
-        .map(|(thread, times)| {
-            let mut top: Vec<_> = times.into_iter().collect();
-            top.sort_unstable_by_key(|&(function, nanos)| (Reverse(nanos), function));
-            top.truncate(FUNCTIONS_PER_THREAD);
-            BusyThread { thread, top }
-        })
-        .collect();
-    threads.sort_by_key(|busy| (Reverse(busy.thread.nanos), busy.thread.tid));
-    threads
-}
-
-pub fn thread_table(cells: &Cells, limit: usize) -> Table {
-    let mut table = Table::new([
-        Right("self"),
-        Right("seconds"),
-        Right("waiting"),
-        Right("queued"),
-        Right("tid"),
-        Left("thread and its top functions"),
-    ]);
-    let mut threads = threads(cells.profile);
-    threads.retain(|busy| !busy.thread.is_idle);
-    let if_wall = |nanos| match cells.profile.measure {
-        Measure::Wall => cells.seconds(nanos),
-        _ => String::new(),
+/// Each thread or process, with the functions that have the most self time in it.
+pub fn table(cells: &Cells, dimension: Dimension, limit: usize) -> Table {
+    let (id_title, title) = match dimension {
+        Dimension::Thread => ("tid", "thread and its top functions"),
+        Dimension::Process => ("pid", "process and its top functions"),
     };
-    for BusyThread { thread, top } in threads.iter().take(limit) {
-        let tid = thread.tid.map(|tid| tid.to_string()).unwrap_or_default();
-        let name = match thread.tid {
-            Some(_) => thread.name.clone(),
-            None if cells.profile.info.estimated => "(all threads)".into(),
-            None => format!("{} (short threads)", thread.name).trim_start().into(),
+    let figures = ["self", "seconds", "waiting", "queued", id_title].map(Right);
+    let mut table = Table::new([&figures[..], &[Left(title)]].concat());
+    let [one, many] = dimension.nouns();
+    let groups = active_groups(cells.profile, dimension);
+    for group in groups.iter().take(limit) {
+        let name = match (group.id, dimension) {
+            (Some(_), _) => group.name.into(),
+            (None, Dimension::Thread) if !cells.profile.info.estimated => {
+                format!("{} (short threads)", group.name).trim_start().into()
+            }
+            (None, _) => format!("(all {many})"),
         };
+        let mut row = vec![cells.share(group.nanos), cells.seconds(group.nanos)];
+        row.extend([group.wait_nanos, group.queued_nanos].map(
+            |nanos| match cells.profile.measure {
+                Measure::Wall => cells.seconds(nanos),
+                _ => String::new(),
+            },
+        ));
+        row.extend([group.id.map(|id| id.to_string()).unwrap_or_default(), name]);
         table.separate();
-        let row = table.row([
-            cells.share(thread.nanos),
-            cells.seconds(thread.nanos),
-            if_wall(thread.wait_nanos),
-            if_wall(thread.queued_nanos),
-            tid,
-            name,
-        ]);
-        row.tone(Tone::Strong);
-        for &(id, nanos) in top {
-            let name = format!("  {}", cells.function(id).name);
-            let blank = String::new;
-            let row = table.row([
-                cells.share(nanos),
-                cells.seconds(nanos),
-                blank(),
-                blank(),
-                blank(),
-                name,
-            ]);
-            cells.describe(row, cells.function(id));
+        table.row(row).tone(Tone::Strong);
+        for &(id, nanos) in group.functions.iter().take(FUNCTIONS_PER_GROUP) {
+            let mut row = vec![cells.share(nanos), cells.seconds(nanos)];
+            row.resize(figures.len(), String::new());
+            row.push(format!("  {}", cells.function(id).name));
+            cells.describe(table.row(row), cells.function(id));
         }
     }
-    cells::more(&mut table, threads.len().saturating_sub(limit), "more thread", "more threads");
+    let left_out = groups.len().saturating_sub(limit);
+    cells::more(&mut table, left_out, &format!("more {one}"), &format!("more {many}"));
+    table
+}
+
+/// The least, mean and greatest self time of the busiest functions over the threads or processes.
+/// It is empty unless there are several.
+pub fn spread_table(cells: &Cells, dimension: Dimension, limit: usize) -> Table {
+    let columns = [Right("least"), Right("mean"), Right("greatest"), Right("in"), Left("function")];
+    let (mut table, groups) = (Table::new(columns), active_groups(cells.profile, dimension));
+    let busiest = cells.profile.functions.iter().take_while(|function| function.self_nanos > 0);
+    for (id, function) in busiest.enumerate().take(limit).filter(|_| groups.len() > 1) {
+        let time_in =
+            |group: &Group| group.functions.iter().find(|it| it.0 == id).map_or(0, |it| it.1);
+        let mut times: Vec<_> = groups.iter().map(|group| (time_in(group), group.id)).collect();
+        times.sort_unstable();
+        let ((least, _), (greatest, slowest)) = (times[0], times[times.len() - 1]);
+        let mean =
+            times.iter().map(|time| time.0).fold(0, u64::saturating_add) / times.len() as u64;
+        let mut row = [least, mean, greatest].map(|nanos| cells.seconds(nanos)).to_vec();
+        row.extend([slowest.map(|id| id.to_string()).unwrap_or_default(), function.name.clone()]);
+        cells.describe(table.row(row), function);
+    }
     table
 }
 

@@ -39,6 +39,8 @@ fn figures(profile: &Profile) -> String {
     let time = |nanos: u64| duration(nanos as f64);
     let mut parts = if info.estimated {
         vec![format!("{} sampled", time(profile.unfiltered_nanos))]
+    } else if !info.has_cpu_time() {
+        vec![format!("{} wall, CPU time not recorded", time(info.wall_nanos))]
     } else {
         let (user, system) = (time(info.user_nanos), time(info.system_nanos));
         let cpu = format!("{} CPU ({user} user, {system} system)", time(info.cpu_nanos()));
@@ -48,7 +50,7 @@ fn figures(profile: &Profile) -> String {
         parts.push(format!("{} waiting", time(profile.wait_nanos)));
         parts.push(format!("{} queued", time(profile.queued_nanos)));
     }
-    parts.push(counted(info.samples, "sample", "samples"));
+    parts.push(counted(profile.samples(), "sample", "samples"));
     parts.extend(profile.calls().map(|calls| counted(calls, "call", "calls")));
     if profile.profiler_nanos > 0 && profile.profiler_share() >= 0.0005 {
         parts.push(format!("{} of CPU in the profiler", units::percent(profile.profiler_share())));

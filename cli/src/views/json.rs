@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::tree::Node;
 use super::{Views, caveats, groups, waits};
-use crate::model::{FunctionId, Profile, Thread, seconds};
+use crate::model::{Dimension, FunctionId, Group, Profile, Thread, seconds};
 
 pub const VERSION: u32 = 1;
 
@@ -31,6 +31,7 @@ pub struct Report<'a> {
     functions: Vec<Function<'a>>,
     edges: Vec<Edge<'a>>,
     threads: Vec<Value>,
+    process_list: Vec<Value>,
     modules: Vec<Value>,
     waits: Option<Vec<Value>>,
     #[serde(flatten)]
@@ -69,7 +70,8 @@ struct Edge<'a> {
 
 impl<'a> Report<'a> {
     /// Lists the `functions` of `ranked`, in that order, and the edges between them. If `ranked`
-    /// counts waiting too, the lists take their figures from `on_cpu`: the same profile by CPU time.
+    /// counts waiting too, the lists take their figures from `on_cpu`: the same profile by CPU
+    /// time.
     pub fn new(
         ranked: &'a Profile,
         on_cpu: Option<&'a Profile>,
@@ -85,6 +87,7 @@ impl<'a> Report<'a> {
             profile.threads.iter().map(time).fold(0, u64::saturating_add)
         };
         let info = &profile.info;
+        let on_cpu = |nanos| info.has_cpu_time().then(|| seconds(nanos));
         let measured = |nanos| (!info.estimated).then(|| seconds(nanos));
         Self {
             version: VERSION,
@@ -94,9 +97,9 @@ impl<'a> Report<'a> {
             processes: info.processes,
             runs: info.runs(),
             wall_seconds: measured(info.wall_nanos),
-            cpu_seconds: measured(info.cpu_nanos()),
-            user_seconds: measured(info.user_nanos),
-            system_seconds: measured(info.system_nanos),
+            cpu_seconds: on_cpu(info.cpu_nanos()),
+            user_seconds: on_cpu(info.user_nanos),
+            system_seconds: on_cpu(info.system_nanos),
             sampled_seconds: seconds(profile.sampled_nanos),
             wait_seconds: if_watched(profile, sum(|thread| thread.wait_nanos)),
             queued_seconds: if_watched(profile, sum(|thread| thread.queued_nanos)),
@@ -105,7 +108,8 @@ impl<'a> Report<'a> {
             warnings,
             functions: functions.iter().map(|&id| function(profile, id)).collect(),
             edges: edges(profile, functions),
-            threads: threads(profile),
+            threads: groups(profile, Dimension::Thread),
+            process_list: groups(profile, Dimension::Process),
             modules: modules(profile),
             waits: info.watched.then(|| waits(profile)),
             views: requested_views(ranked, views),
@@ -185,19 +189,27 @@ fn edges<'a>(profile: &'a Profile, functions: &[FunctionId]) -> Vec<Edge<'a>> {
         .collect()
 }
 
-fn threads(profile: &Profile) -> Vec<Value> {
-    let function = |&(id, nanos): &(FunctionId, u64)| json!({"name": profile.functions[id].name, "self_seconds": seconds(nanos)});
-    let thread = |busy: groups::BusyThread| {
+fn groups(profile: &Profile, dimension: Dimension) -> Vec<Value> {
+    let (id_key, seconds_key) = match dimension {
+        Dimension::Thread => ("tid", "seconds"),
+        Dimension::Process => ("pid", "cpu_seconds"),
+    };
+    let function = |&(id, nanos): &(FunctionId, u64)| {
+        let name = &profile.functions[id].name;
+        json!({"name": name, "self_seconds": seconds(nanos)})
+    };
+    let group = |group: Group| {
+        let top = group.functions.iter().take(groups::FUNCTIONS_PER_GROUP);
         json!({
-            "tid": busy.thread.tid,
-            "name": busy.thread.name,
-            "seconds": seconds(busy.thread.nanos),
-            "wait_seconds": if_watched(profile, busy.thread.wait_nanos),
-            "queued_seconds": if_watched(profile, busy.thread.queued_nanos),
-            "top_functions": busy.top.iter().map(function).collect::<Value>(),
+            id_key: group.id,
+            "name": group.name,
+            seconds_key: seconds(group.nanos),
+            "wait_seconds": if_watched(profile, group.wait_nanos),
+            "queued_seconds": if_watched(profile, group.queued_nanos),
+            "top_functions": top.map(function).collect::<Value>(),
         })
     };
-    groups::threads(profile).into_iter().map(thread).collect()
+    profile.groups(dimension).into_iter().map(group).collect()
 }
 
 fn modules(profile: &Profile) -> Vec<Value> {

@@ -10,11 +10,11 @@ use crate::text::Column::{Left, Right};
 use crate::text::{Table, Tone, units};
 
 pub const LEGEND: &str = "Time is that of the path from the top of the tree. Calls are all those \
-    between a function and the one it hangs from, on any path.";
+    between a function and its parent in the tree, on any path.";
 
 /// Below the first level, a branch with less of the root's time than this is not shown.
 const SMALLEST_BRANCH: f64 = 0.01;
-/// Likewise by calls, beside the busiest sibling, where there is no time to go by.
+/// Where a node has no time, a branch with less of its busiest sibling's calls is not shown.
 const FEWEST_CALLS: f64 = 0.1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,19 +32,20 @@ pub struct Node {
     pub children: Vec<Node>,
 }
 
-/// Grows the trees of one profile.
-pub struct Grower<'a> {
+/// Builds trees of callers or callees for one profile.
+pub struct TreeBuilder<'a> {
     profile: &'a Profile,
     direction: Direction,
     incoming: Vec<Vec<&'a Edge>>,
-    /// Functions whose counted calls are in the tree already, which keeps it finite.
+    /// Functions whose counted calls are in the tree already. Each is expanded only once, or
+    /// recursion would make the tree grow without end.
     expanded: HashSet<FunctionId>,
 }
 
 /// The rest of a stack from some frame on, and the stack's time.
 type Path<'a> = (&'a [FunctionId], u64);
 
-impl<'a> Grower<'a> {
+impl<'a> TreeBuilder<'a> {
     pub fn new(profile: &'a Profile, direction: Direction) -> Self {
         let incoming = profile.edges_by_callee();
         Self { profile, direction, incoming, expanded: HashSet::default() }
@@ -73,16 +74,16 @@ impl<'a> Grower<'a> {
                 }
             }
         }
-        let grow = |&root: &FunctionId| {
+        let build = |&root: &FunctionId| {
             self.expanded.clear();
             let calls = self.profile.functions[root].calls;
-            Node { calls, ..self.grow(root, &paths[&root].0, depth, true) }
+            Node { calls, ..self.build(root, &paths[&root].0, depth, true) }
         };
-        roots.iter().map(grow).collect()
+        roots.iter().map(build).collect()
     }
 
     /// `by_counts` adds the neighbours that were counted but never sampled.
-    fn grow(
+    fn build(
         &mut self,
         function: FunctionId,
         paths: &[Path],
@@ -110,7 +111,7 @@ impl<'a> Grower<'a> {
             .collect();
         branches.sort_by_key(|&(calls, next, _)| (Reverse(calls), next));
         for (calls, next, paths) in branches {
-            let child = self.grow(next, &paths, depth - 1, by_counts && nanos == 0);
+            let child = self.build(next, &paths, depth - 1, by_counts && nanos == 0);
             node.children.push(Node { calls, ..child });
         }
         node.children.sort_by_key(|child| Reverse(child.nanos));
@@ -166,12 +167,12 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    /// `twig` comes before the node's name, and `trunk` before its children's twigs.
-    fn add(&mut self, node: &Node, twig: &str, trunk: &str) {
-        let is_root = twig.is_empty();
+    /// `prefix` comes before the node's name, and `indent` before its children's prefixes.
+    fn add(&mut self, node: &Node, prefix: &str, indent: &str) {
+        let is_root = prefix.is_empty();
         let function = self.cells.function(node.function);
         let [share, seconds] = self.cells.total(node.nanos);
-        let name = format!("{twig}{}", function.name);
+        let name = format!("{prefix}{}", function.name);
         let row = self.table.row([share, seconds, cells::calls(node.calls), name]);
         self.cells.describe(row, function).tone(if is_root { Tone::Strong } else { Tone::Plain });
 
@@ -185,13 +186,13 @@ impl Printer<'_> {
         let (shown, rest) = node.children.split_at(shown);
         for (index, child) in shown.iter().enumerate() {
             let is_last = index + 1 == node.children.len();
-            let (twig, gap) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            self.add(child, &format!("{trunk}{twig}"), &format!("{trunk}{gap}"));
+            let (prefix, gap) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            self.add(child, &format!("{indent}{prefix}"), &format!("{indent}{gap}"));
         }
         if !shown.is_empty() && !rest.is_empty() {
             let nanos = rest.iter().map(|child| child.nanos).fold(0, u64::saturating_add);
             let [share, seconds] = self.cells.total(nanos);
-            let text = format!("{trunk}└─ … {} more", units::count(rest.len() as u64));
+            let text = format!("{indent}└─ … {} more", units::count(rest.len() as u64));
             self.table.row([share, seconds, String::new(), text]).tone(Tone::Faint);
         }
     }

@@ -18,6 +18,8 @@ const LONGEST_WITHOUT_SEARCH_NANOS: u64 = 250_000_000;
 /// A search reads all of `/proc`. The next is put off for this many times as long as it took, or a
 /// machine that starts many processes would leave little of the budget for sampling.
 const REST_PER_SEARCH: u32 = 150;
+/// Time without searches counts towards later rests, up to this much, so a burst needs none.
+const MOST_REST_SAVED_NANOS: u64 = 500_000_000;
 
 #[derive(Clone)]
 pub enum Scope {
@@ -87,11 +89,14 @@ impl Family {
             self.is_search_due = true;
         }
         if self.is_search_due && now >= self.next_search {
-            let start = kernel::own_cpu_time();
+            let (start, had_members) = (kernel::own_cpu_time(), !self.members.is_empty());
             self.search();
             let rest = REST_PER_SEARCH * (kernel::own_cpu_time() - start);
-            // The first search is slow because every process is new to it.
-            self.next_search = now + if self.next_search == 0 { 0 } else { rest.as_nanos() as u64 };
+            // Until the program is found, there is nothing else to spend the time on.
+            if had_members {
+                let earliest = self.next_search.max(now.saturating_sub(MOST_REST_SAVED_NANOS));
+                self.next_search = earliest + rest.as_nanos() as u64;
+            }
             self.is_search_due = false;
             self.search_gap = now - std::mem::replace(&mut self.last_complete, now);
             return true;

@@ -92,7 +92,7 @@ impl Observer {
             for thread in process.threads.values_mut() {
                 thread.read_name();
                 if let Some(totals) = thread.take() {
-                    self.record.add(thread, process.neighbours.own_id(thread.task.tid), totals);
+                    self.record.add(thread, &process.neighbours, totals);
                 }
             }
             self.record.note_executable(pid, process.space.executable());
@@ -145,9 +145,10 @@ impl Observer {
                 return true;
             };
             if let Some(totals) = thread.close() {
-                self.record.add(thread, around.neighbours.own_id(tid), totals);
+                self.record.add(thread, around.neighbours, totals);
             }
-            // A thread that has ended keeps its folder until it is reaped, and is then closed to us.
+            // A thread that has ended keeps its folder until it is reaped, and is then closed to
+            // us.
             let state = thread.task.state();
             if state.is_some_and(|state| !matches!(state, 'Z' | 'X'))
                 && !is_passing(&error, thread.task)

@@ -39,24 +39,19 @@ impl Holder {
 /// The threads of a process, by the ids that the process knows. In a container, ours differ.
 pub struct Neighbours {
     pid: i32,
-    is_in_other_namespace: bool,
+    pub own_pid: u32,
     own_ids: HashMap<i32, u32>,
     present: HashSet<u32>,
 }
 
 impl Neighbours {
     pub fn new(pid: i32) -> Self {
-        let is_in_other_namespace = innermost_id(Task { pid, tid: pid }) != pid as u32;
-        Self {
-            pid,
-            is_in_other_namespace,
-            own_ids: HashMap::default(),
-            present: HashSet::default(),
-        }
+        let own_pid = innermost_id(Task { pid, tid: pid });
+        Self { pid, own_pid, own_ids: HashMap::default(), present: HashSet::default() }
     }
 
     pub fn add(&mut self, tid: i32) {
-        if self.is_in_other_namespace {
+        if self.own_pid != self.pid as u32 {
             self.own_ids.insert(tid, innermost_id(Task { pid: self.pid, tid }));
         }
         self.present.insert(self.own_id(tid));

@@ -7,7 +7,7 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use foldhash::HashMap;
 
 use super::ledger::Totals;
-use super::reason;
+use super::reason::{self, Neighbours};
 use super::thread::{Site, Thread};
 use super::unwind::{Frame, Module, ModuleId, Modules};
 use crate::binary::{Locator, Symbolizer};
@@ -20,12 +20,14 @@ use crate::raw::{
 const MOST_SHORT_THREADS: usize = 1000;
 const SHORT_NANOS: u64 = 1_000_000_000;
 
+/// A process id, a thread id and a name. Pooled threads have no id.
+type ThreadKey = (Option<u32>, Option<u64>, String);
+
 pub struct Record {
     started: (SystemTime, Instant),
     wall_nanos: u64,
     samples: u64,
-    /// By thread id and name.
-    threads: HashMap<(Option<u64>, String), Totals<Arc<Site>>>,
+    threads: HashMap<ThreadKey, Totals<Arc<Site>>>,
     /// The process with the lowest id, which is mostly the ancestor of the others.
     first: Option<(i32, ModuleId)>,
     modules: Vec<Arc<Module>>,
@@ -43,12 +45,14 @@ impl Record {
         }
     }
 
-    /// `id` is the one that the thread's own process has for it.
-    pub fn add(&mut self, thread: &mut Thread, id: u32, totals: Totals<Arc<Site>>) {
+    pub fn add(&mut self, thread: &mut Thread, neighbours: &Neighbours, totals: Totals<Arc<Site>>) {
         self.samples += std::mem::take(&mut thread.samples);
         let is_short = totals.waits.values().sum::<u64>() < SHORT_NANOS && !thread.is_watched();
         let is_pooled = is_short && self.threads.len() >= MOST_SHORT_THREADS;
-        let key = ((!is_pooled).then_some(id.into()), thread.name.clone());
+        let (pid, tid) = (neighbours.own_pid, neighbours.own_id(thread.task.tid));
+        // A pooled thread keeps its process, unless the whole process was short.
+        let pid = (!is_pooled || pid != tid).then_some(pid);
+        let key = (pid, (!is_pooled).then_some(tid.into()), thread.name.clone());
         let sum = self.threads.entry(key).or_default();
         sum.queued_nanos += totals.queued_nanos;
         for (site, nanos) in totals.waits {
@@ -70,12 +74,18 @@ impl Record {
     pub fn into_profile(self, symbolizer: &mut Symbolizer) -> RawProfile {
         let mut profile = RawProfile { info: self.info(), ..RawProfile::default() };
         let (mut frames, mut reasons) = (Interner::default(), Vec::new());
-        let label =
-            |(tid, name): &(Option<u64>, String)| ThreadLabel { tid: *tid, name: (**name).into() };
+        let label = |(pid, tid, name): &ThreadKey| ThreadLabel {
+            pid: *pid,
+            tid: *tid,
+            name: (**name).into(),
+        };
         for (key, totals) in &self.threads {
             let thread = label(key);
             for (site, &nanos) in totals.waits.iter().filter(|(_, nanos)| **nanos > 0) {
-                let frames = site.frames.iter().map(|&frame| frames.add(frame)).collect();
+                // As in CPU stacks, the runtime's wrappers and its signal trampoline are left out.
+                let callers = site.frames[1..].iter().filter(|frame| !self.is_in_runtime(frame));
+                let frames =
+                    site.frames[..1].iter().chain(callers).map(|&it| frames.add(it)).collect();
                 profile.stacks.push(Stack {
                     frames,
                     thread: thread.clone(),
@@ -110,6 +120,11 @@ impl Record {
         }
         profile.add_queued_time(self.threads.iter().map(|(key, it)| (label(key), it.queued_nanos)));
         profile
+    }
+
+    fn is_in_runtime(&self, frame: &Frame) -> bool {
+        let Frame::InModule(id, _) = frame else { return false };
+        self.modules[*id].mapping.name().starts_with("librgmon.so")
     }
 
     fn info(&self) -> RunInfo {

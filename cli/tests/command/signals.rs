@@ -43,7 +43,8 @@ fn ignored_signals_the_mask_and_the_limit_on_files_are_inherited() {
     ];
     for (setup, options) in setups.into_iter().zip(["", "--wall", "--repeat 2", "--wall"]) {
         let lines = |wrapper: &str| {
-            // Emptying the environment keeps the runtime, which has signals of its own, out of grep.
+            // Emptying the environment keeps the runtime, which has signals of its own, out of
+            // grep.
             let show =
                 "env -i grep -hE '^(SigIgn|SigBlk|Max open)' /proc/self/status /proc/self/limits";
             let shell =

@@ -154,6 +154,7 @@ fn awkward_frames_are_passed_and_one_that_cannot_be_is_marked() {
             );
         }
         assert!(callers_of("in_handler").contains(";main;each_frame;"), "{folded}");
+        assert!(!callers_of("in_handler").contains("librgmon"), "{folded}");
         assert_eq!(callers_of("unfathomable"), "[truncated]");
         assert_mentions(&report.0["warnings"].to_string(), &["could not be finished"]);
         assert_mentions(&folded, &["with_recursion;[truncated];with_recursion"]);
@@ -177,6 +178,7 @@ fn new_threads_libraries_children_and_programs_are_followed() {
             ["in_library_b", "plugin", "call_plugin", "main"]
         );
         assert_eq!(report.main_wait("after_exec").2, ["after_exec", "main"]);
+        assert_eq!(report.list("process_list").len(), 2);
         let modules = output(&scratch, "report --wall --modules");
         assert_eq!(modules.matches(" libc.so.6 ").count(), 1, "{modules}");
         (outcome, report)

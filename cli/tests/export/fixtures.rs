@@ -78,7 +78,7 @@ impl Fixture {
     /// A new location: a line of shop.c, or code with no source if `line` is 0.
     pub fn at(&mut self, module: usize, name: &str, line: u32) -> usize {
         let file = (line > 0).then(|| "shop.c".into());
-        let frames = vec![SourceFrame { symbol: name.into(), file, line }];
+        let frames = vec![SourceFrame { file, line, ..SourceFrame::without_source(name) }];
         let index = self.raw.locations.len();
         self.raw.locations.push(Location { mapping: Some(module), address: index as u64, frames });
         index
@@ -86,7 +86,7 @@ impl Fixture {
 
     /// `frames` has the outermost first.
     pub fn sample(&mut self, tid: u64, frames: &[usize], milliseconds: u64) {
-        let thread = ThreadLabel { tid: Some(tid), name: format!("t{tid}").into() };
+        let thread = ThreadLabel { pid: None, tid: Some(tid), name: format!("t{tid}").into() };
         let frames = frames.iter().rev().copied().collect();
         let nanos = milliseconds * MILLISECOND;
         self.raw.stacks.push(Stack { frames, thread, nanos, ..Stack::default() });
@@ -156,7 +156,7 @@ pub fn awkward() -> Fixture {
         fixture.sample(7, &[function], 100);
         fixture.call(function, function, 5);
     }
-    fixture.raw.stacks[0].thread = ThreadLabel { tid: Some(8), name: everything.into() };
+    fixture.raw.stacks[0].thread = ThreadLabel { pid: None, tid: Some(8), name: everything.into() };
     fixture
 }
 

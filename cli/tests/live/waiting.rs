@@ -4,7 +4,8 @@ use rgmon_tests::{Link, Run, Scratch};
 
 use crate::support::*;
 
-/// Five idle workers, and a main thread that sleeps. It ends with status 99 if a sleep is cut short.
+/// Five idle workers, and a main thread that sleeps. It ends with status 99 if a sleep is cut
+/// short.
 fn sleeper(scratch: &Scratch) -> Run {
     let program = scratch.build("command/waits.c").link(Link::Plain).flags(["-ldl"]).compile();
     program.command().args(["pool", "5", "1000000", "1000"])
@@ -22,9 +23,8 @@ fn a_process_without_rgmon_gives_its_waits_and_is_never_woken() {
         workers.map(|task| task.schedstat().unwrap().pcount).sum::<u64>()
     };
     rgmon_tests::wait_until("the workers rest", || {
-        let before = turns_of_workers();
-        let dump = Report::of_dump(&scratch, daemon.ask("dump").args(WINDOW).run());
-        dump.waited("idle_worker") > 2.0 && before == turns_of_workers()
+        let mut workers = process.tasks().unwrap().flatten().filter(|task| task.tid != task.pid);
+        workers.all(|task| task.stat().unwrap().state == 'S')
     });
     let before = turns_of_workers();
 
@@ -34,6 +34,7 @@ fn a_process_without_rgmon_gives_its_waits_and_is_never_woken() {
         "{}",
         dump.messages
     );
+    assert!(dump.waited("idle_worker") > 2.0 && dump.json["cpu_seconds"].is_null());
     assert!(dump.json["command"].as_str().unwrap().ends_with("pool 5 1000000 1000"));
     let top =
         daemon.ask("top").args(["--wall", "-n", "2", "-d", "0.3"]).run().assert_success().stdout;

@@ -7,13 +7,15 @@ use foldhash::HashMap;
 use super::noise::Change;
 use crate::model::{Function, Measure, Profile, State, seconds};
 
-/// A machine's speed drifts between batches of runs by more than the runs of one batch show.
+/// The least noise assumed for repeated runs. A machine's speed drifts between two batches of
+/// runs, which the spread within each batch cannot show.
 const DRIFT: f64 = 0.02;
-/// What is taken for the noise of a single run, and the least for any one function.
+/// The noise assumed for a single run, which shows no spread, and the least for any function.
 const ASSUMED_NOISE: f64 = 0.05;
 /// Starting a process varies by about this much.
 const START_UP_SECONDS: f64 = 0.002;
-/// Many functions are tested at once, so each must clear a high bar.
+/// A function's change must exceed this many standard errors. Many functions are tested at once,
+/// and with a lower limit some would pass by chance.
 const STANDARD_ERRORS: f64 = 3.0;
 
 /// All figures are for one typical run.
@@ -111,7 +113,7 @@ fn pairs<'a>(old: &'a Profile, new: &'a Profile) -> Vec<[Option<Runs<'a>>; 2]> {
     pairs
 }
 
-/// The CPU time of each run: the kernel's figure, where that is the figure asked about.
+/// The CPU time of each run: the kernel's figure if `use_kernel`, or else the sum of the stacks.
 fn seconds_by_run(profile: &Profile, use_kernel: bool) -> Vec<f64> {
     let info = &profile.info;
     if !use_kernel {

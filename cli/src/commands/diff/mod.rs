@@ -84,10 +84,10 @@ impl Measure {
     fn culprits(self, functions: &[FunctionChange]) -> String {
         let mut grown = functions.iter().filter(|function| self.of(function).difference() > 0.0);
         let first = grown.next();
-        let bar = first.map_or(0.0, |first| self.of(first).difference() / 5.0);
+        let least_growth = first.map_or(0.0, |first| self.of(first).difference() / 5.0);
         let others = grown.filter(|function| {
             let change = self.of(function);
-            change.verdict() == Verdict::Slower && change.difference() >= bar
+            change.verdict() == Verdict::Slower && change.difference() >= least_growth
         });
         let describe = |function: &FunctionChange| {
             let difference = self.of(function).difference();

@@ -73,8 +73,9 @@ fn bodies(profile: &Profile) -> Vec<Body> {
     bodies
 }
 
-/// Readers take the cost after `calls=0` for the caller's own. So the time of lines with no count
-/// joins the busiest line, which keeps counts exact, and an uncounted callee gets one call.
+/// Removes `calls=0`, after which readers would take the callee's time for the caller's own. The
+/// time of lines with no count moves to the line with the most calls, so counts stay exact. If no
+/// line has a count, each gets one call.
 fn avoid_zero_counts(lines: &mut BTreeMap<Position, Call>) {
     let busiest =
         lines.iter().max_by_key(|(_, call)| call.count).filter(|(_, call)| call.count > 0);

@@ -37,8 +37,11 @@ fn add_wall_column(message: &mut proto::Profile) {
 fn without_addresses(profile: &Profile) -> RawProfile {
     let mut places = Interner::<Vec<Frame>>::default();
     let mut stacks = Vec::with_capacity(profile.stacks.len());
-    let label =
-        |thread: &Thread| ThreadLabel { tid: thread.tid, name: thread.name.as_str().into() };
+    let label = |thread: &Thread| ThreadLabel {
+        pid: thread.pid.map(|pid| pid as u32),
+        tid: thread.tid,
+        name: thread.name.as_str().into(),
+    };
     // An export by CPU time is a copy with filters applied, and so it keeps the waits.
     let waits = if profile.measure == Measure::Wall { &[][..] } else { &profile.waits };
     for stack in profile.stacks.iter().chain(waits) {

@@ -29,7 +29,7 @@ Examples:
 The process must have been started with rgmon: preloaded, linked in, or by `rgmon run`.
 With --wall any other process will do too, for its waits alone.";
 
-/// How many processes are named for one kind of remark.
+/// How many messages of one kind are printed. The rest are only counted.
 const MOST_NOTES: usize = 5;
 
 #[derive(clap::Args)]
@@ -114,14 +114,15 @@ fn tell_some(sentences: &[String]) {
 enum Destination {
     StandardOutput,
     File(PathBuf),
-    /// Named unlike the runtime's own files, which hold the same calls and are summed by pattern.
+    /// `rgmon-dump.PID.N.pb`. The pattern `rgmon.*.pb` must not match it, or a sum with the
+    /// process's own files would count the same calls twice.
     NewFile {
         pid: i32,
     },
 }
 
 impl Destination {
-    /// Finds most faults before a window has been waited for in vain.
+    /// Checks that we can write there, before `--seconds` makes the user wait.
     fn check(&self) -> Result<()> {
         let writable = |path: &Path| access(path, Access::WRITE_OK).map_err(io::Error::from);
         match self {

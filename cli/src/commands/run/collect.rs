@@ -62,7 +62,7 @@ impl Observation {
 #[derive(Default)]
 pub struct Collector {
     symbolizer: Symbolizer,
-    /// By what comes before their file names: nothing for the whole run, else `REGION.`.
+    /// By the prefix of their file names: empty for the whole run, and `NAME.` for a region.
     totals: BTreeMap<String, Total>,
     runs: u32,
     processes: u64,
@@ -110,7 +110,8 @@ impl Collector {
         if family.is_empty() {
             family.extend(read_glibc_file(folder, ended.pid, program));
         }
-        // The first gives the sum its executable, which a wrapper script should not be.
+        // A sum takes its executable from its first profile. Put the busiest process first, so
+        // that this is not a wrapper script.
         family.sort_by_key(|file| Reverse(file.profile.info.cpu_nanos()));
         let mut pids: BTreeSet<_> = family.iter().map(|file| file.profile.info.pid).collect();
         for mut file in family {
@@ -200,7 +201,8 @@ fn read_family(folder: &Path, problems: &mut Vec<String>) -> Vec<Written> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(read).collect()
 }
 
-/// A static `-pg` program keeps glibc's runtime, whose file is better than none.
+/// Reads the `gmon.out` of a static `-pg` program. We cannot be preloaded into that, so glibc's
+/// own runtime has written it.
 fn read_glibc_file(folder: &Path, pid: u32, program: &Path) -> Option<Written> {
     let gmon_path = folder.join(format!("{GMON_PREFIX}.{pid}"));
     let program = Elf::open(program).ok()?;

@@ -28,7 +28,7 @@ use child::{Ended, Supervisor};
 use collect::{Collected, Collector, Observation};
 use workspace::Workspace;
 
-/// What loading a process and writing its profile may take, which no profile includes.
+/// About how much CPU time a process needs to load and to write its profile. No profile has that.
 const START_UP_NANOS: u64 = 10_000_000;
 const NOTICEABLE_NANOS: u64 = 100_000_000;
 
@@ -106,7 +106,7 @@ impl Arguments {
         })
     }
 
-    /// Checked before the run, which may be long.
+    /// Where the profile goes. It is checked now, so that a long run is not lost to a bad path.
     fn output_path(&self) -> Result<PathBuf> {
         let path = self.output.clone().unwrap_or_else(|| default_folder().join(DEFAULT_FILE));
         let path = if path.is_dir() { path.join(DEFAULT_FILE) } else { path };

@@ -37,8 +37,9 @@ impl Workspace {
         self.0.path()
     }
 
-    /// A folder for one run. Root's children may become any user, so there all may write who know
-    /// its name, which cannot be listed or guessed.
+    /// Makes a folder for one run. Under root, the program may change to any user, so the folder
+    /// is writable by all. Its name is random and its parent cannot be listed, which keeps others
+    /// out.
     pub fn folder_for_run(&self) -> Result<PathBuf> {
         let mode = if geteuid().is_root() { 0o1777 } else { 0o700 };
         let create = || -> io::Result<PathBuf> {

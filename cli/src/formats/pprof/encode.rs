@@ -54,6 +54,7 @@ impl RawProfile {
         let [tid_key, thread_key, run_key, through_key] =
             [format::label::TID, format::label::THREAD_NAME, label::RUN, label::THROUGH]
                 .map(|key| strings.add(key));
+        let pid_key = strings.add(label::PID);
         let wait_keys = self
             .info
             .watched
@@ -83,7 +84,9 @@ impl RawProfile {
                 State::Queued => (3, None),
             };
             let target = wait.filter(|(_, wait)| !wait.target.is_empty());
+            let pid = stack.thread.pid.filter(|&pid| Some(pid) != self.info.only_pid());
             let labels = [
+                pid.map(|pid| number(pid_key, pid.into())),
                 stack.thread.tid.map(|tid| number(tid_key, tid)),
                 name.map(|name| text(thread_key, name)),
                 run(stack.run),

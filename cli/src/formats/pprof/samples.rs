@@ -42,6 +42,7 @@ impl Decoder<'_> {
                     format::label::THREAD_NAME => thread.name = self.text(label.str)?.clone(),
                     format::label::WAIT => wait.kind = WaitKind::from_name(self.text(label.str)?),
                     format::label::TARGET => wait.target = self.text(label.str)?.clone(),
+                    label::PID => thread.pid = label.num.try_into().ok(),
                     label::THROUGH => through = Some(self.text(label.str)?.clone()),
                     label::RUN => {
                         let runs = 1..=profile.info.runs() as i64;

@@ -13,8 +13,8 @@ use crate::views::lines::{Figures, tally};
 
 const LINES_BEFORE: u32 = 4;
 const LINES_AFTER: u32 = 3;
-/// Lines this far apart are shown with all that lies between them.
-const WIDEST_BRIDGE: u32 = 16;
+/// A gap of up to this many lines is shown whole, as that reads better than two pieces.
+const LONGEST_GAP_SHOWN: u32 = 16;
 const LONGEST_LINE: usize = 240;
 /// Keeps the page of a large program from holding all its source.
 const MOST_FUNCTIONS_WITH_TEXT: usize = 2000;
@@ -53,7 +53,7 @@ fn numbers_shown(places: &[SourceLine], length: usize) -> Vec<u32> {
     let mut shown = Vec::<u32>::new();
     for &SourceLine { line, .. } in places {
         let last = shown.last().copied().unwrap_or(0);
-        let is_near = last > 0 && line.saturating_sub(last) <= WIDEST_BRIDGE;
+        let is_near = last > 0 && line.saturating_sub(last) <= LONGEST_GAP_SHOWN;
         let skipped = if is_near { last } else { line.saturating_sub(LINES_BEFORE + 1) };
         let around = skipped + 1..=line.saturating_add(LINES_AFTER);
         shown.extend(around.filter(|&number| number == line || number as usize <= length));

@@ -83,6 +83,7 @@ fn facts(profile: &Profile) -> Vec<(&'static str, u64, bool)> {
     let info = &profile.info;
     let mut facts = match info.estimated {
         true => vec![("Sampled", profile.unfiltered_nanos, true)],
+        false if !info.has_cpu_time() => vec![("Wall", info.wall_nanos, true)],
         false => vec![("Wall", info.wall_nanos, true), ("CPU", info.cpu_nanos(), true)],
     };
     if info.watched {

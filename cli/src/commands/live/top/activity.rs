@@ -1,4 +1,5 @@
-//! What functions did in some span of time. Unlike a model it is keyed by name, so spans add up.
+//! What functions did in some span of time. Functions are keyed by name, not by a profile's ids,
+//! so that several spans can be added up.
 
 use std::collections::HashMap;
 

@@ -37,8 +37,8 @@ Examples:
 The process must have been started with rgmon: preloaded, linked in, or by `rgmon run`.
 With --wall any other process will do too, for its waits alone.";
 
-/// The longest that new figures wait to be drawn.
-const GLANCE: Duration = Duration::from_millis(50);
+/// How long to wait for a key before checking for new figures.
+const KEY_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub fn long_help() -> String {
     format!("{}\n\n{EXAMPLES}", draw::HELP)
@@ -125,7 +125,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let updates = watch_in_background(family, interval, options)?;
     let outcome = interact(&updates, Painter::new(layout.subject.clone()), &mut state);
     if let (Err(_), Some(last)) = (&outcome, state.activity()) {
-        // The screen is gone, and these figures may tell why the process is too.
+        // The full-screen table is gone now. Print its last figures, which may tell why the process
+        // ended.
         let _ = layout.print(last, &state.query);
     }
     outcome
@@ -158,7 +159,8 @@ fn print_tables(mut watch: Watch, layout: &Layout, mut state: State, count: usiz
     Ok(())
 }
 
-/// Keeps the keys alive while a process is slow to answer. Returns once it has answered once.
+/// Fetches updates in another thread, so that keys work while a process is slow to answer.
+/// Returns after the first answer.
 fn watch_in_background(
     family: Family,
     interval: Duration,
@@ -194,7 +196,7 @@ fn interact(
         if changed || !screen.is_taken() {
             screen.draw(|frame| painter.draw(frame, state)).context(BROKEN)?;
         }
-        let event = screen.next_event(GLANCE).context(BROKEN)?;
+        let event = screen.next_event(KEY_TIMEOUT).context(BROKEN)?;
         changed = event.is_some();
         if let Some(Event::Key(key)) = event {
             match state.press(key) {

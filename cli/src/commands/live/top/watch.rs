@@ -35,7 +35,7 @@ impl Watch {
 
     /// Fails only once the processes have ended: one that is stopped may be continued.
     pub fn next_update(&mut self) -> Result<Update> {
-        // However slow the last round was, the process gets time to itself.
+        // Each dump stops a thread of the process, so rest for half an interval even when late.
         let wait = self.due.saturating_duration_since(Instant::now()).max(self.interval / 2);
         signals::sleep_while(wait, || self.family.is_alive());
         self.due = Instant::now() + self.interval;
