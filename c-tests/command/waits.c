@@ -187,7 +187,7 @@ KEEP static void each_length(int is_mixed, int rounds) {
 }
 
 /* Frames that are hard to get past without the frame pointer. */
-#define NAP() sleep_us(60000)
+#define NAP() sleep_us(120000)
 KEEP static void leave_return_addresses(int depth) {
     if (depth) leave_return_addresses(depth - 1);
     NOTHING();
@@ -228,6 +228,8 @@ __asm__(".text; .type without_rules, @function; without_rules:"
 
 KEEP static void each_frame(void) {
     void (*volatile through_pointer)(size_t) = with_alloca;
+    /* On a busy machine, the watcher needs a while to read our modules. */
+    sleep_us(STEP_MS * 1000);
     with_alloca(3000);
     through_pointer(5000);
     with_alignment();
@@ -237,8 +239,8 @@ KEEP static void each_frame(void) {
     struct sigaction action = {.sa_handler = in_handler, .sa_flags = SA_ONSTACK};
     CHECK(sigaltstack(&stack, NULL) == 0 && sigaction(SIGUSR2, &action, NULL) == 0);
     raise(SIGUSR2);
-    without_rules(&(struct timespec){0, 60000000});
-    unfathomable(&(struct timespec){0, 60000000});
+    without_rules(&(struct timespec){0, 120000000});
+    unfathomable(&(struct timespec){0, 120000000});
     NOTHING();
 }
 

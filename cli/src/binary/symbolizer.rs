@@ -62,6 +62,7 @@ impl Symbolizer {
     /// As [`Self::name`], for a process whose files are elsewhere.
     pub fn name_with(&mut self, profile: &mut RawProfile, locator: &dyn Locator) {
         profile.sort_by_address();
+        profile.unname_imports();
         let loaded = self.load_modules(profile, locator);
         for location in profile.locations.iter_mut().filter(|at| at.address != 0) {
             let Some(Loaded { module, bias }) = location.mapping.and_then(|it| loaded[it]) else {
@@ -83,6 +84,7 @@ impl Symbolizer {
         if let Some(pid) = profile.info.pid.filter(|_| profile.info.processes <= 1) {
             perf_map::name(&mut profile.locations, pid, locator.root());
         }
+        profile.rename_imports();
         profile.info.named = true;
     }
 
@@ -210,7 +212,9 @@ impl Symbolizer {
         let mut verdicts = vec![None; profile.locations.len()];
         profile.arcs.retain_mut(|arc| {
             let hook = &profile.locations[arc.callee];
-            let Some(Loaded { module, bias }) = hook.mapping.and_then(|it| loaded[it]) else {
+            let Some(Loaded { module, bias }) =
+                hook.mapping.and_then(|it| loaded[it]).filter(|_| arc.import.is_none())
+            else {
                 return true;
             };
             let (site, has_inlined_frames) =

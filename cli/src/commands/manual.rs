@@ -6,7 +6,7 @@ use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-const ENVIRONMENT: [(&str, &str); 12] = [
+const ENVIRONMENT: [(&str, &str); 13] = [
     ("GMON_OUT_PREFIX", "With the value P, write P.PID and rgmon.PID.pb beside it."),
     ("RGMON_DIR", "The folder to write to, instead of the current one."),
     ("RGMON_FORMATS", "Which files to write: gmon, pprof, or both (the default)."),
@@ -17,6 +17,7 @@ const ENVIRONMENT: [(&str, &str); 12] = [
     ("RGMON_PAUSED", "1 starts with profiling paused."),
     ("RGMON_PATCH", "1 rewrites the hook's call sites in memory, for speed."),
     ("RGMON_COUNT", "0 only samples, and counts no calls."),
+    ("RGMON_LIB_CALLS", "1 counts calls into libraries; a list such as malloc,str* counts those."),
     ("RGMON_ALWAYS", "1 samples even a program with no -pg code."),
     ("NO_COLOR", "Any value switches the command's colour off."),
 ];

@@ -22,6 +22,7 @@ impl Profile {
             wait_nanos: time(|state| matches!(state, State::Waiting(_))),
             queued_nanos: time(|state| *state == State::Queued),
             calls_match_time: true,
+            unmatched_imports: raw.unmatched_imports(),
             stacks,
             threads,
             ..places.finish()

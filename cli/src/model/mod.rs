@@ -48,6 +48,8 @@ pub struct Profile {
     /// False if a filter such as `--focus` has dropped stacks. Calls cannot be filtered that way,
     /// so time per call then means nothing.
     pub calls_match_time: bool,
+    /// The entries of `--lib-calls=LIST` that matched no call.
+    pub unmatched_imports: Vec<String>,
     /// Sorted by self time, then calls, then total time, each from the largest.
     pub functions: Vec<Function>,
     /// Sorted by caller, then callee.

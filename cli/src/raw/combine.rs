@@ -112,6 +112,7 @@ impl Sum {
         total.counting |= info.counting;
         total.paused &= info.paused;
         total.estimated |= info.estimated;
+        total.lib_calls = total.lib_calls.take().or_else(|| info.lib_calls.clone());
         total.watched |= info.watched;
         total.blocked_nanos =
             total.blocked_nanos.zip(info.blocked_nanos).map(|(a, b)| a.saturating_add(b));

@@ -36,6 +36,8 @@ pub struct RunInfo {
     pub foreign: bool,
     /// Whether waiting was recorded too, with `--wall`.
     pub watched: bool,
+    /// If calls into libraries were counted: `1`, or the list of names that was asked for.
+    pub lib_calls: Option<String>,
     /// How many times a thread was seen waiting.
     pub wait_samples: u64,
     /// Without `--wall`: about how long all threads were blocked at once. Only `rgmon run` knows.

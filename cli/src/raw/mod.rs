@@ -2,6 +2,7 @@
 
 mod combine;
 mod identity;
+mod imports;
 mod info;
 mod wait;
 
@@ -67,6 +68,9 @@ pub struct Arc {
     pub calls: u64,
     /// The symbol that the site calls, where that reached the callee by a tail call.
     pub through: Option<Text>,
+    /// For a call into a library: the name that the caller imported. The callee is then the entry
+    /// of the function that was reached, and not a call of the hook.
+    pub import: Option<Text>,
     /// Which of `rgmon run --repeat`'s runs, from 0.
     pub run: u32,
 }

@@ -21,6 +21,8 @@ pub fn caveats(profile: &Profile) -> Vec<String> {
         cut_waits(profile),
         missing_samples(profile),
         counting_cost(profile),
+        library_calls(profile),
+        unmatched_imports(profile),
     ];
     topics.into_iter().flatten().chain(nameless_code(profile)).chain(losses(profile)).collect()
 }
@@ -140,6 +142,23 @@ fn counting_cost(profile: &Profile) -> Option<String> {
          `rgmon run --no-counts` gives times without it."
             .into()
     })
+}
+
+fn library_calls(profile: &Profile) -> Option<String> {
+    profile.info.lib_calls.as_ref().map(|_| {
+        "Library calls are counted where they leave a module. Calls within one library, calls that \
+         the compiler expanded, and calls through a pointer are not seen."
+            .into()
+    })
+}
+
+fn unmatched_imports(profile: &Profile) -> Option<String> {
+    let names = Some(&profile.unmatched_imports).filter(|names| !names.is_empty())?;
+    Some(format!(
+        "No call of `{}` was counted. Check the spelling; a C++ function is listed by its mangled \
+         name, and `*` matches anything.",
+        names.join("` or `")
+    ))
 }
 
 /// Code without symbols has a row `[prog]`, or one like `prog+0x1a40` for each function.

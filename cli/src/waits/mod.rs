@@ -53,7 +53,10 @@ impl Watcher {
     /// The new thread inherits the caller's signal mask.
     pub fn start(scope: Scope) -> Self {
         crate::files::allow_many_descriptors();
-        let observer = Arc::new(Mutex::new(Observer::new(scope)));
+        let mut observer = Observer::new(scope);
+        // The first round is slow, as every process is new to it. Do it before a program starts.
+        observer.look_at_all();
+        let observer = Arc::new(Mutex::new(observer));
         let shared = observer.clone();
         let rounds = Rounds::start(SHORTEST_GAP, move || shared.lock().look_around());
         Self { observer, rounds }

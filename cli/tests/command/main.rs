@@ -11,6 +11,7 @@ mod every_address;
 mod foreign;
 mod gmon;
 mod identity;
+mod library_calls;
 mod names;
 mod properties;
 mod report;

@@ -81,7 +81,7 @@ impl Synthetic {
 
     pub fn calls(mut self, caller: &str, callee: &str, calls: u64) -> Self {
         let (caller, callee) = (self.location(caller), self.location(callee));
-        self.raw.arcs.push(Arc { caller, callee, calls, through: None, run: self.run });
+        self.raw.arcs.push(Arc { caller, callee, calls, run: self.run, ..Arc::default() });
         self
     }
 

@@ -60,6 +60,7 @@ fn without_addresses(profile: &Profile) -> RawProfile {
             caller: places.add(site.caller.into_iter().collect()),
             callee: places.add(vec![Frame { function: site.callee, source, inlined: false }]),
             calls: site.calls,
+            import: None,
             through: site.through.map(|id| profile.functions[id].name.as_str().into()),
             run: site.run as u32,
         }

@@ -12,6 +12,7 @@ use rustix::fs::{Access, access};
 
 use super::window::Window;
 use crate::binary::Symbolizer;
+use crate::input::DebugFiles;
 use crate::live::family::{Family, Target};
 use crate::live::signals;
 use crate::live::snapshot::{Combined, Snapshot};
@@ -48,9 +49,14 @@ pub struct Arguments {
     /// The file to write, or - for standard output [default: rgmon-dump.PID.N.pb, first free N]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
+
+    #[command(flatten)]
+    debug_files: DebugFiles,
 }
 
-pub fn run(Arguments { target, seconds, wall, output }: Arguments) -> Result<ExitCode> {
+pub fn run(
+    Arguments { target, seconds, wall, output, debug_files }: Arguments,
+) -> Result<ExitCode> {
     let mut family = Family::open(target)?;
     let destination = match output {
         Some(path) if path == Path::new("-") => Destination::StandardOutput,
@@ -59,7 +65,7 @@ pub fn run(Arguments { target, seconds, wall, output }: Arguments) -> Result<Exi
     };
     destination.check()?;
 
-    let mut symbolizer = Symbolizer::default();
+    let mut symbolizer = debug_files.symbolizer()?;
     let Combined { profile, paused, failures, notes, warnings } =
         collect(&mut family, seconds, wall, &mut symbolizer)?;
     let written = destination.write(&profile.encode())?;

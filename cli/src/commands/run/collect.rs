@@ -95,6 +95,10 @@ struct Written {
 }
 
 impl Collector {
+    pub fn new(symbolizer: Symbolizer) -> Self {
+        Self { symbolizer, ..Self::default() }
+    }
+
     /// Adds the files in `folder` and what was observed, and says whether there was anything.
     pub fn add_run(
         &mut self,

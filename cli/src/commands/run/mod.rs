@@ -14,12 +14,13 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::{fs, io};
 
 use anyhow::{Result, anyhow, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
 use rustix::fs::{Access, SeekFrom};
 
 use crate::binary::platform;
 use crate::binary::program::{self, Binary, Obstacle};
-use crate::input::{DEFAULT_FILE, GPROF_FILE};
+use crate::input::{DEFAULT_FILE, DebugFiles, GPROF_FILE};
 use crate::model::{Options, Profile, RunInfo};
 use crate::raw::MOST_RUNS;
 use crate::text::{Page, Tone, tell, units};
@@ -37,6 +38,7 @@ Examples:
   rgmon run ./prog input.txt                  profile it, and print where the time went
   rgmon run make test                         a whole tree of processes, summed
   rgmon run --repeat 5 -o old.pb ./prog       five runs, for `rgmon diff` to see the noise
+  rgmon run --lib-calls ./prog                who calls malloc, strlen or write, and how often
   rgmon run --wall ./prog                     with the time that its threads wait
   rgmon run --no-counts ./prog                a -pg build, with the times of a plain one
 
@@ -62,12 +64,18 @@ pub struct Arguments {
     /// Leave the program's code in memory unchanged; counting is slower
     #[arg(long)]
     no_patch: bool,
+    /// Count calls into libraries, with no rebuild: all, or those listed, as in malloc,str*
+    #[arg(long, value_name = "LIST", require_equals = true, conflicts_with = "no_counts")]
+    #[arg(num_args = 0..=1, default_missing_value = "1", value_parser = NonEmptyStringValueParser::new())]
+    lib_calls: Option<String>,
     /// Also record where threads wait: for locks, sleeps, the disk or the network
     #[arg(long)]
     wall: bool,
     /// Print no summary
     #[arg(long, short)]
     quiet: bool,
+    #[command(flatten)]
+    debug_files: DebugFiles,
     /// The program and its arguments
     #[arg(value_name = "PROG", required = true, trailing_var_arg = true)]
     #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
@@ -80,7 +88,15 @@ impl Arguments {
         let output = self.output_path()?;
         let mut workspace = Workspace::new()?;
         let obstacle = explain_obstacle(&program);
-        let mut collector = Collector::default();
+        let is_static =
+            || Binary::open(&program).is_ok_and(|it| it.obstacle() == Some(Obstacle::Static));
+        if self.lib_calls.is_some() && is_static() {
+            let program = program.display();
+            tell(format_args!(
+                "{program} is statically linked, so it makes no library calls to count"
+            ));
+        }
+        let mut collector = Collector::new(self.debug_files.symbolizer()?);
         let status = self.run_all(&program, &mut workspace, &mut collector)?;
 
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
@@ -176,6 +192,7 @@ impl Arguments {
             .env("RGMON_HZ", self.hz.to_string())
             .env("RGMON_PATCH", switch(!self.no_patch))
             .env("RGMON_COUNT", switch(!self.no_counts))
+            .envs(self.lib_calls.iter().map(|list| ("RGMON_LIB_CALLS", list)))
             .env_remove("RGMON_DIR")
             .env_remove("RGMON_FORMATS");
         command
@@ -225,10 +242,10 @@ impl Arguments {
         if let Some(sentence) = unprofiled_time(&profile.info) {
             page.paragraph(&sentence, Tone::Plain)?;
         }
-        if profile.calls().is_none() && !self.no_counts {
-            page.paragraph("For exact call counts, compile with -pg.", Tone::Faint)?;
+        if profile.calls().is_none() && !self.no_counts && self.lib_calls.is_none() {
+            page.paragraph("For exact call counts, compile with -pg. `--lib-calls` counts library calls with no rebuild.", Tone::Faint)?;
         }
-        if profile.system_share() > 0.5 && !self.wall {
+        if profile.system_share() > 0.5 && !self.wall && self.lib_calls.is_none() {
             let advice = format!(
                 "Most of the time is in system code. `rgmon report --my-code{file}` gives it to \
                  the functions of yours that asked for it."

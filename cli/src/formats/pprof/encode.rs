@@ -55,6 +55,7 @@ impl RawProfile {
             [format::label::TID, format::label::THREAD_NAME, label::RUN, label::THROUGH]
                 .map(|key| strings.add(key));
         let pid_key = strings.add(label::PID);
+        let import_key = strings.add(format::label::IMPORT);
         let wait_keys = self
             .info
             .watched
@@ -69,11 +70,12 @@ impl RawProfile {
         let run = |run: u32| (self.info.runs() > 1).then(|| number(run_key, u64::from(run) + 1));
         let mut samples = Vec::with_capacity(self.arcs.len() + self.stacks.len());
         for arc in &self.arcs {
+            let import = arc.import.as_ref().map(|_| number(import_key, 1));
             let through = arc.through.as_ref().map(|symbol| text(through_key, symbol));
             samples.push(proto::Sample {
                 location_id: vec![id(arc.callee), id(arc.caller)],
                 value: values(0, arc.calls),
-                label: through.into_iter().chain(run(arc.run)).collect(),
+                label: through.into_iter().chain(import).chain(run(arc.run)).collect(),
             });
         }
         for stack in &self.stacks {

@@ -44,6 +44,7 @@ impl RunInfo {
             estimated: number(ESTIMATED) == Some(1),
             named: number(NAMED) == Some(1),
             foreign: number(FOREIGN) == Some(1),
+            lib_calls: text(note::LIB_CALLS).map(String::from),
             wait_samples: number(WAIT_SAMPLES).unwrap_or(0),
             blocked_nanos: number(BLOCKED_NS),
             ..Self::default()
@@ -76,6 +77,7 @@ impl RunInfo {
         let mut notes = vec![format!("{}={}", note::COMMAND, self.command)];
         notes.extend(numbers.map(|(key, value)| format!("{key}={value}")));
         notes.extend(self.region.iter().map(|name| format!("{}={name}", note::REGION)));
+        notes.extend(self.lib_calls.iter().map(|list| format!("{}={list}", note::LIB_CALLS)));
         notes.extend(self.blocked_nanos.map(|nanos| format!("{BLOCKED_NS}={nanos}")));
         if !self.run_cpu_nanos.is_empty() {
             let times: Vec<String> = self.run_cpu_nanos.iter().map(u64::to_string).collect();

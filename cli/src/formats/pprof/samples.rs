@@ -36,12 +36,14 @@ impl Decoder<'_> {
             let [calls, cpu_nanos, wait_nanos, queued_nanos] = values;
             let mut wait = Wait { kind: WaitKind::Other, target: no_text.clone() };
             let (mut thread, mut through, mut run) = (unnamed.clone(), None, 0);
+            let mut is_import = false;
             for label in &sample.label {
                 match &**self.text(label.key)? {
                     format::label::TID => thread.tid = Some(label.num as u64),
                     format::label::THREAD_NAME => thread.name = self.text(label.str)?.clone(),
                     format::label::WAIT => wait.kind = WaitKind::from_name(self.text(label.str)?),
                     format::label::TARGET => wait.target = self.text(label.str)?.clone(),
+                    format::label::IMPORT => is_import = label.num != 0,
                     label::PID => thread.pid = label.num.try_into().ok(),
                     label::THROUGH => through = Some(self.text(label.str)?.clone()),
                     label::RUN => {
@@ -56,7 +58,9 @@ impl Decoder<'_> {
             if calls > 0 {
                 let mut end = || frames.next().context("an arc lacks an end")?;
                 let (callee, caller) = (end()?, end()?);
-                profile.arcs.push(Arc { caller, callee, calls, through, run });
+                let imported = profile.locations[callee].frames.last().filter(|_| is_import);
+                let import = imported.map(|frame| frame.symbol.clone());
+                profile.arcs.push(Arc { caller, callee, calls, through, import, run });
             }
             let times = [
                 (cpu_nanos, State::Running),

@@ -18,6 +18,7 @@ use anyhow::{Context, Result, bail};
 use ratatui::crossterm::event::Event;
 use regex::Regex;
 
+use crate::input::DebugFiles;
 use crate::live::family::{Family, Target};
 use crate::model::{Measure, Options, WaitLeaf};
 use crate::text::{printable, tell};
@@ -73,6 +74,9 @@ pub struct Arguments {
     #[arg(long, requires = "wall")]
     idle: bool,
 
+    #[command(flatten)]
+    debug_files: DebugFiles,
+
     /// Print tables one below the other, as without a terminal
     #[arg(long, help_heading = "Plain tables")]
     plain: bool,
@@ -99,6 +103,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         average,
         wall,
         idle,
+        debug_files,
         plain,
         count,
         limit,
@@ -119,10 +124,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     state.hint = family.left_out();
 
     if plain || callers || count.is_some() || !has_terminal() {
-        let watch = Watch::start(family, interval, options)?;
+        let watch = Watch::start(family, interval, options, &debug_files)?;
         return print_tables(watch, &layout, state, count.map_or(usize::MAX, usize::from));
     }
-    let updates = watch_in_background(family, interval, options)?;
+    let updates = watch_in_background(family, interval, options, debug_files)?;
     let outcome = interact(&updates, Painter::new(layout.subject.clone()), &mut state);
     if let (Err(_), Some(last)) = (&outcome, state.activity()) {
         // The full-screen table is gone now. Print its last figures, which may tell why the process
@@ -165,11 +170,12 @@ fn watch_in_background(
     family: Family,
     interval: Duration,
     options: Options,
+    debug_files: DebugFiles,
 ) -> Result<Receiver<Result<Update>>> {
     let (sender, receiver) = mpsc::sync_channel(1);
     let watcher = move || {
         terminal::leave_signals_to_other_threads();
-        match Watch::start(family, interval, options) {
+        match Watch::start(family, interval, options, &debug_files) {
             Ok(mut watch) => {
                 let mut update = Ok(Update { activity: None, troubles: Vec::new() });
                 while sender.send(update).is_ok() {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::activity::Activity;
 use crate::binary::Symbolizer;
 use crate::commands::live::window::Window;
+use crate::input::DebugFiles;
 use crate::live::family::Family;
 use crate::live::signals;
 use crate::model::{Measure, Options, Profile};
@@ -27,10 +28,15 @@ pub struct Update {
 }
 
 impl Watch {
-    pub fn start(mut family: Family, interval: Duration, options: Options) -> Result<Self> {
+    pub fn start(
+        mut family: Family,
+        interval: Duration,
+        options: Options,
+        debug_files: &DebugFiles,
+    ) -> Result<Self> {
         let window = Window::open(&mut family, options.measure == Measure::Wall)?;
         let due = Instant::now() + interval;
-        Ok(Self { family, interval, symbolizer: Symbolizer::default(), options, window, due })
+        Ok(Self { family, interval, symbolizer: debug_files.symbolizer()?, options, window, due })
     }
 
     /// Fails only once the processes have ended: one that is stopped may be continued.
