@@ -18,8 +18,6 @@ pub mod label {
     /// A number. Absent on the pooled stacks of short threads.
     pub const TID: &str = "tid";
     pub const THREAD_NAME: &str = "thread";
-    /// The number 1, on the arc of a call into a library.
-    pub const IMPORT: &str = "import";
     /// On a waiting stack: the kind of wait, and what it waited for.
     pub const WAIT: &str = "wait";
     pub const TARGET: &str = "target";
