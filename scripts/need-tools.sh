@@ -22,6 +22,8 @@ test                       lld                      command -v ld.lld
 test                       mold                     command -v mold
 test                       gdb                      command -v gdb
 test                       strace                   command -v strace
+test,peers                 ltrace                   command -v ltrace
+test                       sqlite3                  test -x /usr/bin/sqlite3
 test                       golang-go                has_pprof
 test                       qemu-user                command -v qemu-x86_64
 test                       gnat                     command -v gnatmake
@@ -46,7 +48,7 @@ hosts-boehm                cmake                    command -v cmake
 hosts-go                   golang-go                command -v go
 test,distcheck,hosts-musl  musl-tools               command -v musl-gcc
 hosts-python               libpython3.11-testsuite  /usr/bin/python3 -c "import test.test_signal"
-hosts-python               python3                  test -x /usr/bin/python3
+test,hosts-python          python3                  test -x /usr/bin/python3
 lint,hosts-fibers          libboost-fiber-dev       has_library libboost_fiber.so
 hosts-fibers               g++                      command -v g++
 peers                      valgrind                 command -v valgrind

@@ -229,6 +229,7 @@ int main(int argc, char **argv) {
     if (MODE("quota")) use_whole_quota((rlim_t)atoi(argv[2]));
     if (MODE("raw_exec") || MODE("raw_exec_at") || MODE("spawn")) start_program(argc, argv);
     work();
+    if (MODE("unmade_key")) SAY("value %p", pthread_getspecific(0));
     if (MODE("real_timer")) show_real_timer();
     return 0;
 }

@@ -48,11 +48,15 @@ impl ThreadKey {
 
     /// Creates the key, unless it exists or there is no threads library yet. It takes no lock on
     /// glibc, and allocates nothing.
+    ///
+    /// Key 0 is taken but never used. Programs read or delete a key that they have not created yet,
+    /// which is that one, and must not meet ours.
     pub fn create(&self) {
         let mut key = 0;
         if self.number.load(Relaxed) == 0
             && let Some(create) = OPTIONAL.create_key.or(CREATE_KEY.if_found())
             && create(&mut key, self.destructor) == 0
+            && (key != 0 || create(&mut key, self.destructor) == 0)
         {
             self.number.store(key + 1, Relaxed);
         }

@@ -118,6 +118,11 @@ fn libcs_own_signals_and_threads_do_not_stop_the_sampling() {
 }
 
 #[test]
+fn a_thread_key_that_the_program_has_not_made_yet_has_no_value() {
+    assert_unharmed("host/neighbours.c", WAYS, &["unmade_key"]);
+}
+
+#[test]
 fn cloned_threads_and_migrating_coroutines_count_exactly() {
     let cases = [
         ("clone_thread", 2),
