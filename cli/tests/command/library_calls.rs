@@ -68,3 +68,16 @@ fn run_passes_the_list_on_and_explains_a_static_program() {
     let clash = rgmon(&scratch, "run --lib-calls --no-counts true").run();
     assert_eq!(clash.status.code(), Some(2), "{clash}");
 }
+
+#[test]
+fn strlen_in_a_loop_condition_has_its_calls_and_its_time_in_one_row() {
+    let scratch = Scratch::new();
+    let source = rgmon_tests::repository().join("examples/library-calls/shout.c");
+    let program = scratch.build(source).link(Link::Plain).flags(["-O2"]).compile();
+    let summary = rgmon(&scratch, "run --lib-calls").arg(&program.path).run().assert_success();
+    assert_mentions(&summary.stderr, &["200,001 strlen libc.so.6"]);
+    let report = Report::of(&scratch, "");
+    assert_eq!(report.edge("shout", "strlen")["calls"], 200_001);
+    assert_eq!(report.names()[0], "strlen");
+    assert!(report.self_seconds("strlen") > 0.5 * number(&report.0["sampled_seconds"]));
+}
