@@ -75,7 +75,7 @@ fn count_down(count: &AtomicU32) {
 pub fn find(address: usize) -> Option<(Range<usize>, Node)> {
     let interface = OPTIONAL.glibc_debugger_interface.or(OPTIONAL.musl_debugger_interface.copied());
     let first = interface?.first_module.load(Relaxed);
-    let mut reader = Reader::new();
+    let mut reader = Reader::new(first);
     let (hit, miss) = (&HITS[(address >> 16) % HITS.len()], &MISSES[address / PAGE % MISSES.len()]);
     if let Some(found) = reader.library_holding(address, hit.load(Relaxed)) {
         return Some(found);
@@ -146,16 +146,18 @@ struct Reader {
     /// No `dlclose` can run, so a page that is readable stays so.
     is_direct: bool,
     readable_page: usize,
+    /// The executable's, which has no node before it.
+    first_node: usize,
 }
 
 impl Reader {
-    fn new() -> Self {
+    fn new(first_node: usize) -> Self {
         DIRECT_READERS.fetch_add(1, SeqCst);
         let is_direct = !is_unloading();
         if !is_direct {
             count_down(&DIRECT_READERS);
         }
-        Self { is_direct, readable_page: 0 }
+        Self { is_direct, readable_page: 0, first_node }
     }
 
     /// `T` is a C structure of integers, no larger than a page.
@@ -179,11 +181,11 @@ impl Reader {
         Some(unsafe { (address as *const T).read_volatile() })
     }
 
-    /// The node at `place`, if it is in the list.
+    /// The node at `place`, if it is in the list. It is read again if its neighbour has just gone.
     fn linked_node(&mut self, place: usize) -> Option<Node> {
         (0..MOST_WALKS).find_map(|_| {
             let node: Node = self.read(place)?;
-            (node.previous == 0 || self.read::<Node>(node.previous)?.next == place).then_some(node)
+            (place == self.first_node || self.read::<Node>(node.previous)?.next == place).then_some(node)
         })
     }
 

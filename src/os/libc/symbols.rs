@@ -16,6 +16,8 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 pub const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
+/// `DT_JMPREL` and `DT_RELA`, each with the tag of its size.
+const RELOCATION_TABLES: [[usize; 2]; 2] = [[23, 2], [7, 8]];
 /// Marks a version that is kept for old programs only.
 const VERSYM_HIDDEN: u16 = 0x8000;
 const STT_GNU_IFUNC: u8 = 10;
@@ -54,7 +56,7 @@ pub fn is_defined_earlier(name: &CStr) -> bool {
 pub fn executable_imports(names: &[&CStr]) -> bool {
     let mut imports = false;
     each_module(&mut |module| {
-        imports = module.imports(names).is_some();
+        imports = module.imports(names);
         true
     });
     imports
@@ -179,14 +181,13 @@ impl MappedModule<'_> {
         }
     }
 
-    fn imports(&self, names: &[&CStr]) -> Option<()> {
-        // SAFETY: the second word of either hash table is a number of symbols that includes all
-        // those that are undefined.
-        unsafe {
-            let count = *self.table::<u32>(DT_GNU_HASH).or(self.table(DT_HASH))?.add(1);
-            let mut symbols = (1..count).filter_map(|index| self.symbol(index));
-            symbols.any(|(it, name)| it.st_shndx == 0 && names.contains(&name)).then_some(())
-        }
+    /// Whether any relocation refers to one of these symbols, and the module does not define it.
+    fn imports(&self, names: &[&CStr]) -> bool {
+        let relocations = RELOCATION_TABLES.into_iter().flat_map(|tags| self.relocations(tags));
+        let indexes = relocations.map(|it| (it.r_info >> 32) as u32).filter(|index| *index != 0);
+        // SAFETY: a relocation names a symbol of the module's table.
+        let mut symbols = indexes.filter_map(|index| unsafe { self.symbol(index) });
+        symbols.any(|(symbol, name)| symbol.st_shndx == 0 && names.contains(&name))
     }
 
     /// Whether the module has this name for an address, though another module defines the name.
