@@ -18,13 +18,15 @@ const SYSTEM_ONLY: [&str; 2] = ["real_programs::", "cargo_build::"];
 const SIGNAL_SEEDS: &str = "1500";
 
 /// The tests that CI runs. Together they reach every part of `src/os/libc`.
-const QUICK: [&str; 6] = [
-    "builds::time_goes_to_the_right_function_in_every_link",
+const QUICK: [&str; 8] = [
     "platforms::",
-    "modules::",
-    "endings::",
-    "forks::",
-    "past_wrappers::",
+    "modules::a_linked_or_loaded_library",
+    "modules::patched_plug_ins",
+    "endings::aborts",
+    "execs::every_exec_function",
+    "forks::a_child_starts_from_zero",
+    "hosts::sampling_wakes_no_waiting_thread",
+    "past_wrappers::libcs_own_threads",
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

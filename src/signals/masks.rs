@@ -40,7 +40,7 @@ pub(super) fn start() {
         hidden = hidden | SignalSet::of(libc::SIGPROF);
     }
     HIDDEN.set(hidden);
-    MAY_HIDE.store(true, Relaxed);
+    MAY_HIDE.store(os::libc::masks_are_wrapped(), Relaxed);
 }
 
 /// The signals that can be hidden, and so must reach the runtime before any handler.

@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_int};
 
 use crate::control::exec;
-use crate::os::libc::next::{EXECVE, EXECVPE, OPTIONAL, Strings};
+use crate::os::libc::next::{self, EXECVE, Strings};
 use crate::os::{Errno, process, to_c};
 use crate::{arch, state};
 
@@ -36,11 +36,9 @@ unsafe extern "C" fn rgmon_exec_searching(
     argv: Strings,
     envp: Strings,
 ) -> c_int {
-    match EXECVPE.get().or(OPTIONAL.execvpe) {
-        // SAFETY: the program's own call.
-        Some(next) => exec::around(|| unsafe { next(file, argv, envp) }),
-        None => to_c(Err(Errno(libc::ENOSYS))),
-    }
+    let search = next::execvpe();
+    // SAFETY: the program's own call.
+    exec::around(|| unsafe { search(file, argv, envp) })
 }
 
 #[unsafe(no_mangle)]

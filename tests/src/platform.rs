@@ -40,7 +40,7 @@ pub(crate) fn compiler_flags(compiler: &str) -> Vec<String> {
 
 /// The parts of libc that were libraries of their own before glibc 2.34.
 pub(crate) fn libraries(threads: bool) -> &'static [&'static str] {
-    if threads && folder().is_some() { &["-ldl", "-lrt"] } else { &[] }
+    if threads && folder().is_some() { &["-ldl", "-lrt", "-lutil"] } else { &[] }
 }
 
 /// The platform's counterpart of a compiler. Where it has only clang, that stands in for gcc.

@@ -85,7 +85,7 @@ pub fn find(address: usize) -> Option<(Range<usize>, Node)> {
     }
     let walk = (0..MOST_WALKS).find_map(|_| Walk::along(&mut reader, first, address))?;
     let mark = miss_mark(&mut reader, address, walk.last);
-    for (_, place) in [walk.above, walk.below] {
+    for place in [walk.above.1, walk.below.1, walk.loader] {
         if let Some(found) = reader.library_holding(address, place) {
             hit.store(place, Relaxed);
             return Some(found);
@@ -114,18 +114,21 @@ fn miss_mark(reader: &mut Reader, address: usize, last: usize) -> Option<usize> 
 }
 
 /// Each library holds its own dynamic section, and libraries do not overlap. So an address is in
-/// the library whose section is nearest above it, or nearest below it, or in none.
+/// the library whose section is nearest above it, or nearest below it, or in none. The exception is
+/// the loader: the kernel leaves the gap between its segments free, and libraries may land there.
 struct Walk {
     /// For each of the two: how far away its section is, and where its node is.
     above: (usize, usize),
     below: (usize, usize),
+    loader: usize,
     last: usize,
 }
 
 impl Walk {
     /// `None` if the list changed on the way.
     fn along(reader: &mut Reader, first: usize, address: usize) -> Option<Self> {
-        let mut walk = Self { above: (usize::MAX, 0), below: (usize::MAX, 0), last: 0 };
+        let mut walk = Self { above: (usize::MAX, 0), below: (usize::MAX, 0), loader: 0, last: 0 };
+        let loader_bias = process::auxiliary(libc::AT_BASE);
         let mut place = first;
         for _ in 0..MOST_NODES {
             if place == 0 {
@@ -135,6 +138,9 @@ impl Walk {
             let side =
                 if node.dynamic_section > address { &mut walk.above } else { &mut walk.below };
             *side = (*side).min((node.dynamic_section.abs_diff(address), place));
+            if node.bias == loader_bias {
+                walk.loader = place;
+            }
             (walk.last, place) = (place, node.next);
         }
         None
@@ -185,7 +191,8 @@ impl Reader {
     fn linked_node(&mut self, place: usize) -> Option<Node> {
         (0..MOST_WALKS).find_map(|_| {
             let node: Node = self.read(place)?;
-            (place == self.first_node || self.read::<Node>(node.previous)?.next == place).then_some(node)
+            (place == self.first_node || self.read::<Node>(node.previous)?.next == place)
+                .then_some(node)
         })
     }
 
@@ -193,13 +200,12 @@ impl Reader {
         let node = self.linked_node(place)?;
         // The ELF header is at the bias, unless the library was linked for some address. Then it
         // is in the same page as the hash table.
-        let span = self.span(&node, node.bias).or_else(|| {
+        let span = self.span(&node, node.bias, address).or_else(|| {
             let hash_table = self.hash_table(&node)?;
             let starts = [hash_table, hash_table.wrapping_add(node.bias)];
-            starts.into_iter().find_map(|start| self.span(&node, start & !(PAGE - 1)))
+            starts.into_iter().find_map(|start| self.span(&node, start & !(PAGE - 1), address))
         })?;
-        (span.contains(&address) && self.linked_node(place)?.bias == node.bias)
-            .then_some((span, node))
+        (self.linked_node(place)?.bias == node.bias).then_some((span, node))
     }
 
     fn hash_table(&mut self, node: &Node) -> Option<usize> {
@@ -210,22 +216,27 @@ impl Reader {
         tables.filter(|[tag, _]| [DT_HASH, DT_GNU_HASH].contains(tag)).map(|[_, at]| at).min()
     }
 
-    /// The addresses of the library, if the ELF header at `start` is that of `node`.
-    fn span(&mut self, node: &Node, start: usize) -> Option<Range<usize>> {
+    /// The addresses of the library, if the ELF header at `start` is that of `node`, and one of its
+    /// segments holds `address`.
+    fn span(&mut self, node: &Node, start: usize, address: usize) -> Option<Range<usize>> {
         let file =
             self.read::<Elf64_Ehdr>(start).filter(|it| it.e_ident.starts_with(b"\x7fELF"))?;
-        let (mut end, mut is_its_own) = (start, false);
+        let (mut end, mut is_its_own, mut holds_address) = (start, false, false);
         for index in 0..usize::from(file.e_phnum) {
             let offset = (file.e_phoff as usize).wrapping_add(index * size_of::<Elf64_Phdr>());
             let segment: Elf64_Phdr = self.read(start.wrapping_add(offset))?;
             let place = node.bias.wrapping_add(segment.p_vaddr as usize);
             match segment.p_type {
-                libc::PT_LOAD => end = end.max(place.wrapping_add(segment.p_memsz as usize)),
+                libc::PT_LOAD => {
+                    let addresses = place..place.wrapping_add(segment.p_memsz as usize);
+                    holds_address |= addresses.contains(&address);
+                    end = end.max(addresses.end);
+                }
                 libc::PT_DYNAMIC => is_its_own = place == node.dynamic_section,
                 _ => {}
             }
         }
-        is_its_own.then_some(start..end)
+        (is_its_own && holds_address).then_some(start..end)
     }
 }
 

@@ -8,6 +8,7 @@ mod link_map;
 pub mod loader;
 pub mod next;
 mod optional;
+mod path_search;
 mod signals;
 mod symbols;
 mod threads;

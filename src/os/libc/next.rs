@@ -53,7 +53,7 @@ next_functions! {
     pub EPOLL_PWAIT2: unsafe extern "C" fn(c_int, Pointer, c_int, Timeout, Mask) -> c_int = c"epoll_pwait2";
     pub DLCLOSE: Close = c"dlclose";
     pub EXECVE: Exec = c"execve";
-    pub EXECVPE: Exec = c"execvpe";
+    EXECVPE: Exec = c"execvpe";
     pub FORK: unsafe extern "C" fn() -> c_int = c"_Fork";
     pub MPROTECT: unsafe extern "C" fn(*mut c_void, usize, c_int) -> c_int = c"mprotect";
     pub SIGACTION: SetAction = c"sigaction";
@@ -77,6 +77,11 @@ pub unsafe extern "C" fn __sigaction(
         Some(set_action) => unsafe { set_action(signal, new, old) },
         None => to_c(Err(Errno(libc::ENOSYS))),
     }
+}
+
+/// The `execvpe` that ours goes on to.
+pub fn execvpe() -> Exec {
+    EXECVPE.get().or(OPTIONAL.execvpe).unwrap_or(super::path_search::execvpe)
 }
 
 /// The `pthread_create` that ours goes on to. For ordinary code only.

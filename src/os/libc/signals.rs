@@ -20,12 +20,21 @@ pub fn cancellation_signal() -> c_int {
 /// Before glibc 2.41, `abort` unblocks SIGABRT and then raises it. Later, and in musl, it raises the
 /// signal as it is, and unblocks it only after it has restored the default action.
 pub fn abort_unblocks_before_raising() -> bool {
-    let minor_version = || {
-        // SAFETY: glibc returns a constant string.
-        let version = unsafe { CStr::from_ptr(OPTIONAL.glibc_version?()) }.to_str().ok()?;
-        version.strip_prefix("2.")?.split('.').next()?.parse::<u32>().ok()
-    };
-    !is_musl() && minor_version().is_none_or(|minor| minor < 41)
+    !is_musl() && glibc_minor_version().is_none_or(|minor| minor < 41)
+}
+
+/// False in a static program with the libpthread of a glibc before 2.34. That library is a single
+/// object, whose `pthread_sigmask` the linker prefers to ours.
+pub fn masks_are_wrapped() -> bool {
+    let has_old_libpthread =
+        OPTIONAL.pthread_create.is_some() && glibc_minor_version().is_some_and(|minor| minor < 34);
+    crate::os::process::is_dynamic() || !has_old_libpthread
+}
+
+fn glibc_minor_version() -> Option<u32> {
+    // SAFETY: glibc returns a constant string.
+    let version = unsafe { CStr::from_ptr(OPTIONAL.glibc_version?()) }.to_str().ok()?;
+    version.strip_prefix("2.")?.split('.').next()?.parse().ok()
 }
 
 /// Whether libc keeps notes of the handlers that pass through its `sigaction`.
