@@ -3,6 +3,7 @@
 mod counts;
 mod distortion;
 mod dump;
+mod library_calls;
 mod memory;
 mod overhead;
 mod postgresql;
@@ -40,6 +41,8 @@ pub enum Section {
     Dump,
     /// rgmon report beside gprof
     Report,
+    /// What counting calls into libraries costs
+    LibraryCalls,
     /// What --wall costs, and how close its times are
     Waiting,
 }
@@ -58,6 +61,7 @@ impl Section {
             Self::Startup => startup::run(bench)?,
             Self::Dump => dump::run(bench)?,
             Self::Report => report::run(bench)?,
+            Self::LibraryCalls => library_calls::run(bench)?,
             Self::Waiting => waiting::run(bench)?,
         }
         Ok(())
