@@ -24,9 +24,9 @@ pub fn encode(
     sink: Sink,
 ) -> Result {
     let mut file = Stream::new(sink)?;
-    file.write(*b"gmon")?;
-    file.write(1u32.to_ne_bytes())?;
-    file.write([0; 12])?;
+    file.write(b"gmon")?;
+    file.write(&1u32.to_ne_bytes())?;
+    file.write(&[0; 12])?;
 
     let code = code.start / BIN_BYTES * BIN_BYTES..code.end.next_multiple_of(BIN_BYTES);
     let mut ticks = to_ticks(times.filter(|(address, _)| code.contains(address)), hz)?;
@@ -84,41 +84,38 @@ fn histogram(
     hz: u32,
     mut ticks: &mut [(u64, u64)],
 ) -> Result {
-    file.write([HISTOGRAM])?;
-    file.write(range.start.to_ne_bytes())?;
-    file.write(range.end.to_ne_bytes())?;
-    file.write((((range.end - range.start) / BIN_BYTES) as u32).to_ne_bytes())?;
-    file.write(hz.to_ne_bytes())?;
-    file.write(*b"seconds\0\0\0\0\0\0\0\0s")?;
+    file.write(&[HISTOGRAM])?;
+    file.write(&range.start.to_ne_bytes())?;
+    file.write(&range.end.to_ne_bytes())?;
+    file.write(&(((range.end - range.start) / BIN_BYTES) as u32).to_ne_bytes())?;
+    file.write(&hz.to_ne_bytes())?;
+    file.write(b"seconds\0\0\0\0\0\0\0\0s")?;
     for start in range.clone().step_by(PIECE_BYTES as usize) {
         let end = range.end.min(start + PIECE_BYTES);
         let inside = ticks.partition_point(|(address, _)| *address < end);
         let inside = ticks.split_off_mut(..inside).unwrap_or_default();
-        file.write_with(((end - start) / BIN_BYTES) as usize * size_of::<u16>(), |room| {
-            room.fill(0);
-            let (bins, _) = room.as_chunks_mut();
-            for (address, left) in inside {
-                let bin = &mut bins[((*address - start) / BIN_BYTES) as usize];
-                let held = u16::from_ne_bytes(*bin);
-                let added = (*left).min((u16::MAX - held).into());
-                *bin = (held + added as u16).to_ne_bytes();
-                *left -= added;
-            }
-            room.len()
-        })?;
+        let room = file.append(((end - start) / BIN_BYTES) as usize * size_of::<u16>())?;
+        room.fill(0);
+        let (bins, _) = room.as_chunks_mut();
+        for (address, left) in inside {
+            let bin = &mut bins[((*address - start) / BIN_BYTES) as usize];
+            let held = u16::from_ne_bytes(*bin);
+            let added = (*left).min((u16::MAX - held).into());
+            *bin = (held + added as u16).to_ne_bytes();
+            *left -= added;
+        }
     }
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn arc(file: &mut Stream, caller: u64, callee: u64, count: u32) -> Result {
-    file.write_with(21, |record| {
-        record[0] = ARC;
-        record[1..9].copy_from_slice(&caller.to_ne_bytes());
-        record[9..17].copy_from_slice(&callee.to_ne_bytes());
-        record[17..].copy_from_slice(&count.to_ne_bytes());
-        record.len()
-    })
+    let record = file.append(21)?;
+    record[0] = ARC;
+    record[1..9].copy_from_slice(&caller.to_ne_bytes());
+    record[9..17].copy_from_slice(&callee.to_ne_bytes());
+    record[17..].copy_from_slice(&count.to_ne_bytes());
+    Ok(())
 }
 
 #[cfg(test)]

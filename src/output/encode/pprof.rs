@@ -80,11 +80,41 @@ pub fn encode(profile: Profile, sink: Sink) -> Result {
 
 #[inline(always)]
 fn write_location(out: &mut Writer, id: u64, module: modules::Id, address: usize) {
-    out.nested(field::LOCATION, |location| {
-        location.number(1, id);
-        location.number(2, module.into());
-        location.number(3, address as u64);
-    });
+    let start = out.begin_nested(field::LOCATION);
+    out.number(1, id);
+    out.number(2, module.into());
+    out.number(3, address as u64);
+    out.end_nested(start);
+}
+
+/// Writes an arc's sample and its new locations. `ids` are those of the callee's and the caller's.
+/// A large dump is mostly this, so it has no closures, which would keep the writer out of registers.
+#[inline(never)]
+fn write_arc(
+    stream: &mut Stream,
+    arc: CallArc,
+    count: u64,
+    ids: [u64; 2],
+    is_callee_new: bool,
+) -> Result {
+    let mut out = Writer::new(stream, SMALL)?;
+    // The byte before a return address is inside the call.
+    if is_callee_new {
+        write_location(
+            &mut out,
+            ids[0],
+            arc.callee.module(),
+            arc.callee.address().saturating_sub(1),
+        );
+    }
+    write_location(&mut out, ids[1], arc.caller.module(), arc.caller.address().saturating_sub(1));
+    let sample = out.begin_nested(field::SAMPLE);
+    out.packed_pair(1, ids);
+    out.packed_pair(2, [count, 0]);
+    out.end_nested(sample);
+    let written = out.written();
+    stream.advance(written);
+    Ok(())
 }
 
 impl Encoder<'_> {
@@ -225,37 +255,13 @@ impl Encoder<'_> {
             let place =
                 (arc.callee.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & (places - 1);
             let (known, callee_id) = &mut recent[place];
-            protobuf::write(&mut self.out, SMALL, |out| {
-                // The byte before a return address is inside the call.
-                if *known != arc.callee {
-                    self.locations += 1;
-                    (*known, *callee_id) = (arc.callee, self.locations);
-                    write_location(
-                        out,
-                        *callee_id,
-                        known.module(),
-                        known.address().saturating_sub(1),
-                    );
-                }
+            let is_callee_new = *known != arc.callee;
+            if is_callee_new {
                 self.locations += 1;
-                let caller = arc.caller;
-                write_location(
-                    out,
-                    self.locations,
-                    caller.module(),
-                    caller.address().saturating_sub(1),
-                );
-                out.nested(field::SAMPLE, |sample| {
-                    sample.nested(1, |ids| {
-                        ids.varint(*callee_id);
-                        ids.varint(self.locations);
-                    });
-                    sample.nested(2, |values| {
-                        values.varint(count);
-                        values.varint(0);
-                    });
-                });
-            })?;
+                (*known, *callee_id) = (arc.callee, self.locations);
+            }
+            self.locations += 1;
+            write_arc(&mut self.out, arc, count, [*callee_id, self.locations], is_callee_new)?;
         }
         Ok(())
     }

@@ -20,11 +20,11 @@ pub struct Writer<'a> {
 /// Lets `write` add fields of up to `most` bytes in all to the stream.
 #[inline]
 pub fn write(stream: &mut Stream, most: usize, write: impl FnOnce(&mut Writer)) -> Result {
-    stream.write_with(most + SLACK, |room| {
-        let mut writer = Writer { room, length: 0 };
-        write(&mut writer);
-        writer.length
-    })
+    let mut writer = Writer::new(stream, most)?;
+    write(&mut writer);
+    let written = writer.written();
+    stream.advance(written);
+    Ok(())
 }
 
 /// The most bytes that [`Writer::string`] writes for these parts.
@@ -32,7 +32,17 @@ pub fn string_bytes(parts: &[&[u8]]) -> usize {
     NUMBER_BYTES + parts.iter().map(|part| part.len() * '\u{fffd}'.len_utf8()).sum::<usize>()
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    /// For fields of up to `most` bytes in all. They count once the stream has been advanced.
+    #[inline(always)]
+    pub fn new(stream: &'a mut Stream, most: usize) -> Result<Self> {
+        Ok(Self { room: stream.room(most + SLACK)?, length: 0 })
+    }
+
+    pub fn written(&self) -> usize {
+        self.length
+    }
+
     #[inline(always)]
     fn byte(&mut self, byte: u8) {
         self.room[self.length] = byte;
@@ -52,7 +62,8 @@ impl Writer<'_> {
             return self.byte(value as u8);
         }
         if value >> 56 != 0 {
-            return self.long_varint(value);
+            self.length += long_varint(&mut self.room[self.length..], value);
+            return;
         }
         let halves = value & 0x0fff_ffff | (value >> 28) << 32;
         let quarters = halves & 0x0000_3fff_0000_3fff | (halves & 0x0fff_c000_0fff_c000) << 2;
@@ -61,15 +72,6 @@ impl Writer<'_> {
         let more = 0x8080_8080_8080_8080 & ((1 << (8 * last)) - 1);
         self.room[self.length..][..8].copy_from_slice(&(groups | more).to_le_bytes());
         self.length += last as usize + 1;
-    }
-
-    #[cold]
-    fn long_varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.byte(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.byte(value as u8);
     }
 
     /// Zero is left out, which means the same.
@@ -86,28 +88,37 @@ impl Writer<'_> {
         fields.iter().for_each(|(field, value)| self.number(*field, *value));
     }
 
-    /// A message, string or packed list, whose content `write` adds.
+    /// Begins a message, string or packed list. Returns what [`Self::end_nested`] needs.
     #[inline(always)]
-    pub fn nested(&mut self, field: u64, write: impl FnOnce(&mut Self)) {
+    pub fn begin_nested(&mut self, field: u64) -> usize {
         self.varint(field << 3 | DELIMITED);
         // One byte is left for the length, which is nearly always enough.
-        self.byte(0);
-        let start = self.length;
-        write(self);
+        self.length += 1;
+        self.length
+    }
+
+    #[inline(always)]
+    pub fn end_nested(&mut self, start: usize) {
         match self.length - start {
             short @ ..0x80 => self.room[start - 1] = short as u8,
-            _ => self.insert_long_length(start),
+            long => self.length += insert_long_length(&mut self.room[start - 1..], long),
         }
     }
 
-    #[cold]
-    fn insert_long_length(&mut self, start: usize) {
-        let content = start..self.length;
-        let extra = content.len().ilog2() as usize / 7;
-        self.room.copy_within(content.clone(), start + extra);
-        self.length = start - 1;
-        self.long_varint(content.len() as u64);
-        self.length = content.end + extra;
+    /// A message, string or packed list, whose content `write` adds.
+    pub fn nested(&mut self, field: u64, write: impl FnOnce(&mut Self)) {
+        let start = self.begin_nested(field);
+        write(self);
+        self.end_nested(start);
+    }
+
+    /// As [`Self::packed`], but quicker.
+    #[inline(always)]
+    pub fn packed_pair(&mut self, field: u64, [first, second]: [u64; 2]) {
+        let start = self.begin_nested(field);
+        self.varint(first);
+        self.varint(second);
+        self.end_nested(start);
     }
 
     pub fn message(&mut self, field: u64, numbers: &[(u64, u64)]) {
@@ -127,6 +138,28 @@ impl Writer<'_> {
             }
         });
     }
+}
+
+/// Returns how many bytes it wrote.
+#[cold]
+fn long_varint(room: &mut [u8], mut value: u64) -> usize {
+    let mut length = 0;
+    while value >= 0x80 {
+        room[length] = value as u8 | 0x80;
+        (value, length) = (value >> 7, length + 1);
+    }
+    room[length] = value as u8;
+    length + 1
+}
+
+/// `field` starts with one byte for the length, and then so many bytes of content. Moves those up to
+/// make room for a longer length, and returns by how much.
+#[cold]
+fn insert_long_length(field: &mut [u8], length: usize) -> usize {
+    let extra = length.ilog2() as usize / 7;
+    field.copy_within(1..1 + length, 1 + extra);
+    long_varint(field, length as u64);
+    extra
 }
 
 #[cfg(test)]

@@ -19,25 +19,35 @@ impl<'a> Stream<'a> {
         Ok(Self { pages: Pages::new(CAPACITY)?, length: 0, sink })
     }
 
-    /// Lets `fill` write up to `most` bytes. It returns how many it wrote.
-    #[inline]
-    pub fn write_with(&mut self, most: usize, fill: impl FnOnce(&mut [u8]) -> usize) -> Result {
+    /// The place for the next bytes, so many at most.
+    #[inline(always)]
+    pub fn room(&mut self, most: usize) -> Result<&mut [u8]> {
         if self.length + most > self.pages.len() {
             self.make_room(most)?;
         }
         // SAFETY: the pages are ours, and have this much room.
-        let room =
-            unsafe { core::slice::from_raw_parts_mut(self.pages.start().add(self.length), most) };
-        self.length += fill(room).min(most);
-        Ok(())
+        Ok(unsafe { core::slice::from_raw_parts_mut(self.pages.start().add(self.length), most) })
     }
 
-    #[inline]
-    pub fn write<const N: usize>(&mut self, bytes: [u8; N]) -> Result {
-        self.write_with(N, |room| {
-            room.copy_from_slice(&bytes);
-            N
+    /// Adds so many bytes from the start of [`Self::room`] to the stream.
+    #[inline(always)]
+    pub fn advance(&mut self, bytes: usize) {
+        self.length = (self.length + bytes).min(self.pages.len());
+    }
+
+    /// Adds so many bytes to the stream, for the caller to fill in.
+    #[inline(always)]
+    pub fn append(&mut self, bytes: usize) -> Result<&mut [u8]> {
+        self.room(bytes)?;
+        self.length += bytes;
+        // SAFETY: the pages are ours, and had this much room.
+        Ok(unsafe {
+            core::slice::from_raw_parts_mut(self.pages.start().add(self.length - bytes), bytes)
         })
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result {
+        self.append(bytes.len()).map(|room| room.copy_from_slice(bytes))
     }
 
     #[cold]
