@@ -118,6 +118,11 @@ pub fn leave_to_program(guard: &Guard, range: Range<usize>) {
     patcher.give_up_after(outcomes.into_iter().collect());
 }
 
+/// Call before a `clone` whose child shares our memory, since libc does not count that as a thread.
+pub fn expect_unseen_thread(guard: &Guard) {
+    PATCHER.take(guard).writer.has_unseen_threads = true;
+}
+
 fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
     one.start < other.end && other.start < one.end
 }

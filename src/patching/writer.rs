@@ -67,6 +67,8 @@ pub struct Writer {
     programs_code: Buffer<[usize; 2]>,
     /// Whether the kernel can serialise the processors of our other threads.
     can_serialise: bool,
+    /// Whether threads or processes that libc does not know of may be running our code.
+    pub has_unseen_threads: bool,
 }
 
 impl Writer {
@@ -78,6 +80,7 @@ impl Writer {
             steps_taken: 0,
             programs_code: Buffer::new(),
             can_serialise: false,
+            has_unseen_threads: false,
         }
     }
 
@@ -86,9 +89,13 @@ impl Writer {
         self.can_serialise = code::prepare_to_serialise().is_ok();
     }
 
+    fn is_alone(&self) -> bool {
+        !self.has_unseen_threads && os::libc::is_single_threaded()
+    }
+
     /// Makes the other threads see all code as it is now.
     pub fn serialise(&mut self) {
-        if self.can_serialise && !os::libc::is_single_threaded() {
+        if self.can_serialise && !self.is_alone() {
             self.can_serialise = code::serialise_all_threads().is_ok();
         }
     }
@@ -190,7 +197,7 @@ impl Writer {
             }
             match old.steps_to(&new) {
                 Steps::One => new.write(),
-                Steps::Three(_) if !self.can_serialise && !os::libc::is_single_threaded() => {
+                Steps::Three(_) if !self.can_serialise && !self.is_alone() => {
                     return false;
                 }
                 Steps::Three([held, with_new_end]) => {

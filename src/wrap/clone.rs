@@ -63,6 +63,7 @@ unsafe extern "C" fn clone(
     if flags & CLONE_VM != 0 && flags & CLONE_VFORK == 0 {
         control::enter(|guard| {
             clocks::give_way(guard, Obstacle::Threads);
+            crate::patching::expect_unseen_thread(guard);
             if flags & CLONE_SETTLS == 0 && control::thread::current(guard).is_ok() {
                 counting::share_thread_storage(guard);
                 local::get().is_shared.store(true, Relaxed);
