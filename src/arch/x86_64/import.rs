@@ -83,18 +83,40 @@ pub fn slot_uses(code: &[u8], slots: Range<usize>) -> impl Iterator<Item = SlotU
     const INDIRECT: u8 = 0xff;
     const CALL_RELATIVE_OPERAND: u8 = 0x15;
     const JUMP_RELATIVE_OPERAND: u8 = 0x25;
-    code.array_windows().filter_map(move |window: &[u8; 6]| {
-        let [opcode, operand, distance @ ..] = *window;
-        let end = window.as_ptr_range().end.addr();
-        let slot = end.wrapping_add_signed(i32::from_le_bytes(distance) as isize);
-        let is_relative = operand & 0b1100_0111 == 0b0000_0101;
-        (slots.contains(&slot) && is_relative && slot.is_multiple_of(size_of::<usize>())).then(
-            || {
+    let mut rest = code;
+    core::iter::from_fn(move || {
+        loop {
+            let (start, slot) = first_distance_into(rest, &slots)?;
+            let [opcode, operand] = [rest[start], rest[start + 1]];
+            let distance_at = rest.as_ptr().addr() + start + 2;
+            rest = &rest[start + 1..];
+            let is_relative = operand & 0b1100_0111 == 0b0000_0101;
+            if is_relative && slot.is_multiple_of(size_of::<usize>()) {
                 let goes_there = [CALL_RELATIVE_OPERAND, JUMP_RELATIVE_OPERAND].contains(&operand);
-                SlotUse { slot, is_call: opcode == INDIRECT && goes_there, distance_at: end - 4 }
-            },
-        )
+                let is_call = opcode == INDIRECT && goes_there;
+                return Some(SlotUse { slot, is_call, distance_at });
+            }
+        }
     })
+}
+
+/// The first place where two bytes and a 32-bit distance would lead into `slots`, and where to. This
+/// runs over all of a module's code at start-up, so the loop is kept to one comparison.
+#[inline(never)]
+fn first_distance_into(code: &[u8], slots: &Range<usize>) -> Option<(usize, usize)> {
+    const LENGTH: usize = 6;
+    let first_end = (code.as_ptr().addr() + LENGTH).wrapping_sub(slots.start);
+    let (size, mut start) = (slots.len(), 0);
+    while start < code.len().saturating_sub(LENGTH - 1) {
+        // SAFETY: `LENGTH` bytes from `start` are in the slice.
+        let distance = unsafe { code.as_ptr().add(start + 2).cast::<i32>().read_unaligned() };
+        let offset = first_end.wrapping_add(start).wrapping_add_signed(distance as isize);
+        if offset < size {
+            return Some((start, slots.start + offset));
+        }
+        start += 1;
+    }
+    None
 }
 
 impl SlotUse {
