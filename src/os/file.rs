@@ -70,10 +70,9 @@ pub unsafe fn with_a_free_descriptor(mut work: &mut dyn FnMut()) {
     use libc::{CLONE_FS, CLONE_SIGHAND, CLONE_THREAD, CLONE_VFORK, CLONE_VM};
     let flags = CLONE_VM | CLONE_VFORK | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD;
     let is_full = matches!(Descriptor::open(c"/", OFlags::PATH), Err(Errno(libc::EMFILE)));
+    let argument = (&raw mut work).cast();
     // SAFETY: `in_thread` is given the type that it expects, and inherits the blocked signals.
-    if !is_full
-        || unsafe { arch::rgmon_run_in_clone(flags.into(), in_thread, (&raw mut work).cast()) } < 0
-    {
+    if !is_full || unsafe { arch::rgmon_run_in_clone(flags.into(), in_thread, argument) } < 0 {
         work();
     }
 }

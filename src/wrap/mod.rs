@@ -36,8 +36,8 @@ unsafe fn read_checked<T>(place: *const T) -> Result<Option<T>> {
     let ends = [place.addr(), place.addr().wrapping_add(size_of::<T>() - 1)];
     match place.is_null() {
         true => Ok(None),
-        // SAFETY: it is readable, and the caller answers for the rest.
         false if ends.into_iter().all(memory::is_readable) => {
+            // SAFETY: it is readable, and the caller answers for the rest.
             Ok(Some(unsafe { place.read_unaligned() }))
         }
         false => Err(Errno::BAD_ADDRESS),
