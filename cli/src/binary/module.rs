@@ -134,7 +134,7 @@ fn from_symbol(symbol: &Symbol, described: Option<&DebugFunction>) -> SourceFram
     let definition = identity.as_ref().and_then(|identity| identity.definition.as_ref());
     let file_name = definition.and_then(|definition| definition.file.rsplit('/').next());
     let unit = (symbol.unit.as_deref())
-        .filter(|unit| described.is_none() || unit.split(" #").next() == file_name);
+        .filter(|unit| file_name.is_none() || unit.split(" #").next() == file_name);
     let name = unit.map_or(symbol.name.clone(), |unit| names::in_unit(&symbol.name, unit));
     SourceFrame { identity, ..SourceFrame::without_source(name) }
 }

@@ -149,7 +149,9 @@ impl Way {
             *budget = budget.checked_sub(1)?;
             let (length, effect) = instruction::decode(&memory.code(self.pc)?)?;
             self.pc = self.pc.wrapping_add(length);
-            let was_after_call = core::mem::take(&mut self.is_just_after_call);
+            // `__fentry__` is called before the prologue, with the stack not aligned, and returns.
+            let was_after_call = core::mem::take(&mut self.is_just_after_call)
+                && self.called_with.is_some_and(|top| top.is_multiple_of(16));
             match effect {
                 // After a call that never returns comes padding, or the next function.
                 Effect::Nop if was_after_call && length > 1 => return None,

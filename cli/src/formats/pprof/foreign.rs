@@ -11,7 +11,8 @@ const UNKNOWN: &str = "[unknown]";
 /// What tools call a column of CPU time. It may also be `samples`, with a unit of time.
 const CPU_TYPES: [&str; 7] =
     ["cpu", "cpu_time", "cpu-time", "cpu-clock", "task-clock", "time", "samples"];
-const COUNT_TYPES: [&str; 3] = ["samples", "sample", "cpu-samples"];
+const COUNT_TYPES: [&str; 5] =
+    ["samples", "sample", "cpu-samples", "cpu-clock_sample", "task-clock_sample"];
 
 /// Leaves a profile of ours as it is.
 pub fn adopt(message: &mut Profile) -> Result<()> {
@@ -89,6 +90,10 @@ impl Columns {
         let words = |kind: &ValueType| (text(message, kind.r#type), text(message, kind.unit));
         let cpu_unit = |kind: &ValueType| {
             let (name, unit) = words(kind);
+            // perf_to_profile counts the events of perf's clocks, which are nanoseconds.
+            if ["cpu-clock_event", "task-clock_event"].contains(&name) {
+                return Some(1);
+            }
             nanos_in(unit).filter(|_| CPU_TYPES.contains(&&*name.to_ascii_lowercase()))
         };
         let types = &message.sample_type;
