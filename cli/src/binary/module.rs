@@ -29,10 +29,14 @@ impl ModuleSymbols {
     /// `path` is where the process found `file`.
     pub fn new(file: Elf, path: &Path, search: &Search) -> Self {
         let separate = if file.has_debug_info() { None } else { search.for_module(&file, path) };
-        let table = SymbolTable::new(&file, separate.as_ref());
+        let mut table = SymbolTable::new(&file, separate.as_ref());
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let symbols_suffice =
-            separate.is_some() && TOOLCHAIN_LIBRARIES.iter().any(|start| name.starts_with(start));
+        let is_toolchain = TOOLCHAIN_LIBRARIES.iter().any(|start| name.starts_with(start));
+        // Their code is not folded, but they keep old names alive, such as `cfree` for `free`.
+        if is_toolchain {
+            table.symbols.iter_mut().for_each(|symbol| symbol.aliases.clear());
+        }
+        let symbols_suffice = separate.is_some() && is_toolchain;
         let debug_info = Some(separate.as_ref().unwrap_or(&file))
             .filter(|debug| debug.has_debug_info() && !symbols_suffice)
             .and_then(|debug| DebugInfo::open(debug, search.supplement(debug).as_ref(), path));

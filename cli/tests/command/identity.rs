@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{fs, iter};
 
 use rgmon_cli::binary::Symbolizer;
+use rgmon_cli::binary::elf::Elf;
 use rgmon_cli::model::{Options, Profile};
 use rgmon_tests::{Link, Run, Scratch, repository};
 
@@ -107,6 +108,16 @@ fn code_that_the_linker_folded_is_found_by_all_its_names() {
             assert_mentions(&output(&scratch, words), &["add [folded with checksum]"]);
         }
     }
+}
+
+#[test]
+fn libcs_old_names_are_not_taken_for_folded_code() {
+    let found = Scratch::new().command("cc").arg("-print-file-name=libc.so.6").run().assert_clean();
+    let libc = Elf::open(found.stdout.trim().as_ref()).unwrap();
+    let mut raw = every_address::unnamed(&libc.path, usize::MAX);
+    raw.locations[0].address = libc.address_of("free").unwrap();
+    Symbolizer::default().name(&mut raw);
+    assert_eq!(Profile::new(&raw, &Options::default()).functions[0].aliases, [""; 0]);
 }
 
 #[test]
