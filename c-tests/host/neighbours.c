@@ -203,6 +203,17 @@ static void start_program(int argc, char **argv) {
     CHECK(posix_spawn(&child, argv[2], NULL, NULL, arguments, variables) == 0 && wait_status(child) == 0);
 }
 
+/* Leaves so many signals queued that the kernel is slow to deliver any other. */
+static void queue_many_signals(void) {
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, SIGRTMIN);
+    sigprocmask(SIG_BLOCK, &one, NULL);
+    for (int count = 0; count < 200000 && sigqueue(getpid(), SIGRTMIN, (union sigval){0}) == 0; count++) continue;
+    for (volatile int step = 0; step < 20000000; step++) continue;
+    signal(SIGRTMIN, SIG_IGN);
+}
+
 /* Asks the kernel itself, past every wrapper. */
 static void show_real_timer(void) {
     struct itimerval timer = {0};
@@ -226,6 +237,7 @@ int main(int argc, char **argv) {
     if (MODE("clone_process")) call_beside_clone(SIGCHLD);
     if (MODE("migrate")) migrate_coroutines(0);
     if (MODE("migrate_on_stack")) migrate_coroutines(SA_ONSTACK);
+    if (MODE("long_queue")) queue_many_signals();
     if (MODE("quota")) use_whole_quota((rlim_t)atoi(argv[2]));
     if (MODE("raw_exec") || MODE("raw_exec_at") || MODE("spawn")) start_program(argc, argv);
     work();

@@ -235,6 +235,13 @@ pub unsafe fn change_stack(new: Option<&stack_t>) -> Result<stack_t> {
     unsafe { filled(|old| syscall!(SYS_sigaltstack, new, old)) }
 }
 
+/// Whether a signal that the calling thread blocks is pending.
+pub fn is_pending(signal: c_int) -> bool {
+    // SAFETY: the kernel fills in one set.
+    let pending: Result<SignalSet> = unsafe { filled(|set| syscall!(SYS_rt_sigpending, set, 8)) };
+    pending.is_ok_and(|set| set.has(signal))
+}
+
 /// Takes one pending signal of the set, waiting for at most `timeout`.
 pub fn wait(set: SignalSet, timeout: Option<&libc::timespec>) -> Result<siginfo_t> {
     let timeout = timeout.map_or(core::ptr::null(), core::ptr::from_ref);

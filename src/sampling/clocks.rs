@@ -6,7 +6,7 @@
 //! POSIX timer for each thread, which has none of these faults. Any other program starts on those.
 //! `ITIMER_PROF` then serves only threads that cannot have a timer of their own.
 
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::*};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering::*};
 
 use super::thread::{SAMPLERS, ThreadSampler};
 use crate::guard::{Guard, Lock};
@@ -135,6 +135,23 @@ pub fn hold_thread_timers(guard: &Guard, hold: bool) {
         SAMPLERS.all().for_each(|sampler| clocks.stop_timer(sampler));
     } else {
         clocks.update();
+    }
+}
+
+/// Call after each tick of `ITIMER_PROF`, with the address that it interrupted.
+///
+/// To deliver SIGPROF, the kernel searches all the signals that are queued for the process. With
+/// tens of thousands, that takes longer than a period, so the next tick is already due and the
+/// program never runs. Two ticks at one address may mean that, so the period then starts afresh.
+pub(super) fn let_program_advance(guard: &Guard, pc: usize) {
+    static LAST_INTERRUPTED: AtomicUsize = AtomicUsize::new(0);
+    if LAST_INTERRUPTED.swap(pc, Relaxed) == pc
+        && let Some(mut clocks) = CLOCKS.try_take(guard)
+        && SAMPLER_HAS_PROCESS_TIMER.load(SeqCst)
+        && signal::is_pending(libc::SIGPROF)
+    {
+        clocks.set_process_timer(false);
+        clocks.set_process_timer(true);
     }
 }
 

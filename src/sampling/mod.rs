@@ -41,6 +41,9 @@ pub fn tick(guard: &Guard, thread: &Thread, is_new: bool, tick: Tick, registers:
     if tick == Tick::Thread || !sampler.timer.exists() {
         take_sample(guard, thread, sampler, registers);
     }
+    if tick == Tick::Process {
+        clocks::let_program_advance(guard, registers.pc());
+    }
 }
 
 #[inline(never)]

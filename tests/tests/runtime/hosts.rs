@@ -145,22 +145,36 @@ fn cloned_threads_and_migrating_coroutines_count_exactly() {
     );
 }
 
+/// The quota of queued signals is per user, so this runs the program as one with no other process.
+fn as_lone_user(scratch: &Scratch, command: Run) -> Run {
+    use std::os::unix::process::CommandExt;
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+    static USERS: AtomicU32 = AtomicU32::new(0);
+    let user = 2_000_000 + 16 * std::process::id() + USERS.fetch_add(1, Relaxed);
+    let preloaded = scratch.bin().join("librgmon.so");
+    std::fs::copy(rgmon_tests::runtime_library(), &preloaded).unwrap();
+    let command = command.env("RGMON_DIR", scratch.tmp().join(user.to_string()));
+    command.env("LD_PRELOAD", preloaded).configure(|it| _ = it.uid(user))
+}
+
 #[test]
 #[ignore = "needs root"]
 fn the_program_keeps_its_whole_quota_of_signals() {
-    use std::os::unix::process::CommandExt;
-
     each_way("host/neighbours.c", DYNAMIC_WAYS, |scratch, pair| {
         each(scratch, [8, 400], |quota| {
-            // The quota is per user, so the program runs as one that has no other process.
-            let user = 2_000_000 + std::process::id();
-            let command = pair.command().env("RGMON_DIR", scratch.tmp().join(quota.to_string()));
-            let preloaded = scratch.bin().join("librgmon.so");
-            std::fs::copy(rgmon_tests::runtime_library(), &preloaded).unwrap();
-            let command = command.env("LD_PRELOAD", preloaded).configure(|it| _ = it.uid(user));
+            let command = as_lone_user(scratch, pair.command());
             let outcome = command.args(["quota", &quota.to_string()]).run().assert_success();
             assert_eq!(outcome.number::<u32>("timers"), quota);
         });
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn ticks_do_not_starve_a_program_with_a_long_queue_of_signals() {
+    each_way("host/neighbours.c", DYNAMIC_WAYS, |scratch, pair| {
+        as_lone_user(scratch, pair.command()).arg("long_queue").run().assert_success();
     });
 }
 
