@@ -19,6 +19,8 @@ pub struct Profile {
 
 #[derive(Deserialize)]
 struct Function {
+    /// The short name depends on which namesakes a profile happens to have.
+    #[serde(rename = "full_name")]
     name: String,
     self_seconds: f64,
     calls: Option<u64>,
@@ -32,7 +34,9 @@ impl Profile {
     }
 
     fn seconds_where(&self, is_wanted: impl Fn(&str) -> bool) -> f64 {
-        self.functions.iter().filter(|it| is_wanted(&it.name)).map(|it| it.self_seconds).sum()
+        let wanted = self.functions.iter().filter(|function| is_wanted(&function.name));
+        // Unlike `sum`, this gives no negative zero.
+        wanted.fold(0.0, |sum, function| sum + function.self_seconds)
     }
 
     /// In percent of all sampled time.
