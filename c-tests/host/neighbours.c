@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <semaphore.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -140,7 +141,7 @@ static void *schedule(void *unused) {
     ucontext_t own;
     for (int turn = 0; !(coroutines[0].has_ended && coroutines[1].has_ended && coroutines[2].has_ended); turn++) {
         struct coroutine *next = &coroutines[turn % 3];
-        if (__atomic_exchange_n(&next->is_taken, 1, __ATOMIC_SEQ_CST)) continue;
+        if (atomic_exchange(&next->is_taken, 1)) continue;
         next->scheduler = &own, current = next;
         swapcontext(&own, &next->own);
         next->is_taken = next->has_ended;

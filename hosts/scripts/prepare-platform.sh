@@ -24,6 +24,8 @@ conda() {
 install_conda_packages() {
     micromamba create --quiet --yes --no-rc --override-channels --channel conda-forge \
         --prefix "$PWD/files" --relocate-prefix "$1/files" "${@:2}"
+    # Its gcc adds a run path even to a static PIE, which glibc's start-up code does not survive.
+    find files -name specs -exec sed -i 's/%{!static:-rpath [^}]*}/%{!static-pie:&}/' {} +
 }
 
 unpack_newest_glibc() {

@@ -165,6 +165,12 @@ pub fn release_one_timer(guard: &Guard) -> bool {
     true
 }
 
+/// Whether the calling thread is one of libc's own, which keep the timer signal blocked.
+pub fn is_libc_helper() -> bool {
+    let sampler = threads::current().and_then(|thread| SAMPLERS.get(thread));
+    sampler.is_some_and(|sampler| sampler.refuses_timer.load(Relaxed))
+}
+
 pub(super) fn thread_begins(guard: &Guard, sampler: &ThreadSampler, tid: u32) {
     let mut clocks = CLOCKS.take(guard);
     // The record's last thread may have ended unannounced.

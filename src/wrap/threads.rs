@@ -39,7 +39,10 @@ pub(super) unsafe fn create_thread(
         clocks::give_way(guard, Obstacle::Threads);
         threads::reserve(guard).ok()
     };
-    let reserved = (state::phase() != Phase::Dormant).then(|| control::enter(reserve));
+    // Before glibc 2.34, a helper comes here to start the thread for a `SIGEV_THREAD` function. That
+    // thread has the helper's mask at first, so it is met later, at its first hook.
+    let meets_it = state::phase() != Phase::Dormant && !clocks::is_libc_helper();
+    let reserved = meets_it.then(|| control::enter(reserve));
     let Some(thread) = reserved.flatten().flatten() else {
         // SAFETY: the program's own call.
         return unsafe { create(handle, attributes, routine, argument) };

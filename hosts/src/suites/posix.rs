@@ -38,6 +38,10 @@ const QUICK: [&str; 10] = [
     "aio_read/1-",
 ];
 
+/// The first sleeps for five minutes. The second waits on a barrier that it never initialised, so
+/// its result depends on what was last on the stack.
+const LEFT_OUT: [&str; 2] = ["timer_settime/5-3", "pthread_barrier_wait/6-1"];
+
 /// Files that a test opens, by its name: each one's place in our folder, and in the test's.
 const HELPERS: [(&str, &str, &str); 2] = [
     ("sigaltstack/9-1", "built/exec-helper", "conformance/interfaces/sigaltstack/9-buildonly.test"),
@@ -60,6 +64,7 @@ pub fn cases(folder: &Path) -> Result<Vec<Case>> {
             }
         }
     }
+    cases.retain(|case| !LEFT_OUT.contains(&case.name.as_str()));
     Ok(cases)
 }
 
