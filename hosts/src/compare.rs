@@ -90,7 +90,8 @@ fn variant_variables(options: &Options, folder: &Path) -> Result<[Vec<String>; 3
     let baseline = tools::prepared("prepare-suite.sh", "baseline")?.join("no_profiler.so");
     let rgmon = preload(&options.library, "librgmon.so")?;
     let with_rgmon = |patch: &str| {
-        let fixed = [rgmon.as_str(), "RGMON_HZ=1000", patch].map(String::from);
+        // Some tests expect SIGUSR1 to end the process, where by default it asks for a dump.
+        let fixed = [rgmon.as_str(), "RGMON_HZ=1000", "RGMON_SIGNAL=none", patch].map(String::from);
         [&fixed, options.env.as_slice()].concat()
     };
     let without = vec![preload(&baseline, "no_profiler.so")?];

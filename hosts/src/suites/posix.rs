@@ -38,9 +38,16 @@ const QUICK: [&str; 10] = [
     "aio_read/1-",
 ];
 
-/// The first sleeps for five minutes. The second waits on a barrier that it never initialised, so
-/// its result depends on what was last on the stack.
-const LEFT_OUT: [&str; 2] = ["timer_settime/5-3", "pthread_barrier_wait/6-1"];
+const LEFT_OUT: [&str; 4] = [
+    // It sleeps for five minutes.
+    "timer_settime/5-3",
+    // It waits on a barrier that it never initialised, so it depends on what was last on the stack.
+    "pthread_barrier_wait/6-1",
+    // It hangs if its last signal finds no thread.
+    "pthread_detach/4-3",
+    // It sends signals before it has installed their handlers.
+    "pthread_cond_init/4-2",
+];
 
 /// Files that a test opens, by its name: each one's place in our folder, and in the test's.
 const HELPERS: [(&str, &str, &str); 2] = [
