@@ -51,7 +51,8 @@ pub fn claim_process() {
     fork::mark_this_process();
 }
 
-/// True in a `vfork` child. It runs in its parent's memory, and so must change nothing there.
+/// True in a `vfork` child. It runs in its parent's memory, and so must change nothing there. Its
+/// PID differs from the recorded one, although no fork has wiped the memory.
 pub fn borrows_memory() -> bool {
     !fork::memory_was_wiped() && process::pid().is_ok_and(|own| own != pid())
 }

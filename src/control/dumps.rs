@@ -11,24 +11,28 @@ use crate::os::{clock, fork::NewChild};
 use crate::signals::{cause, go, timer_signal};
 use crate::{settings, state};
 
-/// Dumps may take one part in this many of the wall time.
+/// Dumps may take 1/`SHARE` of the wall time.
 const SHARE: u64 = 5;
 /// After a quiet spell, dumps may use this much time in a burst.
 const SAVINGS: u64 = clock::SECOND / 2;
 const SHORTEST_WAIT: u64 = 2_000_000;
-/// A program whose exit we will not see may lose the last one part in this many of its run.
+/// A program whose exit we will not see is dumped at intervals of its run so far divided by this,
+/// within the two bounds below. So it loses about the last 5% of its run at most.
 const LOSS_AT_UNSEEN_EXIT: u64 = 20;
 const SHORTEST_OWN_INTERVAL: u64 = 20_000_000;
 const LONGEST_OWN_INTERVAL: u64 = 10 * clock::SECOND;
 
 /// No dump starts before this. It is on the monotonic clock, as are the other times here.
 static NOT_BEFORE: AtomicU64 = AtomicU64::new(0);
+/// When the next periodic dump is due, or `u64::MAX` for never.
 static NEXT_INTERVAL: AtomicU64 = AtomicU64::new(u64::MAX);
 /// When we learned that we will not see the exit, or 0.
 static EXIT_UNSEEN_SINCE: AtomicU64 = AtomicU64::new(0);
+/// A dump has been asked for, and not yet written.
 static WANTED: AtomicBool = AtomicBool::new(false);
-/// The timer is running. Only the thread that sets this may start it.
+/// `TIMER` is running. Only the thread that sets this may start it.
 static WAITING: AtomicBool = AtomicBool::new(false);
+/// Fires when a dump that had to be put off may be tried again.
 static TIMER: Timer = Timer::new();
 
 /// Runs `dump`, and puts off later dumps in proportion to its cost, as the clock `meter` gives that.
@@ -61,6 +65,7 @@ fn try_to_write(guard: &Guard) -> bool {
     })
 }
 
+/// Asks for a dump, which is written now if the budget allows, and otherwise later.
 pub fn ask(guard: &Guard) {
     if !state::is_profiling() || state::borrows_memory() {
         return;
@@ -79,6 +84,7 @@ fn write_or_wait(guard: &Guard) {
     }
 }
 
+/// Called when `TIMER` fires.
 pub fn wait_is_over(guard: &Guard) {
     TIMER.stop();
     WAITING.store(false, SeqCst);
@@ -112,7 +118,7 @@ pub fn start_if_exit_is_unseen(guard: &Guard) {
     }
 }
 
-/// Called at each sample.
+/// Writes a periodic dump, or one that was put off, if it is time. Called at each tick.
 pub fn write_if_due(guard: &Guard) {
     let next = NEXT_INTERVAL.load(Relaxed);
     if next != u64::MAX && clock::monotonic() >= next {

@@ -10,8 +10,11 @@ use crate::output::files::Writer;
 use crate::state::{self, Phase};
 use crate::{imports, modules, sampling};
 
+/// Our exit handler is registered, so `exit` will write the profile.
 static WILL_FINISH_AT_EXIT: AtomicBool = AtomicBool::new(false);
+/// `exit` has begun to run its handlers. This is tracked only where the archive is linked in.
 static EXITING: AtomicBool = AtomicBool::new(false);
+/// A thread has caught a fatal signal, and will end the process once the profile is written.
 static DYING: AtomicBool = AtomicBool::new(false);
 
 /// Arranges for the profile to be written after the program's destructors, so that they count.
@@ -19,8 +22,9 @@ pub fn watch() {
     extern "C" fn note_exit() {
         EXITING.store(true, SeqCst);
     }
-    // Handlers run last to first. A library's precedes the one that runs the destructors, while an
-    // executable's does not; there, our destructor adds another.
+    // Exit handlers run in reverse order of registration, and one of them runs the destructors. The
+    // shared library registers before that one, so `finish` comes after the destructors. In an
+    // executable we register after it, so our destructor must register `finish` instead.
     let handler = if modules::runtime_is_in_executable() { note_exit } else { finish };
     WILL_FINISH_AT_EXIT.store(os::libc::at_exit(handler), SeqCst);
     os::libc::at_quick_exit(finish);
@@ -29,14 +33,16 @@ pub fn watch() {
     }
 }
 
-/// The destructor. A handler that is added during `exit` runs next.
+/// Called by our destructor. It registers `finish` as one more exit handler, which `exit` runs once
+/// the remaining destructors are done.
 pub fn finish_after_destructors() {
     if state::is_profiling() && !os::libc::at_exit(finish) {
         finish();
     }
 }
 
-/// `_mcleanup`. The call that the start-up code arranges comes too early, and is left to `watch`.
+/// `_mcleanup`, called from the address `caller`. The `-pg` start-up code has `exit` call it before
+/// the destructors. That call is ignored, as [`watch`] has arranged a later write.
 pub fn clean_up(caller: usize) {
     let is_from_exit = EXITING.load(SeqCst) || modules::is_in_shared_libc(caller);
     if !(is_from_exit && WILL_FINISH_AT_EXIT.load(SeqCst)) {
@@ -44,16 +50,19 @@ pub fn clean_up(caller: usize) {
     }
 }
 
+/// Writes the last profile and stops profiling, at an ordinary end of the process.
 pub extern "C" fn finish() {
     if state::is_profiling() {
         enter(|guard| write_last(guard));
     }
     if DYING.load(SeqCst) && !state::borrows_memory() && !os::fork::memory_was_wiped() {
-        // Without the profile to write, a signal would have ended the process by now.
+        // Another thread has caught a fatal signal, which without us would have ended the process
+        // by now. Give it time to, so that the wait status is that signal's.
         clock::sleep(clock::SECOND);
     }
 }
 
+/// Writes the last profile, in the handler of a signal that is about to end the process.
 pub fn before_death(guard: &Guard) {
     if !state::borrows_memory() {
         DYING.store(true, SeqCst);
@@ -61,7 +70,8 @@ pub fn before_death(guard: &Guard) {
     }
 }
 
-/// For an end that may or may not follow.
+/// Writes the profile and goes on profiling. It is for a SIGABRT, after which the process may or
+/// may not end where no wrapper sees it.
 pub fn write_in_case(guard: &Guard) {
     if let Some(mut session) = session(guard) {
         sampling::attribute_unsampled_time(guard);

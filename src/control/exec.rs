@@ -13,13 +13,17 @@ use crate::sampling::{self, clocks};
 use crate::signals::{actions, masks, timer_signal};
 use crate::state::{self, Phase};
 
+/// Calls `exec`, after writing the profile and giving the kernel the program's own signal state. If
+/// `exec` returns, it has failed, and both are undone. Its result and `errno` are passed on.
 pub fn around(exec: impl FnOnce() -> c_int) -> c_int {
     if state::phase() == Phase::Dormant {
         return exec();
     }
     let replaced_dumps = enter(|guard| prepare(guard)).flatten();
     let (result, error) = masks::while_unhidden(|mask| {
-        // The command signals only a process that catches SIGSTKFLT, so this turns requests away.
+        // The kernel must know which signals the program ignores, for the next one to inherit that.
+        // Our handler for SIGSTKFLT goes too: the command sends requests only to a process that
+        // catches it, and a request could end the next program.
         let handed_over = actions::hand_over(actions::ignored() | SignalSet::of(libc::SIGSTKFLT));
         let defused = requests::defuse_if_under_way(mask);
         let failure = (exec(), Errno::current());
@@ -38,7 +42,8 @@ pub fn around(exec: impl FnOnce() -> c_int) -> c_int {
     result
 }
 
-/// The same for `posix_spawn` and its like, after which this program goes on.
+/// Calls `posix_spawn` or its like with the program's own mask and ignored signals in the kernel,
+/// for the child to inherit. This program goes on, so no profile is written.
 pub fn around_spawn<R>(spawn: impl FnOnce() -> R) -> R {
     if state::phase() == Phase::Dormant {
         return spawn();
@@ -59,7 +64,8 @@ pub fn around_spawn<R>(spawn: impl FnOnce() -> R) -> R {
 /// `system` saves these actions and puts them back, with libc's restorer in place of ours.
 const SAVED_BY_SYSTEM: SignalSet = SignalSet::from(&[libc::SIGINT, libc::SIGQUIT]);
 
-/// Writes the profile, and says if earlier dumps were removed. `None` if there is none to write.
+/// Stops the timers, and writes the profile under the names for an `exec`. Those files replace this
+/// program's earlier dumps, and the result says if there were any. `None` if there is no profile.
 fn prepare(guard: &Guard) -> Option<bool> {
     let mut session = session(guard)?;
     clocks::stop(guard);

@@ -14,13 +14,15 @@ use crate::{arch, modules, sampling, signals, threads};
 
 static HAS_FORKED: AtomicBool = AtomicBool::new(false);
 static WAS_FORKED: AtomicBool = AtomicBool::new(false);
-/// In memory that the family shares, so that a child can tell of a fork that its parent did not see.
+/// Set by each child, in a page that the family shares. It tells a parent of a fork that ran none
+/// of its handlers.
 static HAS_CHILDREN: OnceRef<AtomicBool> = OnceRef::new();
 
 pub fn was_forked() -> bool {
     WAS_FORKED.load(Relaxed)
 }
 
+/// Whether this process is alone or in a family, which decides the names of its files.
 pub fn role() -> Writer {
     let has_children = HAS_CHILDREN.get().is_some_and(|flag| flag.load(Relaxed));
     if HAS_FORKED.load(Relaxed) || was_forked() || has_children {
@@ -30,10 +32,12 @@ pub fn role() -> Writer {
     }
 }
 
+/// Registers [`before`] and [`in_child`] with `pthread_atfork`.
 pub fn watch() {
     os::libc::at_fork(before, in_child);
 }
 
+/// Maps the shared page of `HAS_CHILDREN`.
 pub fn share_family_flag() {
     if let Ok(page) = memory::map(0, arch::PAGE, libc::MAP_SHARED) {
         // SAFETY: the page is zeroed, and never unmapped.
@@ -41,10 +45,12 @@ pub fn share_family_flag() {
     }
 }
 
+/// Runs in the parent, before a fork.
 pub extern "C" fn before() {
     HAS_FORKED.store(true, Relaxed);
 }
 
+/// Runs in the child, right after a fork.
 pub extern "C" fn in_child() {
     guard::free_stacks_in_child();
     WAS_FORKED.store(true, Relaxed);
@@ -56,7 +62,8 @@ pub extern "C" fn in_child() {
     }
 }
 
-/// Catches up with a fork that ran no handlers, or has not yet run ours.
+/// Resets the runtime if this is a forked child that has not been reset yet: the fork ran no
+/// handlers, or has not yet run ours. The kernel's wiping of `MADV_WIPEONFORK` memory reveals that.
 #[inline]
 pub fn notice(guard: &mut Guard) {
     if os::fork::memory_was_wiped() {
@@ -64,6 +71,7 @@ pub fn notice(guard: &mut Guard) {
     }
 }
 
+/// Drops what the parent recorded, and starts this process's own profile.
 #[cold]
 #[inline(never)]
 fn become_child(guard: &mut Guard) {
@@ -79,11 +87,13 @@ fn become_child(guard: &mut Guard) {
     let (mut session, was_held) = SESSION.take_over(&child);
     let parent = state::pid();
     state::claim_process();
+    // Most signals cannot end PID 1, so it needs other handlers than any other process.
     if parent == 1 || state::pid() == 1 {
         signals::actions::adopt_all(guard);
     }
 
     let parents_files = core::mem::replace(&mut session.files, Files::new());
+    // Another of the parent's threads was changing these, so it is not safe to free them.
     if was_held {
         core::mem::forget(parents_files);
         session.recording.abandon_tallies();

@@ -27,8 +27,11 @@ pub extern "C" fn on_library_init() {
     cover_new_modules(true);
 }
 
-/// For ordinary code only. `loader_is_held` says that the caller is a constructor. Every listed
-/// module is then relocated, and no other thread knows of a new one.
+/// Starts to count the library calls of each module that is new since the last call. For ordinary
+/// code only.
+///
+/// `loader_is_held` says that the caller is a constructor, and so runs under the loader's lock.
+/// Every listed module is then relocated, and no other thread knows of a new one.
 pub fn cover_new_modules(loader_is_held: bool) {
     if settings::get().library_calls.is_none() || state::phase() == Phase::Dormant {
         return;

@@ -30,18 +30,19 @@ pub struct Session {
     execs: u32,
 }
 
-/// Enters the guard from ordinary code.
+/// Enters the guard from ordinary code. `None` if the thread is inside it already.
 pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
     guard::enter(|guard| inside_guard(guard, work))
 }
 
-/// Runs `work` after what every visit to the guard must begin with.
+/// Runs `work`, after resetting the runtime if the process has forked unnoticed. Every way into the
+/// guard must come through here, or a child could use its parent's state.
 pub fn inside_guard<R>(guard: &mut Guard, work: impl FnOnce(&mut Guard) -> R) -> R {
     fork::notice(guard);
     work(guard)
 }
 
-/// `None` unless this process is being profiled.
+/// Locks the session. `None` unless this process is being profiled.
 fn session(guard: &Guard) -> Option<Held<'static, Session>> {
     (!state::borrows_memory()).then(|| SESSION.take(guard)).filter(|_| state::is_profiling())
 }

@@ -1,4 +1,5 @@
-//! What the runtime does for the signals that it has asked for itself.
+//! Handles the runtime's own signals: ticks, delayed dumps and requests. It also lets wrappers tell
+//! the sampler that the program needs a timer or signal that the sampler is using.
 
 use super::{dumps, enter, requests, thread};
 use crate::arch::registers::Registers;
@@ -10,7 +11,8 @@ use crate::signals::own_stack;
 use crate::state::{self, Phase};
 use crate::{sampling, threads};
 
-/// `context` is that of the interrupted code, if the signal came to a handler.
+/// Acts on one of our signals. `context` is that of the interrupted code, if the signal came to a
+/// handler. Without it, a tick takes no sample.
 pub fn serve(guard: &mut Guard, cause: Cause, context: Option<&mut libc::ucontext_t>) {
     match cause {
         Cause::Tick(tick) if state::is_profiling() => {
@@ -32,7 +34,8 @@ pub fn serve(guard: &mut Guard, cause: Cause, context: Option<&mut libc::ucontex
     }
 }
 
-/// For a signal that was taken without a handler. True if the program must not see it.
+/// Acts on a signal that `sigwait` or its like has dequeued, if it is ours. Returns true if so, and
+/// the program must then not see it.
 pub fn serve_if_ours(info: &libc::siginfo_t) -> bool {
     let cause = cause::of(info);
     let is_ours = state::phase() != Phase::Dormant && cause != Cause::Program;
@@ -42,15 +45,16 @@ pub fn serve_if_ours(info: &libc::siginfo_t) -> bool {
     is_ours
 }
 
-/// Tells the sampler of an obstacle, from ordinary code. This is cheap once it knows.
+/// Tells the sampler that the program is about to do something for which `ITIMER_PROF` is unfit, so
+/// that it can change to per-thread timers. For ordinary code. Only the first call has any cost.
 pub fn give_way(obstacle: Obstacle) {
     if state::phase() != Phase::Dormant && !clocks::has_met(obstacle) {
         enter(|guard| clocks::give_way(guard, obstacle));
     }
 }
 
-/// Makes a call that needs room in the user's quota of queued signals. If there is none, and one of
-/// our timers is using some, the program gets that.
+/// Makes a call that needs room under `RLIMIT_SIGPENDING`. If it fails with `EAGAIN`, one of our
+/// timers is deleted to make room, and the call is tried once more.
 pub fn within_quota<R>(call: impl Fn() -> Result<R>) -> Result<R> {
     let may_release = || state::is_profiling() && !state::borrows_memory();
     match call() {

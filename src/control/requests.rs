@@ -13,11 +13,13 @@ use crate::output::encode;
 use crate::signals::timer_signal;
 use crate::state;
 
-/// The latest requests, as the command may repeat one that is being answered.
+/// The latest requests that were answered. The command repeats its signal until we connect, so a
+/// request may arrive twice, and must be carried out only once.
 static ANSWERED: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];
 static NEXT_ANSWERED: AtomicUsize = AtomicUsize::new(0);
 
-/// `uid` is that of the signal's sender. A request that finds the runtime busy is dropped.
+/// Carries out a request, and replies on the command's socket. `uid` is that of the signal's
+/// sender. A request that finds the runtime busy is dropped, and the command sends it again.
 #[inline(never)]
 pub fn answer(guard: &Guard, request: Request, uid: u32) {
     if process::is_privileged() || state::borrows_memory() {
@@ -27,7 +29,8 @@ pub fn answer(guard: &Guard, request: Request, uid: u32) {
         let _ = answer_once(guard, session, request, uid);
     };
     if request.action == Action::Dump {
-        // This waits for no disk, so a busy machine should not make it seem costly.
+        // The cost is measured in CPU time. This dump waits for no disk, so wall time would only
+        // make it seem costly on a busy machine.
         dumps::within_budget(guard, libc::CLOCK_THREAD_CPUTIME_ID, answer);
     } else if let Some(mut session) = SESSION.try_take(guard) {
         answer(&mut session);
@@ -61,7 +64,8 @@ fn answer_once(guard: &Guard, session: &mut Session, request: Request, uid: u32)
     asker.send(&status.to_ne_bytes(), profile.as_ref().filter(|_| outcome.is_ok()))
 }
 
-/// The program has blocked SIGURG at some time, so the command may be using the timer signal.
+/// The program has blocked SIGURG at some time. That is the usual signal for requests, so the
+/// command may be sending them as the timer signal instead.
 pub static HAS_BLOCKED_SIGURG: AtomicBool = AtomicBool::new(false);
 
 /// Call just before an `exec` with this mask, when no new request can start.
@@ -72,6 +76,7 @@ pub fn defuse_if_under_way(mask: SignalSet) -> Option<signal::Action> {
     if !mask.has(libc::SIGURG) && !HAS_BLOCKED_SIGURG.load(Relaxed) || state::borrows_memory() {
         return None;
     }
+    // The command listens on this socket for as long as it may send the timer signal.
     let marker = Connection::to(&request::marker_name(state::pid()));
     // A full queue of connections shows a listener too.
     if !matches!(marker, Ok(_) | Err(Errno(libc::EAGAIN))) {

@@ -11,14 +11,16 @@ use crate::sampling::clocks;
 use crate::state::{self, Phase};
 use crate::{modules, settings, signals};
 
-/// libc is far enough on for the runtime to start. The archive's hook waits for this.
+/// libc has set itself up, thread-local storage included, so the runtime may start. Until then the
+/// archive's hook counts nothing.
 #[unsafe(export_name = "rgmon_has_thread_storage")]
 pub static LIBC_IS_READY: AtomicBool = AtomicBool::new(false);
 
 /// `moncontrol(0)` came before the start.
 static START_PAUSED: AtomicBool = AtomicBool::new(false);
 
-/// Starts, or starts afresh after `_mcleanup`.
+/// The work of `monstartup`: starts profiling, or starts afresh after `_mcleanup`. `caller_code` is
+/// an address in the module that asks. If that is the executable, it was built with `-pg`.
 pub fn on_request(caller_code: *const c_void) {
     LIBC_IS_READY.store(true, Relaxed);
     enter(|guard| {
@@ -42,6 +44,7 @@ pub fn set_paused_beforehand(paused: bool) {
     START_PAUSED.store(paused, Relaxed);
 }
 
+/// Sets up every part and starts the timers. It does nothing unless the phase is `Dormant`.
 #[inline(never)]
 pub fn start(guard: &mut Guard) {
     let mut session = SESSION.take(guard);

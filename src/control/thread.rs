@@ -8,6 +8,7 @@ use crate::guard::Guard;
 use crate::os::{Result, libc::ThreadKey};
 use crate::threads::{self, Thread};
 
+/// A `pthread` key whose destructor tells us that a thread is exiting.
 static END_KEY: ThreadKey = ThreadKey::new(ends);
 
 /// The calling thread's record, which is made now if the runtime has not met the thread before.
@@ -26,7 +27,8 @@ pub fn begins(guard: &mut Guard, thread: &'static Thread) {
     thread.make_current(guard);
     PARTS.iter().for_each(|part| part.thread_begins(guard, thread));
     END_KEY.create();
-    // Only at its very start is a thread sure not to be inside `malloc`.
+    // Setting a key may call `malloc`. The argument says if that is safe: only at its very start is
+    // a thread sure not to be inside `malloc` already.
     END_KEY.set(thread.launch.routine.load(Relaxed) != 0);
 }
 

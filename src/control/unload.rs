@@ -16,7 +16,8 @@ pub fn around<R>(close: impl FnOnce() -> R) -> R {
     let result = close();
     let any_module_gone = modules::notice_unloads();
     enter(|guard| {
-        // The parts must close the way to stale entries before any thread sees the unload as over.
+        // The parts must hide their entries for the unloaded code before any thread sees the unload
+        // as over.
         PARTS.iter().for_each(|part| part.unload_ends(guard, any_module_gone));
         modules::unload_ends();
         PARTS.iter().for_each(|part| part.phase_changed(guard, state::phase()));

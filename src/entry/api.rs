@@ -9,11 +9,12 @@ use crate::os::{self, Errno, Result};
 use crate::profile::{Recording, regions};
 use crate::state::{self, Phase};
 
-/// `high` is the end of the code that was linked with `-pg`.
+/// The body of `monstartup`. `high` is the end of the code that was linked with `-pg`.
 fn start_for(high: *const c_void) {
     let is_first = state::phase() == Phase::Dormant;
     start::on_request(high.wrapping_byte_sub(1));
-    // The first library to start has called us, and the other libraries' constructors are next.
+    // The first call usually comes from the first library's start-up code, by way of
+    // `__gmon_start__`. Count library calls from now on, to include those of the constructors.
     if is_first {
         control::library_calls::cover_new_modules(false);
     }

@@ -8,6 +8,9 @@ use crate::os::{process, signal::SignalSet};
 use crate::state::{self, Phase};
 use crate::{counting, guard, patching};
 
+/// Called by `asm/hook.S`. Starts profiling if this is the first call, and then does what
+/// `call.reason` asks. `mask` is the signal mask that the thread gets back afterwards.
+///
 /// # Safety
 /// The assembly has entered the guard, and `call` is the call that this thread is making.
 #[unsafe(no_mangle)]

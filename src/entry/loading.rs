@@ -8,8 +8,8 @@ use crate::control::{self, ending, fork, library_calls, start};
 use crate::os::libc::{self, next};
 use crate::{guard, modules, settings};
 
-/// The one place that may register anything with libc. Profiling may have started already, as
-/// `__monstartup` often comes before constructors.
+/// The runtime's constructor, and the one place that may register anything with libc. Profiling may
+/// have started already, as `__monstartup` often comes before constructors.
 ///
 /// # Safety
 /// libc calls it as a constructor.
@@ -17,6 +17,7 @@ use crate::{guard, modules, settings};
 unsafe extern "C" fn rgmon_loaded(_: c_int, argv: *const *const c_char) {
     start::LIBC_IS_READY.store(true, Relaxed);
     next::find_early();
+    // The process has another copy of the runtime, which does the profiling.
     if modules::another_runtime_leads() {
         return;
     }
@@ -30,6 +31,7 @@ unsafe extern "C" fn rgmon_loaded(_: c_int, argv: *const *const c_char) {
             start::start(guard);
         }
     });
+    // musl has no start-up code that calls `__monstartup`, so do that in its place.
     if !libc::has_profiling_start_up()
         && let Some(code) = modules::instrumented_executable()
     {
@@ -38,6 +40,7 @@ unsafe extern "C" fn rgmon_loaded(_: c_int, argv: *const *const c_char) {
     library_calls::cover_new_modules(true);
 }
 
+/// The runtime's destructor.
 #[unsafe(no_mangle)]
 extern "C" fn rgmon_unloading() {
     ending::finish_after_destructors();

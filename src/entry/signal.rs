@@ -18,7 +18,8 @@ use crate::signals::delivery::{self, mask_of};
 use crate::signals::{FAULTS, actions, masks, own_stack, waits};
 use crate::{imports, patching, settings, state};
 
-/// Returns the program's handler, for which the kernel has already chosen the stack and mask.
+/// The body of our plain handler. Returns the address of the program's handler, for the assembly to
+/// jump to. The kernel has already applied that handler's stack and mask.
 ///
 /// # Safety
 /// The arguments describe the frame of the running handler.
@@ -39,7 +40,8 @@ unsafe extern "C" fn rgmon_plain_signal_arrived(
     actions::last_function(signal)
 }
 
-/// Serves the signal and returns false, or fills in `entry` for the program's handler.
+/// The body of our full handler. Returns false if the signal has been dealt with here. Returns true
+/// if the program's handler must run, and then fills in `entry` for the assembly to jump with.
 ///
 /// # Safety
 /// The arguments describe the frame of the running handler.
@@ -62,6 +64,7 @@ unsafe extern "C" fn rgmon_signal_arrived(
     }
 }
 
+/// Called by our restorer after a handler of the program's has returned, before `rt_sigreturn`.
 #[unsafe(no_mangle)]
 extern "C" fn rgmon_handler_returned(context: &mut ucontext_t) {
     if delivery::handler_returned(context) {
@@ -70,6 +73,8 @@ extern "C" fn rgmon_handler_returned(context: &mut ucontext_t) {
     }
 }
 
+/// Decides whose signal this is, and acts on it. Returns the program's handler, if one must run.
+///
 /// # Safety
 /// The frame is that of the running handler.
 #[inline(always)]
@@ -118,11 +123,14 @@ fn is_fault(info: &siginfo_t) -> bool {
     FAULTS.has(info.si_signo) && info.si_code > 0
 }
 
+/// Whether this is a SIGABRT sent to one thread, as `abort` sends it. If the process survives the
+/// signal, `abort` still ends it, by calls that no wrapper sees.
 fn may_be_abort(info: &siginfo_t) -> bool {
     info.si_signo == SIGABRT && info.si_code == libc::SI_TKILL
 }
 
-/// Runs `work` inside the guard. It may change the context's mask through the guard's.
+/// Runs `work` inside the guard, from a handler. A change that it makes to `guard.mask` becomes the
+/// signal mask of the interrupted code.
 #[inline(never)]
 fn guarded(context: &mut ucontext_t, work: &mut dyn FnMut(&mut Guard, &mut ucontext_t)) {
     let mut mask = *mask_of(context);
@@ -157,7 +165,8 @@ fn hold_hidden(info: &siginfo_t, context: &mut ucontext_t) {
     block_and_send_again(info, context, hidden);
 }
 
-/// Does what the kernel would with the program's action. `mask` is the program's at this moment.
+/// Delivers a signal as the kernel would under the action that the program has set. `mask` is the
+/// signal mask as the program sees it. Returns the program's handler, if one must run.
 ///
 /// # Safety
 /// The frame is that of the running handler.
@@ -206,6 +215,7 @@ unsafe fn pass_to_program(frame: SignalFrame, mask: SignalSet) -> Option<Handler
     }
 }
 
+/// Carries out the program's `SIG_IGN` or `SIG_DFL` for a signal that our handler caught.
 fn act_without_handler(action: &Action, info: &siginfo_t, context: &mut ucontext_t) {
     let signal = info.si_signo;
     match action.handler {

@@ -39,6 +39,7 @@ pub struct Wait {
     pub mask: AtomicSignalSet,
     /// The waiting wrapper's stack pointer while `mask` is in force, or 0.
     pub stack_pointer: AtomicUsize,
+    /// Whose signals have come during the wait: a bit for the runtime's, and one for the program's.
     pub interrupters: AtomicU8,
 }
 

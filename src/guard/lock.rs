@@ -1,7 +1,7 @@
-//! A lock that no signal handler can meet on its own thread.
+//! A mutex that cannot deadlock with a signal handler on its own thread.
 //!
 //! It is taken only inside the guard, where signals are blocked. So a holder always finishes, and a
-//! waiter waits only for another thread.
+//! waiter waits only for another thread. A waiter polls, with short sleeps in between.
 
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};

@@ -30,7 +30,8 @@ pub fn is_entered() -> bool {
     local::get().busy.load(Relaxed) && !local::get().is_shared.load(Relaxed)
 }
 
-/// `None` if the thread is already inside, which takes a system that refuses to block signals.
+/// Runs `work` inside the guard. Returns `None` without running it if the thread is already inside,
+/// which can happen only where a sandbox refuses to block signals.
 pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
     unsafe extern "C" fn call(work: *mut c_void, mask: *mut u64) {
         // SAFETY: `enter` passes a pointer to this type, and the assembly one to the saved mask.
@@ -48,7 +49,8 @@ pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
     result
 }
 
-/// Enters without a system call.
+/// Runs `work` inside the guard, on the present stack and with the present mask. That saves a
+/// signal handler the system calls of [`enter`].
 ///
 /// # Safety
 /// The caller is a handler that runs with the program's signals blocked, on a roomy stack of ours,
@@ -65,7 +67,7 @@ pub unsafe fn enter_in_place(context_mask: &mut SignalSet, work: &mut dyn FnMut(
     busy.store(false, Relaxed);
 }
 
-/// Gives `work` its proof.
+/// Calls `work` with a [`Guard`], and restores `errno` afterwards.
 ///
 /// # Safety
 /// The thread is inside the guard, as after the assembly of the hook's slow path.

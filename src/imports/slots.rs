@@ -16,13 +16,15 @@ use crate::os::libc::MappedModule;
 use crate::os::{Errno, Result, memory, process};
 use crate::store::Buffer;
 
-/// The tags of each table of relocations in the dynamic section: its address, and its size.
+/// The tags in the dynamic section that give a table of relocations: its address, and its size.
+/// These are `DT_JMPREL` and `DT_PLTRELSZ` for the PLT, and `DT_RELA` and `DT_RELASZ` for the rest.
 const LINKAGE_RELOCATIONS: [usize; 2] = [23, 2];
 const OTHER_RELOCATIONS: [usize; 2] = [7, 8];
 const STT_OBJECT: u8 = 1;
 const WORD: usize = size_of::<usize>();
 
-/// Our own library, the vDSO and the loader are left alone.
+/// Whether the module's imports are still to be redirected. Our own library, the vDSO and the
+/// loader are left alone.
 ///
 /// A module is marked as done in its own memory, so the mark goes when the module does. The mark is
 /// the value of the entry that ends the dynamic section, which nothing else reads.
@@ -34,6 +36,7 @@ pub fn is_uncounted(module: &MappedModule) -> bool {
     !is_exempt && module.last_dynamic_entry().is_some_and(|[_, mark]| *mark == 0)
 }
 
+/// An entry of the GOT: the word at `address`, which holds `target`, the address of `name`.
 struct Slot<'a> {
     address: usize,
     relocation: &'a Elf64_Rela,
@@ -68,6 +71,8 @@ struct Redirector<'a> {
     writer: ModuleWriter<'a>,
 }
 
+/// Marks the module as done, and sends its calls of the wanted imports to stubs.
+///
 /// # Safety
 /// As for `count_calls_of`, and no other thread is doing this.
 pub unsafe fn redirect(
@@ -101,8 +106,9 @@ impl Redirector<'_> {
         self.stubs.for_slot(self.record.id, slot.address, slot.target, name, is_loader_function)
     }
 
-    /// A new library calls `__gmon_start__` before its constructors. A `-pg` executable may export
-    /// one of its own, which has done its work by now, and which would hide ours.
+    /// Points the executable's `__gmon_start__` at `on_init`. A new library calls that symbol
+    /// before its constructors. A `-pg` executable may export one of its own, which has done its
+    /// work by now, and which would hide ours.
     unsafe fn redirect_start_up_symbol(&mut self, on_init: usize) -> Result {
         let symbol = self.module.defining_symbol(c"__gmon_start__");
         let Some(symbol) = symbol.filter(|_| self.module.is_executable()) else { return Ok(()) };
@@ -111,7 +117,8 @@ impl Redirector<'_> {
         unsafe { self.writer.write((&raw const symbol.st_value).addr(), value) }
     }
 
-    /// Only calls use these slots, so each can simply hold a stub's address.
+    /// Redirects the slots of the PLT. Only calls use them, so each can simply hold a stub's
+    /// address.
     unsafe fn redirect_linkage_slots(&mut self) -> Result {
         for slot in wanted_slots(self.module, LINKAGE_RELOCATIONS, JUMP_SLOT) {
             let import = self.stub_for(&slot)?;
@@ -198,8 +205,9 @@ impl Redirector<'_> {
     }
 }
 
-/// An executable at a fixed address uses its linkage table's entry as a function's address, and so
-/// does every library. A call there passes the executable's slot, and is counted at that.
+/// Whether the slot leads to an entry of the executable's PLT. A non-PIE executable uses that entry
+/// as the function's address, and so does every library. A call to it goes through the executable's
+/// own slot and is counted there, so this slot must not count it again.
 fn is_linkage_entry(slot: &Slot) -> bool {
     modules::executable().is_some_and(|it| it.bias == 0 && it.code.contains(&slot.target))
         && MappedModule::with_executable(|executable| {

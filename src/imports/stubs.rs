@@ -65,7 +65,7 @@ pub fn is_stub(address: usize) -> bool {
     CHUNKS.iter().any(|start| address.wrapping_sub(*start) < RECORD_DISTANCE)
 }
 
-/// Safe in any signal handler.
+/// The record at exactly this address, if there is one. Safe in any signal handler.
 pub fn record_at(address: usize) -> Option<&'static Import> {
     let is_record =
         address.is_multiple_of(STRIDE) && is_stub(address.wrapping_sub(RECORD_DISTANCE));

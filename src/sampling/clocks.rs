@@ -18,17 +18,21 @@ use crate::signals::cause::{self, Cause, SAMPLER_HAS_PROCESS_TIMER};
 use crate::signals::{actions, go, timer_signal};
 use crate::{modules, state, threads};
 
-/// Makes a new thread's timer fire at the first kernel tick that the thread lives to see.
+/// The first delay of a new thread's timer, in nanoseconds. It is so short that the timer fires at
+/// the first kernel tick that finds the thread running.
 const AT_ONCE: u64 = 10_000;
-/// Each POSIX timer counts against `RLIMIT_SIGPENDING`. We use at most one part in this many.
+/// Each POSIX timer counts against `RLIMIT_SIGPENDING`. We use at most that limit divided by this.
 const SHARE_OF_QUOTA: u64 = 4;
-/// A quota this small is shared by all of a user's processes, so we do without it if we can.
+/// Under a lower limit than this, we use `ITIMER_PROF` if we can, and leave the whole quota to the
+/// user's processes, which share it.
 const SMALL_QUOTA: u64 = 256;
 
-/// Something that the program does, for which `ITIMER_PROF` is unfit. It holds for good.
+/// Something that the program does, for which `ITIMER_PROF` is unfit. Once met, it is never
+/// cleared.
 #[derive(Clone, Copy)]
 pub enum Obstacle {
-    /// It has more than one thread, or may get one that we do not see. `RGMON_CLOCK=itimer` stays.
+    /// It has more than one thread, or may get one that we do not see. `RGMON_CLOCK=itimer` ignores
+    /// this obstacle.
     Threads = 1,
     /// It blocks or catches SIGPROF.
     SigprofInUse = 2,
@@ -60,11 +64,13 @@ pub fn has_met(obstacle: Obstacle) -> bool {
     OBSTACLES.load(SeqCst) & obstacle as u8 != 0
 }
 
-/// Go calls `execve` where no wrapper can stop the timer first.
+/// Whether `ITIMER_PROF` is allowed at all, if only as a fallback. With Go it is not: Go calls
+/// `execve` where no wrapper can stop the timer first.
 fn may_use_process_timer() -> bool {
     settings::get().clock != Clock::Thread && !has_met(Obstacle::TimerInUse) && !go::is_present()
 }
 
+/// Whether `ITIMER_PROF` should be used in place of per-thread timers.
 fn prefers_process_timer() -> bool {
     let is_base_clock = settings::get().clock == Clock::Itimer
         || IS_LINKED_WITH_PG.load(SeqCst) && !has_met(Obstacle::Threads);
@@ -119,7 +125,8 @@ pub fn note_linked_with_pg(guard: &Guard) {
     }
 }
 
-/// Call before the program does what the obstacle names.
+/// Records an obstacle, and changes timers if it calls for that. Call before the program does what
+/// the obstacle names.
 pub fn give_way(guard: &Guard, obstacle: Obstacle) {
     if !has_met(obstacle) && !state::borrows_memory() {
         let mut clocks = CLOCKS.take(guard);
@@ -138,7 +145,8 @@ pub fn hold_thread_timers(guard: &Guard, hold: bool) {
     }
 }
 
-/// Call after each tick of `ITIMER_PROF`, with the address that it interrupted.
+/// Keeps ticks of `ITIMER_PROF` from starving the program. Call after each, with the address that
+/// it interrupted.
 ///
 /// To deliver SIGPROF, the kernel searches all the signals that are queued for the process. With
 /// tens of thousands, that takes longer than a period, so the next tick is already due and the
@@ -189,7 +197,8 @@ pub(super) fn thread_ends(guard: &Guard, sampler: &ThreadSampler) {
     CLOCKS.take(guard).stop_timer(sampler);
 }
 
-/// A child inherits no timer, and the ids of ours may come to name the program's.
+/// Forgets all timers after a fork, without deleting them. A child inherits no timer, and the ids
+/// of ours may come to name the program's.
 pub(super) fn forget(child: &NewChild) {
     *CLOCKS.take_over(child).0 = Clocks { are_running: false, thread_timers: 0 };
     SAMPLER_HAS_PROCESS_TIMER.store(false, SeqCst);
@@ -219,7 +228,8 @@ impl Clocks {
         }
     }
 
-    /// Covers a thread that cannot have a timer of its own.
+    /// Starts `ITIMER_PROF` for the sake of a thread that cannot have a timer of its own, or warns
+    /// if that is not allowed.
     fn fall_back(&mut self, error: Errno) {
         self.set_process_timer(may_use_process_timer());
         if !may_use_process_timer() {

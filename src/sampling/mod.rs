@@ -23,6 +23,7 @@ use stacks::STORE;
 use thread::{SAMPLERS, THREADS_SAMPLED, ThreadSampler};
 
 pub static SAMPLES: AtomicU64 = AtomicU64::new(0);
+/// The samples whose stack was cut to its innermost frame, because the store was full.
 pub static SHORTENED_SAMPLES: AtomicU64 = AtomicU64::new(0);
 
 fn own_cpu_time() -> Option<u64> {
@@ -72,7 +73,8 @@ fn take_sample(guard: &Guard, thread: &Thread, sampler: &ThreadSampler, register
     }
 }
 
-/// Gives the time that no sample has taken to the likeliest stacks. Call before a last profile.
+/// Adds each thread's CPU time since its last sample to that sample's stack; `short_threads` deals
+/// with threads that have none. Call before a last profile.
 pub fn attribute_unsampled_time(_: &Guard) {
     for (thread, tid) in threads::running() {
         if let Some(sampler) = SAMPLERS.get(thread) {

@@ -21,6 +21,7 @@ pub static STORE: StackStore = StackStore::new(CHUNKS as u32 * CHUNK_NODES);
 /// The innermost node of a stack. 0 is the root, which stands for none.
 pub type StackId = u32;
 
+/// The thread that a stack was sampled in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Label {
     /// Padded with zeros.
@@ -30,10 +31,14 @@ pub struct Label {
 }
 
 struct Node {
+    /// A frame, or one word of a label.
     word: AtomicU64,
+    /// The time of the stack that ends at this node.
     nanos: AtomicU64,
     parent: AtomicU32,
+    /// The first child, which is the root of the binary tree of all children. 0 for none.
     children: AtomicU32,
+    /// This node's two branches in the binary tree of its parent's children.
     siblings: [AtomicU32; 2],
 }
 
@@ -42,7 +47,7 @@ pub struct StackStore {
     /// Not counting the root.
     used: AtomicU32,
     limit: u32,
-    /// Takes the time that has room nowhere else.
+    /// A stack made in advance, which takes a sample's time when not even a shortened stack fits.
     last_resort: AtomicU32,
 }
 
@@ -57,7 +62,8 @@ impl StackStore {
         self.last_resort.store(last_resort.unwrap_or(0), Relaxed);
     }
 
-    /// Frames are innermost first. The flag says that there was no room for all of them.
+    /// Finds or adds a stack, whose frames are innermost first. The flag says that the store had no
+    /// room for all of them, so the stack was shortened.
     pub fn intern(&self, label: Label, frames: &[Frame]) -> (StackId, bool) {
         // The last eighth is kept for shortened stacks, so that self time stays right for longer.
         if let Some(whole) = self.path(label, frames, self.limit / 8 * 7) {
@@ -86,6 +92,7 @@ impl StackStore {
         Frame(self.node(stack).map_or(0, |node| node.word.load(Relaxed)))
     }
 
+    /// A stack's label and its frames, innermost first, which are copied to `room`.
     pub fn read<'a>(&self, mut stack: StackId, room: &'a mut Room) -> (Label, &'a [Frame]) {
         let mut length = 0;
         while let Some((node, place)) =
@@ -118,6 +125,8 @@ impl StackStore {
         words.try_fold(0, |parent, word| self.child(parent, word, limit))
     }
 
+    /// Finds or adds the child of `parent` that holds `word`. `None` if it would need an id of
+    /// `limit` or more, or memory has run out.
     fn child(&self, parent: StackId, word: u64, limit: u32) -> Option<StackId> {
         let mut link = &self.node(parent)?.children;
         let mut route = word.wrapping_mul(0x9e37_79b9_7f4a_7c15);

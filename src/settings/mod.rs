@@ -24,11 +24,16 @@ pub struct Formats {
     pub pprof: bool,
 }
 
+/// Most fields hold the variable of the like name. `docs/runtime.md` says what each means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
+    /// `GMON_OUT_PREFIX`.
     pub prefix: Option<&'static [u8]>,
+    /// `RGMON_DIR`, made absolute.
     pub folder: Option<&'static [u8]>,
+    /// The current folder when the settings were read.
     pub starting_folder: Option<&'static [u8]>,
+    /// `TMPDIR`.
     pub temporary_folder: Option<&'static [u8]>,
     pub formats: Formats,
     pub dump_signal: Option<c_int>,
@@ -82,7 +87,7 @@ pub fn command() -> &'static [u8] {
     COMMAND.get().copied().unwrap_or_default()
 }
 
-/// Only the first call counts.
+/// Reads the environment. Only the first call has any effect.
 #[inline(never)]
 pub fn load() {
     let _ = SETTINGS.get_or_try_init(|| keep(read()).map(|kept| &*kept));
@@ -122,7 +127,8 @@ pub unsafe fn remember_command(argv: *const *const c_char) {
     let _ = COMMAND.get_or_try_init(|| keep(keep_bytes(command.bytes())?).map(|kept| &*kept));
 }
 
-/// Left until profiling starts, so that a process that merely inherits the library stays silent.
+/// Prints a message for each bad value. This is left until profiling starts, so that a process that
+/// merely inherits the library stays silent.
 pub fn complain() {
     for line in get().complaints.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
         message::warn(format_args!("{}", message::Lossy(line)));

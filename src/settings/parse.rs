@@ -1,4 +1,7 @@
-//! Environment variables as people type them.
+//! Parses the environment variables, with tolerance for letter case and spaces.
+//!
+//! A parser returns `None` for a bad value. Where a setting can be switched off, that is
+//! `Some(None)`.
 
 use core::ffi::c_int;
 use core::fmt::Write;
@@ -25,6 +28,8 @@ impl Settings {
         self.complaints = keep_bytes(complaints.bytes()).unwrap_or_default();
     }
 
+    /// Takes in one variable, and ignores one that is not ours. The error says what values it
+    /// accepts.
     fn set(&mut self, name: &[u8], exact: &[u8]) -> Result<(), &'static str> {
         let value = exact.trim_ascii();
         match name {
@@ -132,7 +137,8 @@ fn interval(value: &[u8]) -> Option<Option<u64>> {
     has_digit.then_some(Some(nanos).filter(|nanos| *nanos != 0))
 }
 
-/// Those that can be caught, and that neither faults nor the sampler raise.
+/// The signals that `RGMON_SIGNAL` may name: those that can be caught, and that neither faults nor
+/// the sampler raise.
 const FREE_SIGNALS: [(&str, c_int); 21] = {
     use libc::*;
     [

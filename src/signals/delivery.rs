@@ -15,7 +15,8 @@ use crate::arch::signal_frame::{self, RED_ZONE, SignalFrame};
 use crate::os::memory;
 use crate::os::signal::{Action, SignalSet};
 
-/// Bits of the note that we leave in a frame, for when its handler returns.
+/// Bits of the *note*: two spare words of the signal frame, in which we leave what the restorer
+/// must undo. The first word has these bits, and the second the kernel's mask before the signal.
 const PROGRAM_HANDLER: u64 = 1;
 const SHOWS_PROGRAM_STACK: u64 = layout::NOTE_SHOWS_PROGRAM_STACK as u64;
 const MAY_BE_ABORT: u64 = 4;
@@ -24,11 +25,12 @@ const MAY_BE_ABORT: u64 = 4;
 /// small, so the thread keeps ours, even if it is not the thread that took the signal.
 const NO_CHANGE: stack_t = stack_t { ss_sp: core::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
 
+/// The signal mask that the interrupted code gets back when the handler returns.
 pub fn mask_of(context: &mut ucontext_t) -> &mut SignalSet {
     SignalSet::inside_mut(&mut context.uc_sigmask)
 }
 
-/// Call first for each frame, whose note holds whatever was on the stack.
+/// Call first for each frame. The kernel does not write the note's words, so they hold garbage.
 pub fn clear_note(context: &mut ucontext_t) {
     signal_frame::note(context)[0] = 0;
 }

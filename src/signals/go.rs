@@ -1,6 +1,7 @@
-//! Go's runtime handles signals past libc, which the rest of `signals` must allow for.
+//! Detects Go's runtime, which handles signals without libc. The rest of `signals` must allow for
+//! it.
 //!
-//! It reads and sets each thread's signal stack by raw system calls, takes ours for its own if it
+//! Go reads and sets each thread's signal stack by raw system calls, takes ours for its own if it
 //! finds that there, and dies if one of its handlers starts anywhere else. It also exits by a raw
 //! system call.
 

@@ -21,7 +21,8 @@ const STACKS_IN_MAPPING: usize = 16;
 
 /// Each stack's lowest address, or 0 until it is first needed.
 static STACKS: PerThread<AtomicUsize> = PerThread::new();
-/// The address of the next unused stack, plus the number that are left in its mapping.
+/// The address of the next unused stack. Its low bits, which alignment leaves free, count the
+/// stacks that are left in its mapping.
 static UNUSED: AtomicUsize = AtomicUsize::new(0);
 
 fn allocate() -> Result<usize> {
@@ -38,7 +39,8 @@ fn allocate() -> Result<usize> {
 
 /// Our stack for the calling thread, if it may take the place of the one that the kernel has.
 fn replacement_for(current: &stack_t, thread: &Thread) -> Option<stack_t> {
-    // One that was set past the wrappers may be read or freed past them too.
+    // Leave alone a stack that was set by a raw system call. Its owner may read it back or free it
+    // in the same way, and would then get ours.
     let is_on_record = program_stack::is_recorded(current) && !go::is_present();
     if current.ss_size != 0 && !is_on_record {
         return None;
@@ -79,6 +81,7 @@ pub fn range() -> Range<usize> {
     }
 }
 
+/// Whether `stack` is our signal stack for the calling thread.
 #[inline(always)]
 pub fn is(stack: &stack_t) -> bool {
     stack.ss_size == SIZE && stack.ss_sp.addr() == range().start

@@ -34,7 +34,8 @@ pub fn get() -> stack_t {
     }
 }
 
-/// A handler that comes in between finds no stack, and never half of one.
+/// Stores the program's stack for this thread. The size is 0 during the change, so a handler that
+/// interrupts it finds no stack, and never half of one.
 pub fn record(stack: &stack_t) {
     let kept = &local::get().program_stack;
     let is_disabled = stack.ss_flags & SS_DISABLE != 0;

@@ -1,4 +1,4 @@
-//! Small values that last as long as the process.
+//! A lock-free bump allocator, for small values that last as long as the process.
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -7,7 +7,7 @@ use crate::os::{Result, memory::Pages};
 const UNIT: usize = 16;
 const CHUNK: usize = 64 << 10;
 
-/// The next free address, above 16 bits that count the units left there.
+/// The next free address in the upper 48 bits, and in the lower 16 the number of units left there.
 static FREE: AtomicU64 = AtomicU64::new(0);
 
 fn free_word(address: usize, bytes: usize) -> u64 {
@@ -28,6 +28,7 @@ fn take(bytes: usize) -> Result<*mut u8> {
     Ok(chunk)
 }
 
+/// Moves a value to memory that is never freed, as `Box::leak` would.
 pub fn keep<T>(value: T) -> Result<&'static mut T> {
     const { assert!(align_of::<T>() <= UNIT) };
     let place = take(size_of::<T>())?.cast::<T>();
@@ -38,6 +39,7 @@ pub fn keep<T>(value: T) -> Result<&'static mut T> {
     }
 }
 
+/// Copies bytes to memory that is never freed.
 pub fn keep_bytes(bytes: &[u8]) -> Result<&'static [u8]> {
     // SAFETY: the place is zeroed, large enough, given out once and never freed.
     let copy = unsafe { core::slice::from_raw_parts_mut(take(bytes.len())?, bytes.len()) };

@@ -1,4 +1,4 @@
-//! A growing array.
+//! A growable array like `Vec`, in memory from `mmap`. Growing it can fail.
 
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
@@ -38,7 +38,7 @@ impl<T: Copy> Buffer<T> {
         Ok(())
     }
 
-    /// Returns the new items.
+    /// Appends `count` copies of `item`, and returns them.
     pub fn extend_with(&mut self, count: usize, item: T) -> Result<&mut [T]> {
         let end = self.reserve(count)?;
         // SAFETY: `reserve` made room at `end`.

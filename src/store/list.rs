@@ -33,8 +33,9 @@ impl<T: Sync> List<T> {
         self.push_unless(value, |_, _| None)
     }
 
-    /// Adds `value`, unless `prefer` names another. That sees the list just as the value would
-    /// follow it, and may still change the value.
+    /// Adds `value`, unless `prefer` returns an existing item to use in its place. `prefer` gets
+    /// the value, which it may change, and the items so far. It is called again if another thread
+    /// adds an item meanwhile, so it always sees exactly the items that precede the value.
     pub fn push_unless(
         &self,
         value: T,

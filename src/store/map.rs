@@ -1,4 +1,4 @@
-//! A hash map from two words to one, where 0 stands for absent.
+//! A hash map from a pair of `u64` to a `u64`, with linear probing. A value of 0 stands for absent.
 
 use crate::os::{Result, memory::Pages};
 

@@ -13,7 +13,8 @@ use crate::state;
 use crate::store::List;
 pub use per_thread::PerThread;
 
-/// What `Thread::owner` holds besides a running thread's id.
+/// `Thread::owner` holds a running thread's id, or one of these. A reserved record has been set
+/// aside for a thread that has not begun yet.
 const RESERVED: u32 = 0;
 const FREE: u32 = u32::MAX;
 /// Added to the id once the thread has begun to exit. Its hooks may fire until it is gone.
@@ -57,7 +58,8 @@ pub fn current() -> Option<&'static Thread> {
     unsafe { local::get().thread.load(Relaxed).cast::<Thread>().as_ref() }
 }
 
-/// A record for a thread that is yet to call [`Thread::make_current`].
+/// Sets aside a record, an ended thread's if there is one, for a thread that is yet to call
+/// [`Thread::make_current`].
 pub fn reserve(_: &Guard) -> Result<&'static Thread> {
     if SPARE.load(Relaxed) == 0 && RECORDS.load(Relaxed).is_power_of_two() {
         // A thread can end without running its destructors. Asking the kernel about every thread

@@ -1,4 +1,7 @@
-//! A value for each thread record, kept by the part of the runtime that needs it.
+//! Per-thread storage that other threads can read too, such as a thread's counters.
+//!
+//! Values are looked up by the thread's record, a [`Thread`]. Nothing here takes a lock, so it may
+//! be used in a signal handler.
 
 use core::marker::PhantomData;
 
@@ -8,9 +11,11 @@ use super::Thread;
 use crate::os::{Result, memory::Pages};
 use crate::store::keep;
 
+/// How many records the first chunk has room for.
 const FIRST_CHUNK: usize = 512;
 
-/// Values are never freed. When a record passes to a new thread, so does its value.
+/// One `T` for each thread record, made on first use. Values are never freed or reset: when an
+/// ended thread's record passes to a new thread, so does its value.
 pub struct PerThread<T: 'static> {
     /// Arrays of references, by the record's index. Each is twice as long as the one before.
     chunks: [OnceRef<'static, Pages>; 16],
@@ -34,7 +39,7 @@ impl<T: Default + Sync> PerThread<T> {
         Self::slot(pages, place).get_or_try_init(|| keep(T::default()).map(|it| &*it))
     }
 
-    /// Those of ended threads too.
+    /// Every value that has been made, including those of ended threads.
     pub fn all(&self) -> impl Iterator<Item = &'static T> {
         super::all().filter_map(|thread| self.get(thread))
     }

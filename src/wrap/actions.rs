@@ -1,4 +1,4 @@
-//! `sigaction` and its older relatives.
+//! Wrappers of `sigaction` and its older relatives. `signals::actions` keeps what they set.
 
 use core::ffi::c_int;
 
@@ -17,8 +17,9 @@ const SIG_HOLD: sighandler_t = 2;
 /// The signals for which `signal` leaves `SA_RESTART` out.
 static INTERRUPTING: AtomicSignalSet = AtomicSignalSet::new();
 
-/// Changes an action while the runtime is active, after making way for it.
-/// `prepare` gives the action as the kernel would receive it.
+/// Changes the action of a signal that the runtime manages, and returns the earlier one. If the new
+/// handler catches or blocks SIGPROF, the sampler first stops using `ITIMER_PROF`. `prepare` turns
+/// the action into what the kernel would receive, as libc does by adding its restorer.
 pub(super) fn change_managed(
     signal: c_int,
     new: Option<Action>,
@@ -47,6 +48,8 @@ fn change(signal: c_int, new: Option<Action>) -> Result<Action> {
     if !actions::has_interposer() || state::borrows_memory() {
         return change_managed(signal, new, actions::as_libc_passes_it);
     }
+    // Another library, such as a sanitizer, wraps `sigaction` behind us and must see each handler.
+    // So a handler goes through that library, and only `SIG_DFL` and `SIG_IGN` are set directly.
     let old = actions::of_interposer(signal);
     let handler = new.filter(Action::is_function);
     let ours = change_managed(signal, new.xor(handler), actions::as_libc_passes_it)?;
@@ -89,11 +92,13 @@ fn handler_to_c(result: Result<sighandler_t>) -> sighandler_t {
     result.inspect_err(|error| error.make_current()).unwrap_or(SIG_ERR)
 }
 
+/// `signal` as in BSD: the handler stays installed, and its signal is blocked while it runs.
 fn set_lasting_handler(signal: c_int, handler: sighandler_t) -> sighandler_t {
     let flags = if INTERRUPTING.get().has(signal) { 0 } else { libc::SA_RESTART };
     handler_to_c(set_handler(signal, handler, flags, SignalSet::of(signal)))
 }
 
+/// `signal` as in System V: the action goes back to the default when the handler starts.
 fn set_one_time_handler(signal: c_int, handler: sighandler_t) -> sighandler_t {
     handler_to_c(set_handler(
         signal,

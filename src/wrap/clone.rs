@@ -1,4 +1,5 @@
-//! libc's `clone`, whose threads and processes get none of libc's usual set-up or clean-up.
+//! The wrapper of libc's `clone`, whose threads and processes get none of libc's usual set-up or
+//! clean-up.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
@@ -19,7 +20,8 @@ struct Body {
     argument: *mut c_void,
 }
 
-/// When the function returns, libc ends the process by a raw system call.
+/// Runs the program's function in a new process, and then writes that process's profile. It cannot
+/// wait for `exit`: when the function returns, libc ends the process by a raw system call.
 unsafe extern "C" fn run_as_process(body: *mut c_void) -> c_int {
     // SAFETY: `clone` passes a `Body`, whose function is the program's.
     let Body { function, argument } = unsafe { body.cast::<Body>().read() };
@@ -30,7 +32,7 @@ unsafe extern "C" fn run_as_process(body: *mut c_void) -> c_int {
     status
 }
 
-/// `clone` is variadic, which for pointers is the same as this.
+/// In C, `clone` is variadic. Variadic pointers are passed like fixed ones, so this signature fits.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clone(
     function: Option<CloneBody>,
@@ -55,11 +57,13 @@ unsafe extern "C" fn clone(
     if state::phase() == Phase::Dormant {
         return start(function, argument);
     }
+    // A process with its own copy of memory, as after `fork`.
     if flags & (CLONE_VM | CLONE_SETTLS) == 0 {
         fork::before();
         let mut body = Body { function, argument };
         return start(run_as_process, (&raw mut body).cast());
     }
+    // A thread, which runs beside this one in the same memory.
     if flags & CLONE_VM != 0 && flags & CLONE_VFORK == 0 {
         control::enter(|guard| {
             clocks::give_way(guard, Obstacle::Threads);

@@ -1,4 +1,7 @@
-//! The `exec` family. Those that take a list are in `asm/glue.c`.
+//! Wrappers of the `exec` family, which write the profile before the program is replaced.
+//!
+//! The variadic ones, such as `execl`, are in `asm/glue.c`. They call `rgmon_exec` or
+//! `rgmon_exec_searching`.
 
 use core::ffi::{c_char, c_int};
 
@@ -21,7 +24,8 @@ unsafe extern "C" fn rgmon_exec(path: *const c_char, argv: Strings, envp: String
             Some(next) => next(path, argv, envp),
             None => to_c(syscall!(SYS_execve, path, argv, envp).map(|_| 0)),
         };
-        // A shell tries each folder of its PATH, which is not worth a profile each.
+        // A shell tries each folder of its PATH. Fail early if there is no such file, or each
+        // attempt would write a profile.
         let is_missing = || syscall!(SYS_access, path, libc::F_OK) == Err(Errno::MISSING);
         if state::is_profiling() && is_missing() {
             return to_c(Err(Errno::MISSING));

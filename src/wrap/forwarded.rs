@@ -54,7 +54,7 @@ fn spawning(_: Arguments, call: &dyn Fn() -> isize) -> isize {
 }
 
 /// libc does this work in threads of its own, which block all signals. While one of them is busy,
-/// `ITIMER_PROF` would wake some other thread.
+/// `ITIMER_PROF` would wake some other thread. So the sampler changes to per-thread timers first.
 fn with_helper_threads(_: Arguments, call: &dyn Fn() -> isize) -> isize {
     own_signals::give_way(Obstacle::Threads);
     call()
@@ -69,7 +69,9 @@ fn creating_timer(arguments: Arguments, call: &dyn Fn() -> isize) -> isize {
     to_c(own_signals::within_quota(|| os::from_c(call() as c_int))) as isize
 }
 
-/// libc installs its handler for the timer signal at the first cancellation, in place of ours.
+/// Wraps `pthread_cancel`. Our timers send libc's cancellation signal, and at the first
+/// cancellation libc installs its own handler for that in place of ours. This puts ours back in
+/// front of it.
 fn cancelling(arguments: Arguments, call: &dyn Fn() -> isize) -> isize {
     static LIBC_HAS_HANDLER: AtomicBool = AtomicBool::new(false);
     if !state::is_profiling() || LIBC_HAS_HANDLER.load(Relaxed) {
@@ -90,7 +92,8 @@ fn cancelling(arguments: Arguments, call: &dyn Fn() -> isize) -> isize {
     result
 }
 
-/// libc's own would go past our `pthread_create`. `thrd_join` keeps only an `int` of the result.
+/// libc's `thrd_create` would bypass our `pthread_create`. A C11 start function returns an `int`
+/// and not a pointer, which does no harm, as `thrd_join` keeps only an `int` of the result.
 #[unsafe(export_name = "thrd_creat[e]")]
 unsafe extern "C" fn thrd_create(
     handle: *mut c_void,

@@ -1,4 +1,5 @@
-//! After `dlclose`, an address may come to belong to another library.
+//! The wrapper of `dlclose`. The runtime must know of an unload, because the library's addresses
+//! may then come to belong to another.
 
 use core::ffi::{c_int, c_void};
 

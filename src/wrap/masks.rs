@@ -1,4 +1,5 @@
-//! Blocking and unblocking signals.
+//! Wrappers of `sigprocmask` and its relatives. `signals::masks` translates between the mask that
+//! the program sees and the one that the kernel has.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;

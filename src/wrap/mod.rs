@@ -1,5 +1,9 @@
 //! Stand-ins for the libc functions that would otherwise harm the profile, or let it harm the
 //! program. Each has the contract of its namesake. `asm/exports.txt` lists them.
+//!
+//! A wrapper usually goes on to the *next* definition of its name: libc's, or that of another
+//! preloaded library. `os::libc::next` finds those. Where there is none, as in a static program,
+//! the wrapper makes the system call itself.
 
 mod actions;
 mod clone;
@@ -19,7 +23,7 @@ use core::ffi::c_int;
 
 use crate::os::{Errno, Result, memory};
 
-/// Stores an optional result.
+/// Stores `value` in an out-parameter, unless that is null. Returns 0, which means success in C.
 fn give<T>(place: Option<&mut T>, value: T) -> c_int {
     if let Some(place) = place {
         *place = value;
@@ -44,7 +48,7 @@ unsafe fn read_checked<T>(place: *const T) -> Result<Option<T>> {
     }
 }
 
-/// The same for an optional result.
+/// Writes to an out-parameter, unless that is null. A bad address gives `EFAULT` and no crash.
 ///
 /// # Safety
 /// The program has offered the place for a `T`.

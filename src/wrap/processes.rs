@@ -1,4 +1,5 @@
-//! Ways to end or fork a process that run none of libc's handlers.
+//! Wrappers of the functions that end or fork a process without running its `atexit` or
+//! `pthread_atfork` handlers, on which the runtime otherwise relies.
 
 use core::ffi::c_int;
 
@@ -33,7 +34,8 @@ unsafe extern "C" fn _Fork() -> c_int {
     child
 }
 
-/// libc's own ends the parent past the wrapper of `_exit`.
+/// A whole replacement for `daemon`. libc's ends the parent with an internal `_exit` that bypasses
+/// our wrapper, so the parent's profile would be lost.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn daemon(keep_folder: c_int, keep_streams: c_int) -> c_int {
     // SAFETY: what the program asked for.
@@ -44,6 +46,7 @@ unsafe extern "C" fn daemon(keep_folder: c_int, keep_streams: c_int) -> c_int {
     }
 }
 
+/// The child's part of `daemon`: a new session, `/` as its folder, and `/dev/null` as its streams.
 fn detach(keep_folder: bool, keep_streams: bool) -> Result {
     // SAFETY: the calls read only constant paths, and change only what `daemon` is documented to.
     unsafe {

@@ -1,3 +1,5 @@
+//! The wrapper of `mprotect`, which undoes our patches in the pages concerned.
+//!
 //! A program that changes the protection of its own code may be about to patch it, as mocking and
 //! hooking libraries do. It must find that code as it was compiled, and keep the protection it set.
 

@@ -1,4 +1,5 @@
-//! The program's signal stack, which the kernel does not know of while it has ours.
+//! The wrapper of `sigaltstack`. The kernel has our signal stack, so the one that the program sets
+//! is only recorded; see `signals::program_stack`.
 
 use core::ffi::{c_int, c_void};
 

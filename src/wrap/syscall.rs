@@ -16,7 +16,10 @@ extern "C" fn rgmon_syscall_failed(negative_error: isize) -> isize {
     to_c(Err(Errno(-negative_error as c_int))) as isize
 }
 
-/// `syscall()` is variadic, which for integers is the same as this. No watched call takes a sixth.
+/// Sends a system call to the code that wraps the libc function of the same purpose.
+///
+/// In C, `syscall()` is variadic, but its integers are passed like fixed ones. None of these calls
+/// takes a sixth argument.
 ///
 /// # Safety
 /// As for `syscall()`.

@@ -1,4 +1,5 @@
-//! Meets each thread at its start, so that it is sampled even if it never calls a hook.
+//! The wrapper of `pthread_create`. A new thread starts in `rgmon_thread_entry`, which gives it a
+//! record and a timer, so that it is sampled even if it never calls a hook.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
@@ -71,6 +72,8 @@ struct Start {
     argument: usize,
 }
 
+/// Runs first in a new thread, with the record that `create_thread` reserved for it. Returns the
+/// program's start function and its argument.
 #[unsafe(no_mangle)]
 extern "C" fn rgmon_thread_begins(thread: &'static Thread) -> Start {
     let start = Start {
@@ -79,7 +82,7 @@ extern "C" fn rgmon_thread_begins(thread: &'static Thread) -> Start {
     };
     control::enter(|guard| match threads::current() {
         None => control::thread::begins(guard, thread),
-        // A signal came first.
+        // A signal handler ran first and gave the thread another record, which it keeps.
         Some(attached) => {
             attached.launch.routine.store(start.routine, Relaxed);
             control::thread::begins(guard, attached);

@@ -1,5 +1,6 @@
-//! Timers and queued signals. The sampler gives up `ITIMER_PROF`, and its share of the quota of
-//! signals, as soon as the program wants them.
+//! Wrappers of `getitimer`, `setitimer` and `sigqueue`. The sampler gives up `ITIMER_PROF`, and its
+//! share of `RLIMIT_SIGPENDING`, as soon as the program wants them. While the sampler has the
+//! timer, the program sees it as stopped.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;

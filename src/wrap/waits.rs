@@ -1,4 +1,6 @@
-//! Waiting for signals. The program is never handed one of the runtime's, nor woken by one.
+//! Wrappers of the calls that wait for a signal, or wait under a signal mask of their own. The
+//! program is never handed one of the runtime's signals, nor woken by one: the wait starts again
+//! with what is left of its time-out.
 
 use core::ffi::{c_int, c_void};
 
@@ -202,7 +204,8 @@ unsafe extern "C" fn epoll_pwait2(
     }
 }
 
-/// Takes one of the program's signals.
+/// The body of `sigtimedwait` and its relatives: waits for a signal of `set`, and dequeues it. If
+/// that is one of the runtime's own, it is served and the wait goes on.
 ///
 /// # Safety
 /// `set` and `timeout` are the program's arguments.

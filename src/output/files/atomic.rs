@@ -1,4 +1,5 @@
-//! Puts bytes under a name, so that a reader sees the old file or the new one.
+//! Writes a file atomically, by way of a temporary file and a rename, so that a reader sees the old
+//! file or the new one. Where that is refused, it writes in place.
 
 use core::ffi::CStr;
 use core::fmt::Write;
@@ -22,7 +23,8 @@ impl Identity {
     }
 }
 
-/// Fails with `EEXIST` if the name is taken and may not be replaced.
+/// Writes `content` to `target`, and returns the new file's identity if the kernel tells it. Fails
+/// with `EEXIST` if the name is taken and may not be replaced.
 #[inline(never)]
 pub fn put(target: &CStr, content: Content, may_replace: bool) -> Result<Option<Identity>> {
     let in_place = || {
@@ -36,8 +38,8 @@ pub fn put(target: &CStr, content: Content, may_replace: bool) -> Result<Option<
             },
         )
     };
-    // An empty path gives ENOENT unless a sandbox refuses the call. If it refuses either of these,
-    // a temporary file would be left behind.
+    // Probe whether a sandbox refuses renaming or removing, which would leave a temporary file
+    // behind. Where the calls are allowed, an empty path gives ENOENT.
     if [file::rename(c"", c"", RenameFlags::empty()), file::remove(c"")] != [Err(Errno::MISSING); 2]
     {
         return in_place();

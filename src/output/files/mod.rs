@@ -18,6 +18,7 @@ use names::{Format, Name, Place, Style};
 /// Ends the search for a free name on a file system that calls every name taken.
 const LAST_NUMBER: u32 = 1_000_000;
 
+/// The situation of the process that writes, which decides the names of its files.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Writer {
     Alone,
@@ -26,6 +27,7 @@ pub enum Writer {
     AboutToExec,
 }
 
+/// A file that this process has written, and may replace or remove.
 #[derive(Clone, Copy)]
 struct Written {
     name: Name,
@@ -38,6 +40,7 @@ pub struct Files {
     written: Buffer<Written>,
 }
 
+/// Creates `RGMON_DIR`, if that is set.
 pub fn make_chosen_folder() {
     if let Some(folder) = settings::get().folder {
         file::make_folders(folder);
@@ -104,7 +107,8 @@ impl Files {
         Err(first_error.unwrap_or(Errno::MISSING))
     }
 
-    /// Leaves the file's path in `path`, also if it fails.
+    /// Writes one file. A name with a PID never replaces another process's file: it gets the first
+    /// free number instead. Leaves the file's path in `path`, also if it fails.
     fn put(&mut self, name: Name, content: Content, path: &mut Path) -> Result {
         let index = self.written.iter().position(|written| written.name == name);
         let earlier = index.map(|index| self.written[index]);
@@ -160,6 +164,7 @@ impl Files {
 }
 
 impl Written {
+    /// Whether what is now at this file's path may still be the file that we wrote.
     fn may_be(&self, found: Result<Identity>) -> bool {
         match found {
             Ok(found) => self.identity.is_none_or(|own| own == found),
@@ -168,6 +173,7 @@ impl Written {
     }
 }
 
+/// Tells the user why the first choice of folder failed, and where the profile went.
 #[inline(never)]
 fn tell_where(trouble: &[u8], place: Place, path: &mut Path) {
     let mut whole = Path::new();

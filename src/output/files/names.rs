@@ -7,12 +7,16 @@ use crate::{settings, state};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Folder {
+    /// `RGMON_DIR`.
     Chosen,
     Current,
+    /// The folder that the program started in.
     Starting,
+    /// A private folder in `TMPDIR`.
     Temporary,
+    /// A private folder in `/tmp`.
     SystemTemporary,
-    /// Even if that is `/`, as in a chroot that holds none of the others.
+    /// The current folder even if that is `/`, as in a chroot that holds none of the others.
     CurrentAfterAll,
 }
 
@@ -50,6 +54,7 @@ impl Place {
         matches!(self.folder, Folder::Temporary | Folder::SystemTemporary)
     }
 
+    /// The prefix split after its last `/`: its folder, and the start of the file's name.
     fn prefix_parts(self) -> (&'static [u8], &'static [u8]) {
         let prefix = self.prefix.unwrap_or_default();
         prefix.split_at(prefix.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1))
@@ -66,7 +71,8 @@ impl Place {
             && current.bytes() == b"/"
     }
 
-    /// Leaves `path` empty for the current folder, which may have no name that works.
+    /// Sets `path` to this place's folder. It is left empty for the current folder, whose absolute
+    /// path may not work.
     pub fn path(self, path: &mut Path) -> Result {
         let (settings, (below, _)) = (settings::get(), self.prefix_parts());
         path.truncate(0);
@@ -111,7 +117,7 @@ pub enum Format {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
-    /// `gmon.out`, which the last writer wins.
+    /// `gmon.out`. Each process replaces it, so the last writer wins.
     Plain,
     /// `gmon.out.PID`, and a number if that is another process's.
     Pid,

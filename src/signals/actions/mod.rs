@@ -4,9 +4,14 @@
 //! |----------------------------------------------------|-----------------------------------|
 //! | A function, with no special needs                  | Our plain handler, with the program's flags and mask |
 //! | Any other function, or a default that ends the process | Our full handler, on our stack with all else blocked |
-//! | Anything else                                      | The same                          |
+//! | Anything else                                      | The program's own, unchanged      |
 //!
 //! Signals that the runtime itself receives always get the full handler.
+//!
+//! The *plain* handler runs on the stack and with the mask that the program chose, and jumps
+//! straight on to the program's function. The *full* handler first decides whose signal it is. A
+//! function needs that one if it has `SA_ONSTACK` or `SA_RESETHAND`, if it handles SIGABRT, or if
+//! it handles or blocks a signal that can be hidden. Both are in `asm/signal.S`.
 
 mod table;
 
@@ -31,7 +36,8 @@ const NEVER_FATAL: SignalSet = {
     SignalSet::from(&[SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU])
 };
 
-/// The mask of our handler where the program has none. A sample must be able to survive a fault.
+/// What our handler blocks where the program has no handler: all but SIGSEGV and SIGBUS, which stay
+/// open so that the unwinder can recover from a bad read.
 pub const OWN_MASK: SignalSet =
     SignalSet::from(&[libc::SIGSEGV, libc::SIGBUS]).with(SignalSet::UNBLOCKABLE).complement();
 
@@ -48,7 +54,8 @@ pub fn is_managed(signal: c_int) -> bool {
         || (!(SignalSet::UNBLOCKABLE | os::libc::reserved_signals())).has(signal)
 }
 
-/// The kernel shields PID 1 from every signal that it does not catch, unless a fault raised it.
+/// Whether this signal's default action would end the process. The kernel shields PID 1 from every
+/// signal that it does not catch, unless a fault raised it.
 pub fn default_ends_process(signal: c_int, is_fault: bool) -> bool {
     !NEVER_FATAL.has(signal) && (is_fault || state::pid() != 1)
 }
@@ -84,6 +91,7 @@ fn for_kernel(signal: c_int, action: Action) -> Action {
     }
 }
 
+/// Calls one implementation of `sigaction`, and returns the earlier action.
 fn through(set_action: SetAction, signal: c_int, new: Option<Action>) -> Result<Action> {
     let (new, mut old) = (new.map(Action::to_libc), Action::default().to_libc());
     let new = new.as_ref().map_or(core::ptr::null(), core::ptr::from_ref);
@@ -114,13 +122,15 @@ fn current(signal: c_int) -> Result<Action> {
     signal::action(signal).map(|real| if is_ours(&real) { of_program(signal) } else { real })
 }
 
-/// Takes over from an action that the kernel has been given past us.
+/// If the signal's action was changed without passing a wrapper, records the new one as the
+/// program's, and installs our handler in front of it.
 pub fn adopt(guard: &Guard, signal: c_int) {
     if signal::action(signal).is_ok_and(|real| !is_ours(&real) || real.restorer != restorer()) {
         readopt(guard, signal);
     }
 }
 
+/// The same without the check, so our handler is also chosen afresh for an unchanged action.
 fn readopt(guard: &Guard, signal: c_int) {
     let mut writer = WRITER.take(guard);
     let Ok(real) = signal::action(signal) else { return };
@@ -232,6 +242,7 @@ pub fn blocks(signal: c_int, action: &Action, blocked: c_int) -> bool {
     action.is_function() && (signal == blocked || masks::for_kernel(action.mask).has(blocked))
 }
 
+/// Whether any handler of the program's handles this signal, or blocks it while it runs.
 pub fn any_blocks(blocked: c_int) -> bool {
     (1..=LAST).any(|signal| blocks(signal, &of_program(signal), blocked))
 }
