@@ -1,4 +1,5 @@
-//! Asks one process for one thing. [`rgmon_common::request`] describes the exchange.
+//! Sends one request to the runtime in one process, and reads the reply. [`rgmon_common::request`]
+//! describes the exchange.
 
 use std::fs::File;
 use std::io;
@@ -16,8 +17,10 @@ use super::listener;
 use super::process::Process;
 use super::refusal::Refusal;
 
-/// A younger process may not have started its runtime yet, or be about to `exec`.
+/// A process is not asked before it is this old. A younger one may not have started its runtime
+/// yet, or be about to `exec`.
 const SETTLING_TIME: Duration = Duration::from_millis(100);
+/// The signal is sent again until the runtime connects, at intervals that double from this one.
 const FIRST_REPEAT: Duration = Duration::from_millis(10);
 const SLOWEST_REPEAT: Duration = Duration::from_millis(160);
 /// Far above what the runtime's bounded tables can fill.
@@ -83,17 +86,19 @@ fn signal_until_connected(
     }
 }
 
-/// Tells a runtime that is about to `exec` that a request may be on its way, for as long as the
-/// socket lives. `None` while another command has it.
+/// Opens the *marker*, a socket whose existence tells a runtime that is about to `exec` that a
+/// request may be on its way. `None` while another command has it.
 fn set_marker(process: &Process) -> Option<UnixListener> {
     let ids = process.parse::<Status>("status").ok()?.nspid.unwrap_or_default();
     let own_id = ids.last().copied().unwrap_or(process.pid);
     listener::listen(process, &request::marker_name(own_id as u32)).ok()
 }
 
-/// Sends the signal unless the runtime has changed its handlers, as it does before an `exec`. The
-/// slow check is followed by the quickest look that shows a change, since nothing else protects the
-/// next program from the SIGPROF that rgmon 0.1.0 needs.
+/// Sends the signal unless the runtime has changed its handlers, as it does before an `exec`.
+///
+/// The full check of the handlers is slow. So the set of caught signals, which is quick to read, is
+/// compared once more just before sending. Nothing else protects the next program from the SIGPROF
+/// that rgmon 0.1.0 needs.
 fn signal_if_expected(process: &Process, signal: i32, request: Request) -> Result<(), Refusal> {
     let caught = process.caught_signals()?;
     inspect::check_handlers(process)?;
@@ -140,7 +145,8 @@ fn read_reply(stream: &UnixStream, timeout: Duration) -> Result<Option<File>, Re
 fn read_profile(file: Option<File>) -> Result<Vec<u8>, Refusal> {
     let no_file = || Refusal::BadReply("it holds no profile".into());
     let file = file.ok_or_else(no_file)?;
-    // Only files in memory know of seals. Reading anything else could block for ever.
+    // Check that it is a file in memory, as only those support seals. Reading anything else could
+    // block for ever.
     rustix::fs::fcntl_get_seals(&file).map_err(|_| no_file())?;
     let size = file.metadata().map_err(Refusal::System)?.len();
     if size > LARGEST_PROFILE {

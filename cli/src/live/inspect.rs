@@ -20,9 +20,11 @@ const CANCELLATION_SIGNALS: [i32; 2] = [32, 33];
 /// The runtime that runs in a process.
 #[derive(Clone, Copy, Debug)]
 pub struct Runtime {
-    /// It is among the modules. Otherwise the maps are unreadable, and we go by the handlers alone.
+    /// The runtime was found among the process's modules. If false, its maps are unreadable, and
+    /// only its signal handlers suggest that it has one.
     pub was_seen: bool,
-    /// The signal for a request if SIGURG is blocked. `None` for rgmon 0.1.0, which takes SIGPROF only.
+    /// The signal for a request if SIGURG is blocked. `None` for rgmon 0.1.0, which takes SIGPROF
+    /// only.
     pub unblockable_signal: Option<i32>,
 }
 
@@ -58,8 +60,9 @@ pub fn find_runtime(process: &Process) -> Result<Runtime, Refusal> {
     handlers.map(|()| Runtime { was_seen: true, unblockable_signal })
 }
 
-/// An active runtime catches SIGPROF and every signal that would end the process. SIGPROF alone
-/// proves nothing: `sort` catches it to clean up and die. Such programs have no use for SIGSTKFLT.
+/// Checks that the process catches the signals that an active runtime does: SIGPROF, and every
+/// signal that would end the process. SIGPROF alone proves nothing: `sort` catches it to clean up
+/// and die. Such programs have no use for SIGSTKFLT, so that is checked too.
 pub fn check_handlers(process: &Process) -> Result<(), Refusal> {
     let status: Status = process.parse("status")?;
     // Only a fault can end a container's first process, so there the runtime catches only those.
@@ -107,7 +110,8 @@ enum Age {
     LaterOrUnknown,
 }
 
-/// The name decides where the file is out of reach: replaced, or behind a `chroot`.
+/// Which runtime this module holds, if any, by its ELF note. If the file is out of reach, because
+/// it was replaced or is behind a `chroot`, its name decides.
 fn runtime_in(process: &Process, module: &Module) -> Option<Age> {
     match module.open(process) {
         Some(file) => read_runtime_note(&file),

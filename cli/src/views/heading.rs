@@ -10,6 +10,7 @@ pub fn heading(profile: &Profile) -> [String; 2] {
     [subject(&profile.info), figures(profile)]
 }
 
+/// The first line: the command, and in brackets the facts that identify the run.
 fn subject(info: &RunInfo) -> String {
     let mut command: String = info.command.chars().take(LONGEST_COMMAND).collect();
     if command.len() < info.command.len() {
@@ -34,10 +35,12 @@ impl RunInfo {
     }
 }
 
+/// The second line: times, samples and calls, as far as the profile has them.
 fn figures(profile: &Profile) -> String {
     let info = &profile.info;
     let time = |nanos: u64| duration(nanos as f64);
     let mut parts = if info.estimated {
+        // A `gmon.out` has no wall, user or system time.
         vec![format!("{} sampled", time(profile.unfiltered_nanos))]
     } else if !info.has_cpu_time() {
         vec![format!("{} wall, CPU time not recorded", time(info.wall_nanos))]
@@ -46,12 +49,15 @@ fn figures(profile: &Profile) -> String {
         let cpu = format!("{} CPU ({user} user, {system} system)", time(info.cpu_nanos()));
         vec![format!("{} wall", time(info.wall_nanos)), cpu]
     };
+    // With `--wall`: the time that threads were blocked, and the time that they were ready to run
+    // but had no CPU.
     if info.watched {
         parts.push(format!("{} waiting", time(profile.wait_nanos)));
         parts.push(format!("{} queued", time(profile.queued_nanos)));
     }
     parts.push(counted(profile.samples(), "sample", "samples"));
     parts.extend(profile.calls().map(|calls| counted(calls, "call", "calls")));
+    // A smaller share would be rounded to nothing.
     if profile.profiler_nanos > 0 && profile.profiler_share() >= 0.0005 {
         parts.push(format!("{} of CPU in the profiler", units::percent(profile.profiler_share())));
     }

@@ -15,17 +15,20 @@ pub const LEGEND: &str = "A line's total includes what it calls, and its calls a
 /// Lines shown on either side of one that has figures.
 const CONTEXT: u32 = 2;
 
+/// The time and calls of one source line.
 #[derive(Clone, Copy, Default)]
 pub struct Figures {
     pub self_nanos: u64,
     pub total_nanos: u64,
+    /// The calls made from this line. `None` if none was counted.
     pub calls: Option<u64>,
+    /// The last stack that added to `total_nanos`, so that recursion counts only once.
     last_stack: Option<usize>,
 }
 
 pub type Lines = BTreeMap<SourceLine, Figures>;
 
-/// The lines of each of `functions` that has any, in the same order.
+/// Sums time and calls by source line, for each of `functions` that has any, in the same order.
 pub fn tally(profile: &Profile, functions: &[FunctionId]) -> Vec<(FunctionId, Lines)> {
     let mut lines = HashMap::<FunctionId, Lines>::default();
     for (index, stack) in profile.stacks.iter().enumerate() {

@@ -55,7 +55,8 @@ impl Forecast {
         }
         let (mut nanos_before, mut nanos_after, mut nanos_elsewhere) = (0.0, 0.0, 0.0);
         for stack in &profile.stacks {
-            // The outermost one's factor is that of everything below it.
+            // If several of the faster functions are on a stack, the outermost one's factor
+            // applies.
             match stack.frames.iter().rev().find_map(|frame| factors[frame.function]) {
                 Some(factor) => nanos_after += stack.nanos as f64 / factor,
                 None if waits_for_another(stack) => continue,

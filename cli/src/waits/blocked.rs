@@ -1,7 +1,8 @@
-//! Tells a program that waits from one that is kept from a CPU, in a run without `--wall`.
+//! Estimates for what share of a run all threads were blocked, in a run without `--wall`. That
+//! tells a program that waits from one that a busy machine keeps from a CPU.
 //!
-//! A few times a second, it reads how long each thread has been running or ready to run. That
-//! needs no right to trace, and costs next to nothing.
+//! At intervals, it reads how long each thread has been running or ready to run. That needs no
+//! right to trace, and costs next to nothing.
 
 use std::sync::Arc;
 use std::time::Duration;

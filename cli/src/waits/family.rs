@@ -18,9 +18,11 @@ const LONGEST_WITHOUT_SEARCH_NANOS: u64 = 250_000_000;
 /// A search reads all of `/proc`. The next is put off for this many times as long as it took, or a
 /// machine that starts many processes would leave little of the budget for sampling.
 const REST_PER_SEARCH: u32 = 150;
-/// Time without searches counts towards later rests, up to this much, so a burst needs none.
+/// Time without searches is credited against later delays, up to this much. So a burst of new
+/// processes after a quiet spell is found at once.
 const MOST_REST_SAVED_NANOS: u64 = 500_000_000;
 
+/// Which processes to watch.
 #[derive(Clone)]
 pub enum Scope {
     Process(i32),
@@ -38,7 +40,7 @@ pub struct Family {
     pub members: HashSet<i32>,
     /// Processes that have been looked at, and are not ours.
     strangers: HashSet<i32>,
-    /// Its last field is the newest process or thread id.
+    /// `/proc/loadavg`, whose last field is the newest process or thread id on the machine.
     load_average: ProcFile,
     newest_id: Option<u64>,
     /// For how many more rounds newcomers are likely, as an id was given out shortly before.
@@ -46,8 +48,9 @@ pub struct Family {
     last_check: u64,
     is_search_due: bool,
     next_search: u64,
-    /// When we last knew of all processes, and how long before the last search that was.
+    /// When `members` was last known to be complete.
     last_complete: u64,
+    /// The length of the span in which the last search's newcomers must have started.
     pub search_gap: u64,
 }
 
@@ -153,7 +156,8 @@ pub fn threads_of(pid: i32) -> impl Iterator<Item = i32> {
     numbered_entries(format!("/proc/{pid}/task"))
 }
 
-/// Far quicker than listing them. The folder has a link for each thread, and two of its own.
+/// The number of threads, from the link count of `/proc/PID/task`, which is far quicker than
+/// listing them. The folder has a link for each thread, and two of its own.
 pub fn count_threads(pid: i32) -> Option<u64> {
     fs::metadata(format!("/proc/{pid}/task")).ok()?.nlink().checked_sub(2)
 }

@@ -1,9 +1,10 @@
-//! Turns the looks at one thread into time.
+//! Works out how long one thread spent in each wait, from periodic samples of its state (*looks*).
 //!
-//! The kernel's clocks say exactly how long a thread waited: wall time, less CPU time, less time
-//! on the run queue. The looks say where. Between two looks that find the very same wait, the time
-//! is *certain*. Any other gap gives half its length as *votes* to the wait at either end. Now and
-//! then the ledger is settled, and the waiting that is not certain is shared out by votes.
+//! The kernel's clocks say exactly how long a thread waited: wall time, less CPU time, less time on
+//! the run queue. The looks say where. Between two looks that find the very same wait, the time is
+//! *certain*. Any other gap gives half its length as *votes* to the wait at either end. Now and
+//! then the ledger is *settled*: the waiting that the clocks show and that is not certain is shared
+//! out in proportion to the votes.
 
 use std::hash::Hash;
 
@@ -11,8 +12,9 @@ use foldhash::HashMap;
 
 use super::kernel::Clocks;
 
-/// Settle after this many uncertain gaps: the first if one wait has all the votes, else the second.
-/// Fewer would be unfair to rare waits, and more would let one phase take time from the next.
+/// Settle after this many uncertain gaps: the first number if one wait has all the votes, else the
+/// second. Fewer would be unfair to rare waits, and more would let one phase of the program take
+/// time from the next.
 const GAPS_PER_SETTLEMENT: [u32; 2] = [32, 384];
 /// Also settle when this many new waits in a row were at one site: a new phase has begun.
 const LONGEST_STREAK: u32 = 32;
@@ -20,6 +22,7 @@ const LONGEST_STREAK: u32 = 32;
 /// taken by interrupts or by the host of a virtual machine, and so counts as queued.
 const MOST_PER_VOTE: f64 = 4.0;
 
+/// The evidence for one site since the last settlement. Both fields are in nanoseconds.
 #[derive(Clone, Copy, Default)]
 struct Claim {
     certain: u64,
@@ -119,7 +122,8 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
 
         let certain: f64 = self.claims.values().map(|claim| claim.certain as f64).sum();
         let votes: f64 = self.claims.values().map(|claim| claim.votes as f64).sum();
-        // A thread that has been woken looks unchanged until it gets a CPU.
+        // Even certain time is scaled down to what the clocks show, because a thread that has been
+        // woken looks unchanged until it gets a CPU.
         let per_certain = (waited / certain.max(1.0)).min(1.0);
         let per_vote = ((waited - certain) / votes.max(1.0)).clamp(0.0, MOST_PER_VOTE);
         let mut given = 0;

@@ -1,4 +1,5 @@
-//! A round of looks at the threads of all watched processes.
+//! Samples the threads of all watched processes. A *round* takes one look at each thread; see
+//! `thread`. A thread that has long been in one wait is *quiet*, and is left out of most rounds.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,10 +16,12 @@ use super::unwind::{AddressSpace, Modules};
 /// The share of a core that watching may take: the first for a few threads, rising to the second.
 const BUDGET: [f64; 2] = [0.02, 0.06];
 const THREADS_FOR_FULL_BUDGET: f64 = 500.0;
-/// Quiet threads take turns: a round looks at about this many, or at one in `LONGEST_TURN`.
+/// Quiet threads take turns. A round looks at about this many of them, or at more if a thread would
+/// otherwise go longer than `LONGEST_TURN` rounds without a look.
 const QUIET_PER_ROUND: usize = 8;
 const LONGEST_TURN: usize = 32;
-/// A process is closed to us for a moment in each `exec`, so one refusal means nothing.
+/// Access must be denied for this long before that is reported. A process's files in `/proc` are
+/// closed to us for a moment in each `exec`.
 const REFUSED_AFTER_NANOS: u64 = 20_000_000;
 
 pub struct Observer {
@@ -81,6 +84,7 @@ impl Observer {
         self.processes.iter().any(is_undecided)
     }
 
+    /// Why access was denied, if it was and no thread at all is being watched.
     pub fn refusal_of_all(&mut self) -> Option<String> {
         let mut threads = self.processes.values().flat_map(|process| process.threads.values());
         if threads.any(Thread::is_watched) { None } else { self.refusals.take().pop() }

@@ -1,4 +1,5 @@
-//! One look at one thread.
+//! One *look* at one thread: reads from `/proc` whether it is blocked and, if the wait is new,
+//! copies and unwinds its stack. The thread's `Ledger` turns the looks into time.
 
 use std::io;
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub struct Surroundings<'a> {
 struct Waiting {
     site: Arc<Site>,
     holder: Option<Holder>,
+    /// The thread's clocks when the wait was first seen. While they stay the same, it has not run.
     clocks: Clocks,
     since: u64,
 }
@@ -51,6 +53,7 @@ pub struct Thread {
     birth_gap: Option<u64>,
     waiting: Option<Waiting>,
     copy_bytes: usize,
+    /// How many looks have found it running, or in a new wait.
     changes: u64,
 }
 
@@ -144,7 +147,7 @@ impl Thread {
     fn record(&mut self, now: u64, clocks: Clocks, site: Option<Arc<Site>>) {
         self.samples += u64::from(site.is_some());
         self.waiting = None;
-        // A thread mostly gets its name early on.
+        // A thread mostly gets its name early on, so that is read again at ever longer intervals.
         self.changes += 1;
         if self.changes.is_power_of_two() {
             self.read_name();

@@ -1,4 +1,5 @@
-//! Chooses the source lines that go into the page: those with figures, and a few around them.
+//! Chooses the source lines that the HTML export shows: those with time or calls, and a few around
+//! them.
 
 use std::collections::BTreeMap;
 
@@ -15,14 +16,19 @@ const LINES_BEFORE: u32 = 4;
 const LINES_AFTER: u32 = 3;
 /// A gap of up to this many lines is shown whole, as that reads better than two pieces.
 const LONGEST_GAP_SHOWN: u32 = 16;
+/// In characters. A longer line is cut.
 const LONGEST_LINE: usize = 240;
-/// Keeps the page of a large program from holding all its source.
+/// Only this many of the heaviest functions get source text, or the page of a large program would
+/// hold all its source. The others get line numbers only.
 const MOST_FUNCTIONS_WITH_TEXT: usize = 2000;
 
-/// Function, file, line number, self time, total time, calls made and text.
+/// One line of a listing, which the page gets as a JSON array: function, file, line number, self
+/// time and total time in nanoseconds, calls made from the line, and text.
 #[derive(Serialize)]
 pub struct LineRow(FunctionId, pub FileId, u32, u64, u64, Option<u64>, Option<String>);
 
+/// The lines of each function whose source position is known, the heaviest function first. Without
+/// `sources`, the rows have no text.
 pub fn rows(profile: &Profile, mut sources: Option<&mut Sources>) -> Vec<LineRow> {
     let functions = heaviest_first(profile);
     let mut tallies: BTreeMap<_, _> = tally(profile, &functions).into_iter().collect();
@@ -48,7 +54,8 @@ pub fn rows(profile: &Profile, mut sources: Option<&mut Sources>) -> Vec<LineRow
     rows
 }
 
-/// The lines of `places`, and those near them in a file of `length` lines.
+/// The line numbers to show, in order: those of `places`, which must be sorted, and those near
+/// them. `length` is the number of lines in the file, or 0 if its text is not at hand.
 fn numbers_shown(places: &[SourceLine], length: usize) -> Vec<u32> {
     let mut shown = Vec::<u32>::new();
     for &SourceLine { line, .. } in places {
