@@ -1,4 +1,5 @@
-//! A family's profiles at one moment, and the named sum of them or of their change.
+//! Fetches the profiles of a process and its descendants at one moment. Their sum, or their change
+//! since an earlier moment, becomes one profile with function names.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -98,6 +99,7 @@ impl Snapshot {
     }
 }
 
+/// Whether `later` is the same profile as `earlier`, with no reset or `exec` in between.
 fn continues(earlier: &RawProfile, later: &RawProfile) -> bool {
     (earlier.info.resets, earlier.info.start_nanos) == (later.info.resets, later.info.start_nanos)
 }

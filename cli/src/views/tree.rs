@@ -1,4 +1,4 @@
-//! One function's callers or callees, several levels deep.
+//! The trees of `--callers` and `--callees`: one function's neighbours, several levels deep.
 
 use std::cmp::Reverse;
 
@@ -14,7 +14,8 @@ pub const LEGEND: &str = "Time is that of the path from the top of the tree. Cal
 
 /// Below the first level, a branch with less of the root's time than this is not shown.
 const SMALLEST_BRANCH: f64 = 0.01;
-/// Where a node has no time, a branch with less of its busiest sibling's calls is not shown.
+/// Under a node with no time, a branch is not shown if it has less than this share of the calls of
+/// its busiest sibling.
 const FEWEST_CALLS: f64 = 0.1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +52,7 @@ impl<'a> TreeBuilder<'a> {
         Self { profile, direction, incoming, expanded: HashSet::default() }
     }
 
+    /// One tree for each of `roots`, with up to `depth` levels below the root.
     pub fn trees(&mut self, roots: &[FunctionId], depth: usize) -> Vec<Node> {
         let stacks: Vec<Vec<FunctionId>> = (self.profile.stacks.iter())
             .map(|stack| {
@@ -82,7 +84,8 @@ impl<'a> TreeBuilder<'a> {
         roots.iter().map(build).collect()
     }
 
-    /// `by_counts` adds the neighbours that were counted but never sampled.
+    /// The subtree of `function`, from the `paths` that go on from it. `by_counts` also adds the
+    /// neighbours that have counted calls but were never sampled.
     fn build(
         &mut self,
         function: FunctionId,

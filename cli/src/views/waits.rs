@@ -1,4 +1,5 @@
-//! Where threads waited: by call path, and by kind and target.
+//! Tables of where threads waited: by call path, and by kind and target. A wait's *kind* is a lock,
+//! a sleep or the like. Its *target* is what it waited for, such as a file or a lock's holder.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -55,7 +56,8 @@ fn group<'a, K: Ord, P: Ord>(
     groups
 }
 
-/// The system's frames at both ends say little: libc's way into the kernel, and its start-up.
+/// A wait's call path, without the system's frames at either end. Those say little: they are libc's
+/// way into the kernel, and its start-up.
 fn path_of(profile: &Profile, stack: &Stack) -> Path {
     let mut path: Path = profile.own_frames(&stack.frames).iter().map(|it| it.function).collect();
     let is_own = |&id: &FunctionId| !profile.is_system_code(&profile.functions[id]);

@@ -18,7 +18,7 @@ const START_UP_SECONDS: f64 = 0.002;
 /// and with a lower limit some would pass by chance.
 const STANDARD_ERRORS: f64 = 3.0;
 
-/// All figures are for one typical run.
+/// The changes between two profiles. All figures are for one typical run.
 pub struct Comparison {
     pub seconds: Change,
     /// CPU time and waiting, summed over all threads. `None` unless that is the measure.
@@ -60,7 +60,9 @@ impl<'a> Runs<'a> {
     }
 }
 
-/// What a function is matched by. It leaves out the module, which may have been renamed.
+/// The key by which a function is matched between profiles: its full name. Where that was made from
+/// the executable's name, as in `prog+0x1a40`, that part is left out, since it may have been
+/// renamed.
 fn identity<'a>(profile: &Profile, function: &'a Function) -> &'a str {
     let executable = &profile.modules[0].name;
     let name = &function.full_name;
@@ -128,7 +130,8 @@ fn seconds_by_run(profile: &Profile, use_kernel: bool) -> Vec<f64> {
     }
 }
 
-/// Idle threads count too. A change can make a thread idle, and must not look like a gain for it.
+/// The CPU time and waiting of each run. Idle threads count too, or a change that makes a thread
+/// idle would look like a gain.
 fn wall_seconds_by_run(profile: &Profile) -> Vec<f64> {
     let mut runs = vec![0.0; profile.info.runs()];
     let running = profile.stacks.iter().filter(|stack| stack.state == State::Running);
@@ -150,7 +153,8 @@ fn sample_seconds(profile: &Profile) -> f64 {
 
 impl Comparison {
     pub fn new(old: &Profile, new: &Profile) -> Self {
-        // Samples fall on a function by chance, so their number varies by its square root.
+        // The change in a sampled time. Samples fall on a function by chance, so the noise in their
+        // number is at least its square root.
         let sampled = |before: &[f64], after: &[f64]| {
             let change = Change::between(before, after);
             let variance = change.old * sample_seconds(old) / old.info.runs() as f64

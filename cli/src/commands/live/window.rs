@@ -9,7 +9,8 @@ use crate::raw::{RawProfile, Sum};
 use crate::waits::{Scope, Watcher};
 
 pub struct Window {
-    /// `None` while no process has a profile of its own, which only `--wall` allows.
+    /// The snapshot at the window's start. `None` while no process has a profile of its own, which
+    /// only `--wall` allows.
     opening: Option<Snapshot>,
     watcher: Option<Watcher>,
 }

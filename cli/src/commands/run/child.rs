@@ -1,4 +1,5 @@
-//! Runs the program in our place: it gets our signals, and we stop and end as it does.
+//! Runs the program as a child, so that to a shell rgmon behaves like the program itself: signals
+//! are passed on to it, and we stop and end as it does.
 
 use std::fs::{self, File};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -19,13 +20,13 @@ const ENDING: SignalSet =
     bit(libc::SIGHUP) | bit(libc::SIGINT) | bit(libc::SIGQUIT) | bit(libc::SIGTERM);
 const STOPPING: SignalSet = bit(libc::SIGTSTP) | bit(libc::SIGTTIN) | bit(libc::SIGTTOU);
 
-/// How long a helper process may outlive the program before it counts as a daemon.
+/// How long another of the program's processes may outlive it before counting as a daemon.
 const GRACE: Duration = Duration::from_millis(300);
 
-/// Blocks our signals, to take them one at a time while waiting. No other thread may be running
-/// when it is made, so that all threads inherit the mask.
+/// Starts the program and waits for it. It blocks our signals, to take them one at a time while
+/// waiting. No other thread may be running when it is made, so that all threads inherit the mask.
 pub struct Supervisor {
-    /// Our children that are not the program's.
+    /// The ids of the children that we started for our own use; see `forward`.
     helpers: Arc<Mutex<Vec<i32>>>,
     /// Whether somebody has asked the program to end.
     pub was_interrupted: bool,
@@ -84,7 +85,8 @@ impl Supervisor {
                 Some(status) => stopped_by = status.stopping_signal(),
                 None => {}
             }
-            // A shell sees only us. But whoever stops the program alone will continue it alone.
+            // A shell sees only us, so we must stop when the program does. The exception is a stop
+            // aimed at the program alone, since whoever sent that will continue only the program.
             if let Some(signal) = stopped_by.take_if(|_| was_asked_to_stop || is_foreground_job()) {
                 raise_with_default_action(signal);
             }
@@ -97,7 +99,8 @@ impl Supervisor {
 }
 
 impl Drop for Supervisor {
-    /// The other signals stay blocked, so that a second Ctrl-C does not cost the profile.
+    /// Lets Ctrl-Z stop us again. The other signals stay blocked, so that a second Ctrl-C does not
+    /// cost the profile.
     fn drop(&mut self) {
         inherited::change_mask(libc::SIG_UNBLOCK, bit(libc::SIGTSTP));
     }
@@ -110,7 +113,8 @@ fn is_foreground_job() -> bool {
     foreground == Some(process::getpid())
 }
 
-/// Returns if the signal does not end us: at once, or when we are continued.
+/// Sends us the signal with its default action. If that does not end us, this returns: at once, or
+/// when we are continued.
 fn raise_with_default_action(signal: i32) {
     inherited::set_handler(signal, Some(libc::SIG_DFL));
     // SAFETY: `raise` has no preconditions.
@@ -119,7 +123,8 @@ fn raise_with_default_action(signal: i32) {
     inherited::change_mask(libc::SIG_SETMASK, mask);
 }
 
-/// Reaps all that have ended. Gives the latest news of `program`, and whether any process is left.
+/// Reaps all children that have ended. Returns the latest change in the status of `program`, and
+/// whether any child is left.
 fn reap(program: Pid) -> (Option<WaitStatus>, bool) {
     let mut news = None;
     loop {
@@ -139,8 +144,8 @@ fn children() -> Vec<u32> {
         .collect()
 }
 
-/// Our own status for the child's. If a signal ended the child, it ends us here too, so that a
-/// shell's loop stops at Ctrl-C.
+/// The exit code that passes the child's status on. If a signal ended the child, it ends us here
+/// too, so that a shell's loop stops at Ctrl-C.
 pub fn end_like(status: ExitStatus) -> ExitCode {
     let Some(signal) = status.signal() else {
         return ExitCode::from(status.code().unwrap_or(1) as u8);

@@ -22,7 +22,8 @@ pub const GMON_PREFIX: &str = "gmon";
 /// What we do during a run, besides waiting for it.
 pub enum Observation {
     Waits(Watcher),
-    /// Without `--wall`, we only find out whether to suggest it.
+    /// Without `--wall`, we only measure how long the program was blocked, to know whether to
+    /// suggest that option.
     BlockedTime(BlockedTimer),
 }
 
@@ -67,11 +68,12 @@ pub struct Collector {
     runs: u32,
     processes: u64,
     wall_nanos: u64,
-    /// `None` unless it is known for some run.
+    /// The time in which all threads were blocked. `None` unless it is known for some run.
     blocked_nanos: Option<u64>,
     first_pid: Option<u32>,
 }
 
+/// The sum over all processes and runs, for the whole run or for one region.
 #[derive(Default)]
 struct Total {
     sum: Sum,

@@ -80,7 +80,8 @@ impl Forwarder {
             .map_or(0, |old| old.pending())
     }
 
-    /// On a system without `cat`, at least the terminal's signals are known to go to the group.
+    /// Whether the terminal sent this signal while we have no witness, as on a system without
+    /// `cat`. The terminal's signals always go to the whole group, so the program has it already.
     fn is_unwitnessed_key(&self, info: &libc::siginfo_t) -> bool {
         let from_terminal = [libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP, libc::SIGWINCH];
         self.witness.is_none()

@@ -15,11 +15,13 @@ use crate::live::process::Process;
 use crate::raw::Mapping;
 use crate::waits::kernel::{self, Blocked, Task};
 
-/// A stack that stays incomplete has the mappings read again only this often.
+/// An incomplete stack may mean a new library, so the mappings are read again. For any one stack,
+/// that is done at most this often.
 const RETRY_AFTER_NANOS: u64 = 1_000_000_000;
-/// One check of a module serves the threads that are looked at in the same round.
+/// How long a check that a module is still mapped stays valid. So one check serves all the threads
+/// that are looked at in the same round.
 const CHECK_HOLDS_NANOS: u64 = 400_000;
-/// The sets of stacks are emptied when they reach this size.
+/// `retried` and `intact` are emptied when they reach this size.
 const MOST_REMEMBERED: usize = 1 << 16;
 
 /// Executable pages that come from a file.
@@ -75,7 +77,8 @@ impl AddressSpace {
         frames
     }
 
-    /// Whether `frames` can be believed: they come from an intact copy, now or earlier.
+    /// Whether `frames` can be believed: they come from an intact copy, now or earlier. A copy is
+    /// *intact* if the thread did not run while it was taken.
     pub fn vouch_for(&mut self, frames: &[Frame], is_intact: bool) -> bool {
         if self.intact.len() >= MOST_REMEMBERED {
             self.intact.clear();
@@ -136,6 +139,8 @@ impl AddressSpace {
 }
 
 impl Region {
+    /// Whether the process has this module's bytes at this address, judged by the module's
+    /// fingerprint.
     fn is_in_memory(&self, task: Task, modules: &Modules) -> bool {
         let Some((address, expected)) = modules.all()[self.module].fingerprint() else {
             return true;

@@ -1,8 +1,8 @@
-//! One walk up a copied stack.
+//! Unwinds one copied stack, by applying each frame's `.eh_frame` rule.
 //!
 //! The kernel shows a blocked thread's stack pointer and program counter, but not its frame
-//! pointer, which the rules of most `-pg` functions start from. Unless an inner frame has saved
-//! it, it is worked out from the size of the frame; see [`Walk::find_frame_pointer`].
+//! pointer, which the rules of most `-pg` functions start from. Unless an inner frame has saved it,
+//! it is worked out from the size of the frame; see [`Walk::find_frame_pointer`].
 
 use std::ops::Range;
 
@@ -17,22 +17,26 @@ use super::x86_64::{
 use super::{Frame, ModuleId, Modules, StackCopy};
 use crate::waits::kernel::Blocked;
 
-/// As in the runtime, a deeper stack keeps its two ends.
+/// As in the runtime, a deeper stack keeps its two ends and loses its middle.
 const MOST_FRAMES: usize = 256;
 /// Bounds the work on one stack, failed searches included.
 const MOST_STEPS: usize = 20_000;
 /// How far to search for the end of a frame whose size varies.
 const LARGEST_VARIABLE_FRAME: u64 = 1 << 20;
 
-/// How well a return address fits the function that is said to return to it.
+/// How plausible a return address is for the function that is said to return to it, judged by the
+/// instruction before that address. The worst comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
+    /// That instruction is no call.
     NoCall,
+    /// It calls another function, which cannot have jumped on to this one.
     CallsAnother,
     /// The call leads to a module other than the function's, but a tail call may have left that.
     Unlikely,
     /// The call goes through a register, or on by tail calls, and so may lead anywhere.
     Possible,
+    /// It calls the function, or one that jumps straight to it.
     Exact,
 }
 
@@ -163,7 +167,8 @@ impl<'a> Walk<'a> {
             if !reaches_root {
                 continue;
             }
-            // A call that this very frame made earlier leaves a chain that leads back through it.
+            // A stale return address, left by a call that this same frame made earlier, gives a
+            // chain that leads back through this function. This finds where a chain does so.
             let call_site = |frames: Vec<Frame>| {
                 frames.into_iter().find_map(|frame| match frame {
                     Frame::InModule(id, at) if id == module && rule.function.contains(&at) => {
@@ -176,8 +181,10 @@ impl<'a> Walk<'a> {
                 self.frames.extend(may_lack_frames.then_some(Frame::Mark(mark::TRUNCATED)));
                 return Some(caller);
             }
-            // If all its calls are plausible, and the frame had grown by then, it may as well be
-            // recursion through a pointer. The callers beyond it are the same either way.
+            // The chain is probably stale, so the search goes on. But if all its calls are
+            // plausible, and the frame had already grown at that call, it may be real recursion
+            // through a pointer. The callers beyond it are the same either way, so the stack is
+            // only marked as possibly lacking frames.
             self.walk_to_root(caller, Fit::Possible);
             if let Some(at) = call_site(self.frames.split_off(depth)) {
                 may_lack_frames |= self.modules.rule(module, at)?.frame_size?.varies;

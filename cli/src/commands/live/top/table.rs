@@ -89,7 +89,8 @@ impl Query {
             View::Callers(_) => ("", "caller"),
             View::Callees(_) => ("", "callee"),
         };
-        // An edge has no time of its own, so its total stands in.
+        // Callers and callees have no self time, so that column is blank for them and cannot be
+        // sorted by.
         let own_sorts = (self.view == View::Functions).then_some(Sort::Own);
         [
             (own, own_sorts),
