@@ -104,7 +104,7 @@ FUNCTION \name, 64
 2:
 .if \may_be_static
     /* A static program runs its ifunc resolvers before it has thread-local storage. */
-    cmpb $0, rgmon_has_thread_storage(%rip)
+    cmpb $0, rgmon_libc_is_ready(%rip)
     je .Lrestore_two
 .endif
 1:  jmp \otherwise
@@ -443,7 +443,7 @@ FUNCTION miss_keeping_vectors
     ret
 END miss_keeping_vectors
 
-    .hidden rgmon_miss, rgmon_has_thread_storage, rgmon_lost_calls, rgmon_quiet, rgmon_site_queue
+    .hidden rgmon_miss, rgmon_libc_is_ready, rgmon_lost_calls, rgmon_quiet, rgmon_site_queue
     .hidden rgmon_code_bounds, rgmon_before_loader_call
     .hidden rgmon_lookup, rgmon_next_record, rgmon_executable
     .local cpu_features

@@ -72,7 +72,7 @@ pub fn before_death(guard: &Guard) {
 
 /// Writes the profile and goes on profiling. It is for a SIGABRT, after which the process may or
 /// may not end where no wrapper sees it.
-pub fn write_in_case(guard: &Guard) {
+pub fn write_before_possible_end(guard: &Guard) {
     if let Some(mut session) = session(guard) {
         sampling::attribute_unsampled_time(guard);
         let _ = session.dump(guard);

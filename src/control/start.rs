@@ -13,7 +13,7 @@ use crate::{modules, settings, signals};
 
 /// libc has set itself up, thread-local storage included, so the runtime may start. Until then the
 /// archive's hook counts nothing.
-#[unsafe(export_name = "rgmon_has_thread_storage")]
+#[unsafe(export_name = "rgmon_libc_is_ready")]
 pub static LIBC_IS_READY: AtomicBool = AtomicBool::new(false);
 
 /// `moncontrol(0)` came before the start.

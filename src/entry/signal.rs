@@ -69,7 +69,7 @@ unsafe extern "C" fn rgmon_signal_arrived(
 extern "C" fn rgmon_handler_returned(context: &mut ucontext_t) {
     if delivery::handler_returned(context) {
         // If `abort` raised the signal, it now ends the process where no wrapper sees it.
-        control::enter(|guard| ending::write_in_case(guard));
+        control::enter(|guard| ending::write_before_possible_end(guard));
     }
 }
 
@@ -158,7 +158,7 @@ fn hold_hidden(info: &siginfo_t, context: &mut ucontext_t) {
     guarded(context, &mut |guard, _| {
         clocks::give_way(guard, Obstacle::SigprofInUse);
         if may_be_abort(info) {
-            ending::write_in_case(guard);
+            ending::write_before_possible_end(guard);
         }
     });
     let hidden = masks::hidden_by(*mask_of(context));
@@ -220,7 +220,7 @@ fn act_without_handler(action: &Action, info: &siginfo_t, context: &mut ucontext
     let signal = info.si_signo;
     match action.handler {
         SIG_IGN if may_be_abort(info) => {
-            guarded(context, &mut |guard, _| ending::write_in_case(guard));
+            guarded(context, &mut |guard, _| ending::write_before_possible_end(guard));
         }
         SIG_DFL if signal == libc::SIGPROF && clocks::is_harmless_tick(info) => {}
         SIG_DFL if settings::get().dump_signal == Some(signal) => {

@@ -136,7 +136,7 @@ impl Thread {
 
         // If the thread ran meanwhile, the copy may be torn. Dropping all such samples would be
         // unfair to short waits, so one is kept if an intact copy has given the same stack.
-        let is_trusted = around.space.vouch_for(&frames, is_intact);
+        let is_trusted = around.space.can_believe(&frames, is_intact);
         let site = is_trusted.then(|| Arc::new(Site { frames, reason }));
         self.record(now, clocks, site.clone());
         self.waiting =

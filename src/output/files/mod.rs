@@ -63,7 +63,7 @@ impl Files {
 
         let (mut path, mut trouble, mut first_error) = (Path::new(), Text::<700>::new(), None);
         for place in names::places() {
-            if place.is_root_by_habit() {
+            if place.is_daemons_root() {
                 if trouble.bytes().is_empty() {
                     trouble.push(b"the current folder is /");
                 }

@@ -62,7 +62,7 @@ impl Place {
 
     /// True for the current folder of a daemon that has moved to `/`.
     #[inline(never)]
-    pub fn is_root_by_habit(self) -> bool {
+    pub fn is_daemons_root(self) -> bool {
         let mut current = Path::new();
         self.folder == Folder::Current
             && !self.prefix_parts().0.starts_with(b"/")

@@ -7,7 +7,7 @@ use crate::os::memory;
 /// Valid for one sample.
 #[derive(Default)]
 pub struct Memory {
-    /// Pages that the kernel has said are readable, by their lowest bits. 0 for none.
+    /// A direct-mapped cache of the page numbers that the kernel has said are readable. 0 is empty.
     known: [usize; 8],
 }
 
@@ -35,6 +35,7 @@ impl epilogue::Memory for Memory {
         self.word(address)
     }
 
+    /// The bytes at `address`. Any that lie in a following unreadable page are zeros.
     fn code(&mut self, address: usize) -> Option<Code> {
         let last =
             address.checked_add(size_of::<Code>() - 1).filter(|_| self.is_readable(address))?;

@@ -1,6 +1,6 @@
 //! Ada names as GNAT encodes them: `stacks__push__2` is the second `Stacks.Push`.
 //!
-//! Such a symbol could as well be C's, so the symbol table says which ones are Ada's.
+//! A C function could have such a name too, so the caller decides which symbols are Ada's.
 
 use super::{is_number, without_number};
 
@@ -49,6 +49,7 @@ const ENDINGS: [(&str, &str); 10] = [
     ("DA", ".Adjust"),
 ];
 
+/// The Ada name that a symbol stands for, written as gprof shows it.
 pub fn decode(symbol: &str) -> String {
     let symbol = without_number(symbol.strip_prefix("_ada_").unwrap_or(symbol));
     let mut name = String::new();

@@ -137,10 +137,10 @@ fn reap(program: Pid) -> (Option<WaitStatus>, bool) {
 }
 
 fn children() -> Vec<u32> {
-    let parent_of = |pid: u32| procfs::process::Process::new(pid as i32).ok()?.stat().ok();
+    let stat_of = |pid: u32| procfs::process::Process::new(pid as i32).ok()?.stat().ok();
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     (entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
-        .filter(|&pid| parent_of(pid).is_some_and(|stat| stat.ppid as u32 == std::process::id()))
+        .filter(|&pid| stat_of(pid).is_some_and(|stat| stat.ppid as u32 == std::process::id()))
         .collect()
 }
 

@@ -79,7 +79,7 @@ impl AddressSpace {
 
     /// Whether `frames` can be believed: they come from an intact copy, now or earlier. A copy is
     /// *intact* if the thread did not run while it was taken.
-    pub fn vouch_for(&mut self, frames: &[Frame], is_intact: bool) -> bool {
+    pub fn can_believe(&mut self, frames: &[Frame], is_intact: bool) -> bool {
         if self.intact.len() >= MOST_REMEMBERED {
             self.intact.clear();
         }
