@@ -22,11 +22,14 @@ impl Symbols {
         let Ok(bytes) = std::fs::read(path) else { return Self::default() };
         let Ok(file) = object::File::parse(&*bytes) else { return Self::default() };
         let mut functions: Vec<Symbol> = (file.symbols().chain(file.dynamic_symbols()))
-            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0)
+            .filter(|symbol| symbol.kind() == SymbolKind::Text)
             .filter_map(|symbol| {
                 let section = file.section_by_index(symbol.section_index()?).ok()?;
                 let offset = symbol.address() - section.address() + section.file_range()?.0;
-                Some(Symbol { offset, size: symbol.size(), name: symbol.name().ok()?.into() })
+                let name = symbol.name().ok()?;
+                // An old glibc gives its entry point no size.
+                let size = if name == "_start" { symbol.size().max(64) } else { symbol.size() };
+                (size > 0).then(|| Symbol { offset, size, name: name.into() })
             })
             .collect();
         // Of several aliases the last is found, and the shortest is the familiar one.

@@ -139,7 +139,13 @@ pub fn assert_stacks_are_whole(profile: &Profile) {
         // The loader runs constructors before `_start`, from code that has no unwind rules.
         let is_loading =
             stack.frames.iter().rev().take(3).any(|it| it.module.starts_with("ld-linux"));
-        assert!(stack.contains("_start") || is_loading, "a cut stack: {stack:#?}");
+        // musl's `_start` leaves no frame.
+        let is_whole_on_musl = rgmon_tests::platform::is_musl()
+            && (stack.contains("main") || !stack.contains("[truncated]"));
+        assert!(
+            stack.contains("_start") || is_loading || is_whole_on_musl,
+            "a cut stack: {stack:#?}"
+        );
     }
 }
 
