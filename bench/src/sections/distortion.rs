@@ -32,7 +32,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             let job = workload.job(&bench.programs, build, Size::Full)?;
             jobs.push(job.behind(Job::new(command).args(&["run", "-q"]).args(options)));
         }
-        let runs = bench.runs(10);
+        let runs = bench.runs(8);
         let profile = |job: &Job| {
             let outcomes = (0..runs).map(|_| job.run()).collect::<Result<Vec<_>>>()?;
             let files: Vec<_> =

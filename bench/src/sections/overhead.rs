@@ -25,8 +25,7 @@ const ONE_CORE_TARGETS: [(Variant, Variant, &[Workload], f64); 5] = [
 
 pub fn on_one_core(bench: &mut Bench) {
     let workloads = bench.workloads(&ONE_CORE_WORKLOADS);
-    let variants =
-        bench.variants(&[Plain, Glibc, Empty, Preloaded, Patched, NoCounts, Other, OtherPatched]);
+    let variants = bench.variants(&[Plain, Glibc, Empty, Preloaded, Patched, Other, OtherPatched]);
     let mut rows = vec![Vec::new(); variants.len()];
     for &workload in &workloads {
         let measure = || {
@@ -72,12 +71,9 @@ pub fn on_one_core(bench: &mut Bench) {
 }
 
 pub fn beside_samplers(bench: &mut Bench) {
-    #[rustfmt::skip]
-    let variants = [
-        Plain, Glibc, Empty, Preloaded, Linked, Patched, Paused, NoCounts, Other, OtherPatched,
-        Perf, Gperftools,
-    ];
-    let Some(grid) = Grid::measure(bench, Workload::value_variants(), &variants, Size::Full, 7)
+    let variants =
+        [Plain, Glibc, Empty, Preloaded, Linked, Patched, Paused, NoCounts, Perf, Gperftools];
+    let Some(grid) = Grid::measure(bench, Workload::value_variants(), &variants, Size::Full, 5)
     else {
         return;
     };

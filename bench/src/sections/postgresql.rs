@@ -26,7 +26,7 @@ const NOBODY: u32 = 65534;
 const LOAD: [&str; 4] = ["--select-only", "--client=4", "--time=3", "--no-vacuum"];
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    let variants = bench.variants(&[Plain, Glibc, Preloaded, Patched, Other, OtherPatched]);
+    let variants = bench.variants(&[Plain, Glibc, Preloaded, Patched, OtherPatched]);
     let site = Site::new(&bench.programs)?;
     let mut rates = vec![Vec::new(); variants.len()];
     let mut shares = vec![String::new(); variants.len()];

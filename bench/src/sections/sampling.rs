@@ -18,8 +18,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
                 let job = workload.job(&bench.programs, variant.build(), Size::Full)?;
                 variant.apply(&bench.programs, job)
             };
-            let times =
-                side_by_side(workload.label(), &[job(Hz1)?, job(variant)?], bench.runs(11))?;
+            let times = side_by_side(workload.label(), &[job(Hz1)?, job(variant)?], bench.runs(7))?;
             let ratios = Series::of_ratios(&times[1], &times[0]);
             let (low, high) = ratios.middle_half();
             cells.push(format!("{:.3} ({low:.3} to {high:.3})", ratios.median()));
