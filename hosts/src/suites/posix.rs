@@ -38,7 +38,7 @@ const QUICK: [&str; 10] = [
     "aio_read/1-",
 ];
 
-const LEFT_OUT: [&str; 4] = [
+const LEFT_OUT: [&str; 7] = [
     // It sleeps for five minutes.
     "timer_settime/5-3",
     // It waits on a barrier that it never initialised, so it depends on what was last on the stack.
@@ -47,6 +47,10 @@ const LEFT_OUT: [&str; 4] = [
     "pthread_detach/4-3",
     // It sends signals before it has installed their handlers.
     "pthread_cond_init/4-2",
+    // These hang on glibc with no profiler.
+    "fork/11-1",
+    "pthread_barrier_destroy/2-1",
+    "pthread_equal/2-1",
 ];
 
 /// Files that a test opens, by its name: each one's place in our folder, and in the test's.
