@@ -18,6 +18,11 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
+        // A shell's background job ignores these, and the programs under test would inherit that.
+        for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+            // SAFETY: the tests have no handlers of their own.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
         let root = tempfile::Builder::new().prefix("rgmon-test-").tempdir().expect("a new folder");
         // Programs that drop their privileges must still reach their files.
         for (name, mode) in [("", 0o755), ("bin", 0o755), ("work", 0o755), ("tmp", 0o1777)] {

@@ -15,12 +15,14 @@ use super::kernel::{self, ProcFile};
 
 /// Look for newcomers this often even if no new process id has been seen.
 const LONGEST_WITHOUT_SEARCH_NANOS: u64 = 250_000_000;
-/// A search reads all of `/proc`. The next is put off for this many times as long as it took, or a
-/// machine that starts many processes would leave little of the budget for sampling.
+/// After a search, the next is put off for this many times as long as it took. A machine that starts
+/// many processes would otherwise leave little of the budget for sampling.
 const REST_PER_SEARCH: u32 = 150;
 /// Time without searches is credited against later delays, up to this much. So a burst of new
 /// processes after a quiet spell is found at once.
 const MOST_REST_SAVED_NANOS: u64 = 500_000_000;
+/// Up to this many threads, asking each for its children is quicker than reading all of `/proc`.
+const MOST_THREADS_TO_ASK: u64 = 200;
 
 /// Which processes to watch.
 #[derive(Clone)]
@@ -112,12 +114,36 @@ impl Family {
 
     /// The present members. A process stays one when its parent ends.
     pub fn search(&mut self) -> &HashSet<i32> {
-        if let Scope::Process(_) = self.scope {
-            self.members.retain(|pid| Path::new(&format!("/proc/{pid}")).exists());
+        let mut threads = 0;
+        self.members.retain(|&pid| count_threads(pid).inspect(|count| threads += count).is_some());
+        if matches!(self.scope, Scope::Process(_)) {
             return &self.members;
         }
+        // A kernel may be built without lists of children.
+        if threads <= MOST_THREADS_TO_ASK && Path::new("/proc/thread-self/children").exists() {
+            self.follow_children();
+        } else {
+            self.read_all_processes();
+        }
+        &self.members
+    }
+
+    /// Finds new members at a cost that does not depend on what else the machine runs.
+    fn follow_children(&mut self) {
+        let us = std::process::id() as i32;
+        if let Scope::BelowUs { helpers } = &self.scope {
+            let helpers = helpers.lock();
+            self.members.extend(children_of(us).filter(|pid| !helpers.contains(pid)));
+        }
+        let mut parents: Vec<i32> = self.members.iter().copied().collect();
+        while let Some(parent) = parents.pop() {
+            parents
+                .extend(children_of(parent).filter(|&pid| pid != us && self.members.insert(pid)));
+        }
+    }
+
+    fn read_all_processes(&mut self) {
         let everyone: HashSet<i32> = numbered_entries("/proc").collect();
-        self.members.retain(|pid| everyone.contains(pid));
         self.strangers.retain(|pid| everyone.contains(pid));
         let is_new = |pid: &&i32| !self.members.contains(pid) && !self.strangers.contains(pid);
         let mut parents: BTreeMap<i32, i32> = everyone
@@ -138,8 +164,15 @@ impl Family {
             self.members.extend(children);
         }
         self.strangers.extend(parents.into_keys());
-        &self.members
     }
+}
+
+fn children_of(pid: i32) -> impl Iterator<Item = i32> {
+    threads_of(pid).flat_map(move |tid| {
+        let list = fs::read_to_string(format!("/proc/{pid}/task/{tid}/children"));
+        let list = list.unwrap_or_default();
+        list.split_ascii_whitespace().filter_map(|child| child.parse().ok()).collect::<Vec<i32>>()
+    })
 }
 
 fn parent_of(pid: i32) -> Option<i32> {
