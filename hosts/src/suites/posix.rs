@@ -38,11 +38,14 @@ const QUICK: [&str; 10] = [
     "aio_read/1-",
 ];
 
-const LEFT_OUT: [&str; 7] = [
+const LEFT_OUT: [&str; 9] = [
     // It sleeps for five minutes.
     "timer_settime/5-3",
     // It waits on a barrier that it never initialised, so it depends on what was last on the stack.
     "pthread_barrier_wait/6-1",
+    // These pass uninitialised memory to libc. The first also calls `free` in a signal handler.
+    "aio_cancel/3-1",
+    "aio_suspend/3-1",
     // It hangs if its last signal finds no thread.
     "pthread_detach/4-3",
     // It sends signals before it has installed their handlers.
