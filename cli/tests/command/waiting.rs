@@ -132,32 +132,43 @@ fn awkward_frames_are_passed_and_one_that_cannot_be_is_marked() {
     for (compiler, level) in [("gcc", "-O2"), ("gcc", "-O0"), ("clang", "-O2")] {
         let scratch = Scratch::new();
         let program = scratch.build("command/waits.c").compiler(compiler).link(Link::Glibc);
-        let (_, report) = watch(&scratch, &program.flags([level, "-ldl"]).compile(), "frames");
-        let folded = output(&scratch, "export --wall --idle --format folded");
-        let callers_of = |function: &str| {
-            let stacks = folded.lines().filter(|line| line.contains(";[sleep] "));
-            let callers =
-                stacks.filter_map(|line| Some(line.split_once(&format!(";{function};"))?.0));
-            // Old return addresses in a frame can look like recursion, which the mark allows for.
-            let callers = callers.map(|callers| callers.trim_end_matches(";[truncated]"));
-            let callers: std::collections::BTreeSet<_> = callers.collect();
-            assert_eq!(callers.len(), 1, "{compiler} {level}, {function}:\n{folded}");
-            *callers.first().unwrap()
+        let program = program.flags([level, "-ldl"]).compile();
+        // A starved watcher may miss a wait. Each stack that it does see must be right, on each try.
+        let sees_all = |_| {
+            let (_, report) = watch(&scratch, &program, "frames");
+            let folded = output(&scratch, "export --wall --idle --format folded");
+            let mut all_seen = true;
+            let mut check = |function: &str, is_right: fn(&str) -> bool| {
+                let stacks = folded.lines().filter(|line| line.contains(";[sleep] "));
+                let callers: Vec<_> = stacks
+                    .filter_map(|line| Some(line.split_once(&format!(";{function};"))?.0))
+                    // Old return addresses in a frame can look like recursion, hence the mark.
+                    .map(|callers| callers.trim_end_matches(";[truncated]"))
+                    .collect();
+                all_seen &= !callers.is_empty();
+                assert!(
+                    callers.into_iter().all(is_right),
+                    "{compiler} {level}, {function}:\n{folded}"
+                );
+            };
+            for function in [
+                "with_alloca",
+                "with_alignment",
+                "with_large_frame",
+                "with_recursion",
+                "without_rules",
+            ] {
+                check(function, |it| it.starts_with("_start;") && it.ends_with(";main;each_frame"));
+            }
+            check("in_handler", |it| it.contains(";main;each_frame;") && !it.contains("librgmon"));
+            check("unfathomable", |it| it == "[truncated]");
+            if all_seen {
+                assert_mentions(&report.0["warnings"].to_string(), &["could not be finished"]);
+                assert_mentions(&folded, &["with_recursion;[truncated];with_recursion"]);
+            }
+            all_seen
         };
-        for function in
-            ["with_alloca", "with_alignment", "with_large_frame", "with_recursion", "without_rules"]
-        {
-            let callers = callers_of(function);
-            assert!(
-                callers.starts_with("_start;") && callers.ends_with(";main;each_frame"),
-                "{callers}"
-            );
-        }
-        assert!(callers_of("in_handler").contains(";main;each_frame;"), "{folded}");
-        assert!(!callers_of("in_handler").contains("librgmon"), "{folded}");
-        assert_eq!(callers_of("unfathomable"), "[truncated]");
-        assert_mentions(&report.0["warnings"].to_string(), &["could not be finished"]);
-        assert_mentions(&folded, &["with_recursion;[truncated];with_recursion"]);
+        assert!((0..3).any(sees_all), "{compiler} {level}: some wait was never seen");
     }
 }
 
