@@ -63,6 +63,7 @@ static __attribute__((unused, no_instrument_function)) int lacking(const char *n
 #define pthread_attr_setsigmask_np(...) lacking("pthread_attr_setsigmask_np", __VA_ARGS__)
 
 STAND_IN const char *strerrorname_np(int error) {
+    if (error == EFBIG) return "EFBIG";
     return error == EINVAL ? "EINVAL" : error == ENOENT ? "ENOENT" : error == EACCES ? "EACCES" : "?";
 }
 #endif

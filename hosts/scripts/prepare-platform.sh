@@ -43,7 +43,7 @@ compiler() {
 case " \$* " in
 *" -c "* | *" -S "* | *" -E "*) exec $(printf '%q ' "${@:2}") "\$@" ;;
 *" -static"[\ -]*) exec $(printf '%q ' "${@:2}" "${link[@]}") "\${@/#-static-pie/$static_pie}" ;;
-*) exec $(printf '%q ' "${@:2}" "${link[@]}" "${dynamic[@]}") "\$@" ;;
+*) exec $(printf '%q ' "${@:2}" "${link[@]}" "${dynamic[@]}") "\${@/#-pie/$pie}" ;;
 esac
 END
     chmod +x "$1.$$"
@@ -73,7 +73,7 @@ old_glibc() {
     gcc=$(conda gcc-12 {gcc,gxx,gfortran}_impl_linux-64=12 sysroot_linux-64=2.17)
     if [ "$1" = 2.17 ]; then
         # Its start-up code for -pg is not position-independent.
-        link+=(-no-pie) static_pie=-static
+        link+=(-no-pie) pie=-no-pie static_pie=-static
     fi
     run_on "$root/lib64" "$gcc/lib"
     gnu_compilers "$gcc/bin/$triplet-" --sysroot="$root" -B"$root/usr/lib64"
@@ -115,7 +115,7 @@ musl() {
 }
 
 name=${1:-}
-link=("-Wl,--build-id") dynamic=() static_pie=-static-pie
+link=("-Wl,--build-id") dynamic=() pie=-pie static_pie=-static-pie
 case $name in
 glibc-2.17 | glibc-2.28 | glibc-2.34) prepare=(old_glibc "${name#*-}") ;;
 glibc-newest | clang-newest) prepare=("newest_${name%-*}") ;;

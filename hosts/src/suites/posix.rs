@@ -38,7 +38,7 @@ const QUICK: [&str; 10] = [
     "aio_read/1-",
 ];
 
-const LEFT_OUT: [&str; 9] = [
+const LEFT_OUT: [&str; 11] = [
     // It sleeps for five minutes.
     "timer_settime/5-3",
     // It waits on a barrier that it never initialised, so it depends on what was last on the stack.
@@ -48,8 +48,10 @@ const LEFT_OUT: [&str; 9] = [
     "aio_suspend/3-1",
     // It hangs if its last signal finds no thread.
     "pthread_detach/4-3",
-    // It sends signals before it has installed their handlers.
+    // These send signals before they have installed the handlers.
     "pthread_cond_init/4-2",
+    "pthread_mutex_init/5-3",
+    "pthread_mutex_lock/3-1",
     // These hang on glibc with no profiler.
     "fork/11-1",
     "pthread_barrier_destroy/2-1",

@@ -8,7 +8,8 @@ use crate::support::*;
 
 /// Builds `importer.c` and its library with the same flags.
 fn build<'a>(scratch: &'a Scratch, link: Link, library_link: Link, flags: &str) -> Program<'a> {
-    let flags = || flags.split(' ').chain(["-fno-builtin", "-ldl"]);
+    // An old glibc's `strcmp` is a macro that calls `strlen`.
+    let flags = || flags.split(' ').chain(["-fno-builtin", "-D__NO_STRING_INLINES", "-ldl"]);
     let library = scratch.build("imported.c").link(library_link);
     let library =
         library.flags(flags().filter(|it| !it.contains("pie"))).shared_library("libimported.so");
