@@ -29,7 +29,10 @@ const WORD: usize = size_of::<usize>();
 /// A module is marked as done in its own memory, so the mark goes when the module does. The mark is
 /// the value of the entry that ends the dynamic section, which nothing else reads.
 pub fn is_uncounted(module: &MappedModule) -> bool {
-    let is_exempt = module.holds(is_uncounted as *const () as usize) && !module.is_executable()
+    // musl loads a second copy of our library if one is linked and another is preloaded.
+    let is_runtime = module.holds(is_uncounted as *const () as usize)
+        || module.defining_symbol(c"rgmon_dump").is_some();
+    let is_exempt = is_runtime && !module.is_executable()
         || [libc::AT_SYSINFO_EHDR, libc::AT_BASE]
             .iter()
             .any(|key| module.holds(process::auxiliary(*key)));
