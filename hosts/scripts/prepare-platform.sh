@@ -85,7 +85,9 @@ newest_glibc() {
     make_once "$root" unpack_newest_glibc
     local libraries=$root/usr/lib/x86_64-linux-gnu
     run_on "$libraries"
-    link+=(-L"$libraries")
+    # libgcc_s and libstdc++ are still this system's.
+    local system=/usr/lib/x86_64-linux-gnu
+    link+=(-L"$libraries" -L"$system" "-Wl,-rpath-link,$libraries:$system")
     gnu_compilers "" --sysroot="$root" -B"$libraries"
     clang_compilers "" --sysroot="$root" -B"$libraries" --gcc-toolchain=/usr
 }
