@@ -142,8 +142,11 @@ pub fn assert_stacks_are_whole(profile: &Profile) {
         // musl's `_start` leaves no frame.
         let is_whole_on_musl = rgmon_tests::platform::is_musl()
             && (stack.contains("main") || !stack.contains("[truncated]"));
+        // Just before it jumps to a handler, libgcc overwrites the saved registers of its callers.
+        let is_jumping = stack.contains("[truncated]")
+            && ["_Unwind_RaiseException", "_Unwind_Resume"].iter().any(|it| stack.contains(it));
         assert!(
-            stack.contains("_start") || is_loading || is_whole_on_musl,
+            stack.contains("_start") || is_loading || is_whole_on_musl || is_jumping,
             "a cut stack: {stack:#?}"
         );
     }
