@@ -13,7 +13,7 @@ pub const QUEUED: (&str, &str) = ("queued", "nanoseconds");
 /// The path of the mapping that holds the kernel's vDSO.
 pub const VDSO: &str = "[vdso]";
 
-/// Labels of a sampled stack.
+/// Labels of a stack or an arc.
 pub mod label {
     /// A number. Absent on the pooled stacks of short threads.
     pub const TID: &str = "tid";
@@ -23,6 +23,12 @@ pub mod label {
     pub const TARGET: &str = "target";
     /// The number 1, on an arc that is a call through an import table.
     pub const IMPORT: &str = "import";
+    /// These four say which process of a sum a sample belongs to. All but the host are numbers.
+    pub const PID: &str = "pid";
+    /// It is its own unit too, since pprof drops a 0 that has no unit.
+    pub const RANK: &str = "rank";
+    pub const HOST: &str = "host";
+    pub const STARTED_NS: &str = "started_ns";
 }
 
 /// Names of frames that stand for no code of the program.
@@ -42,6 +48,18 @@ pub mod note {
     pub const FORMAT: &str = "rgmon_format";
     pub const COMMAND: &str = "command";
     pub const PID: &str = "pid";
+    pub const PARENT: &str = "parent";
+    pub const RANK: &str = "rank";
+    pub const HOST: &str = "host";
+    /// When the process's profiling started. A reset does not change it.
+    pub const STARTED_NS: &str = "started_ns";
+    /// In a sum: how many processes it holds.
+    pub const PROCESSES: &str = "processes";
+    /// In a sum, one for each process that is kept apart:
+    /// `PID,PARENT,RANK,HOST,STARTED_NS,CPU_NS,COMMAND`.
+    pub const PROCESS: &str = "process";
+    /// In a sum made under `RGMON_MERGE`: when the latest process was added.
+    pub const MERGED_NS: &str = "merged_ns";
     pub const USER_NS: &str = "user_ns";
     pub const SYSTEM_NS: &str = "system_ns";
     pub const SAMPLES: &str = "samples";
@@ -54,3 +72,7 @@ pub mod note {
     pub const LOST_CALLS: &str = "lost_calls";
     pub const SHORTENED_SAMPLES: &str = "shortened_samples";
 }
+
+/// The variables in which launchers give a process its rank. The first that is set counts.
+pub const RANK_VARIABLES: [&str; 4] =
+    ["PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
