@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::input::{self, Input};
-use crate::model::{Dimension, FunctionId, Measure, Options, Profile, WaitLeaf};
+use crate::model::{FunctionId, Measure, Options, Profile, WaitLeaf};
 use crate::text::Page;
 use crate::views::cells::Cells;
 use crate::views::flat::{self, Detail, Sort};
@@ -16,7 +16,7 @@ use crate::views::speedup::{Assumption, Forecast};
 use crate::views::tree::{self, Direction, TreeBuilder};
 use crate::views::{
     OVERVIEW_WAITS, Views, graph, groups, json, lines, print_heading_and_tables, print_notes,
-    select, waits,
+    processes, select, spread, waits,
 };
 
 /// How much a terminal is shown unless `--limit` says otherwise: rows of a list, and entries that
@@ -33,6 +33,7 @@ Examples:
   rgmon report --speedup parse=3          the gain if parse ran three times as fast
   rgmon report --wall                     CPU time and waiting, after `rgmon run --wall`
   rgmon report rgmon.*.pb                 the sum of a family of processes
+  rgmon report --processes rgmon.*.pb     which rank or worker is the slow one, and where
   rgmon report gmon.out --exe ./prog      a profile written for gprof
 
 A view's RE is a function's exact name, or else a regular expression.";
@@ -58,7 +59,7 @@ pub struct Arguments {
     /// Time by thread, with each one's top functions
     #[arg(long, help_heading = "Views")]
     threads: bool,
-    /// Time by process, and how evenly the busiest functions are spread over them
+    /// Time by process or rank: which is the slow one, and in which function
     #[arg(long, help_heading = "Views")]
     processes: bool,
     /// Time and calls by executable and library
@@ -137,6 +138,8 @@ impl Arguments {
             callers: trees(&self.callers, Direction::Callers)?,
             callees: trees(&self.callees, Direction::Callees)?,
             lines: self.lines.as_ref().map(|pattern| self.lines(profile, pattern)).transpose()?,
+            threads: self.threads,
+            processes: self.processes,
             forecast: has_forecast.then(|| Forecast::new(profile, &self.speedup)).transpose()?,
         })
     }
@@ -189,10 +192,19 @@ impl Arguments {
             tables.push(lines::table(&cells, functions, &mut sources, entries));
             legend.push(lines::LEGEND);
         }
-        tables.extend(self.threads.then(|| groups::table(&cells, Dimension::Thread, entries)));
+        if self.threads {
+            tables.push(groups::thread_table(&cells, entries));
+            let spread = groups::thread_spread_table(&cells, entries);
+            legend.extend((!spread.is_empty() && !self.processes).then_some(spread::LEGEND));
+            tables.push(spread);
+        }
         if self.processes {
-            tables.push(groups::table(&cells, Dimension::Process, entries));
-            tables.push(groups::spread_table(&cells, Dimension::Process, entries));
+            // Even a pipe gets a summary, as the view's point is to single out a few.
+            let entries = self.limit.map_or(SCREEN_ENTRIES, |_| entries);
+            let limits = processes::Limits { entries, lists_all: self.limit == Some(0) };
+            let (own_tables, own_legend) = processes::tables(&cells, limits);
+            tables.extend(own_tables);
+            legend.extend(own_legend);
         }
         tables.extend(self.modules.then(|| groups::module_table(&cells, rows)));
         if tables.is_empty() && views.forecast.is_none() {

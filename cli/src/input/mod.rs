@@ -64,6 +64,7 @@ impl Input {
 /// The model of `raw`. Fails if the options ask for something that it does not have.
 pub fn model_of(raw: &RawProfile, options: &Options) -> Result<Profile> {
     ensure!(raw.info.watched || options.measure != Measure::Wall, "the profile {NOT_WATCHED}");
+    options.check_processes(&[&raw.info])?;
     let _progress = Progress::start("Adding up");
     let profile = Profile::new(raw, options);
     options.check_matches(&profile)?;

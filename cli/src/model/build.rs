@@ -1,16 +1,27 @@
 //! Builds the model from a raw profile.
 
 use super::places::Places;
-use super::{Measure, Options, Profile, Stack, State, Thread};
+use super::{Measure, Occupation, Options, ProcessId, Profile, Stack, State, Thread, processes};
 use crate::interner::Interner;
 use crate::raw::{RawProfile, ThreadLabel};
 
 impl Profile {
     /// The model of a profile that `Symbolizer::name` has seen.
     pub fn new(raw: &RawProfile, options: &Options) -> Self {
+        let Some(kept) = options.selected_processes(&raw.info) else {
+            return Self::build(raw, options);
+        };
+        let mut profile = Self::build(&raw.subset(&kept, false), options);
+        profile.processes_left_out = raw.info.processes.saturating_sub(profile.info.processes);
+        profile.keep_process_names(&raw.info, &kept);
+        profile
+    }
+
+    fn build(raw: &RawProfile, options: &Options) -> Self {
         let places = Places::new(raw, options);
+        let (processes, process_ids) = processes::list(raw);
         let keeps_waits = options.keep_waits || options.measure == Measure::Wall;
-        let (stacks, threads) = stacks_and_threads(raw, &places, keeps_waits);
+        let (stacks, threads) = stacks_and_threads(raw, &places, &process_ids, keeps_waits);
         let time = |is_counted: fn(&State) -> bool| {
             let stacks = raw.stacks.iter().filter(|stack| is_counted(&stack.state));
             stacks.map(|stack| stack.nanos).fold(0, u64::saturating_add)
@@ -25,15 +36,19 @@ impl Profile {
             unmatched_imports: raw.unmatched_imports(),
             stacks,
             threads,
+            processes,
+            process_ids,
             ..places.finish()
         };
         if profile.info.estimated {
             profile.estimate_callers();
         }
+        profile.find_occupations();
         profile.select(options);
         profile.apply_measure(options);
         profile.hide(options);
         profile.set_wait_leaves(options.wait_leaf);
+        options.roots.iter().for_each(|&dimension| profile.add_root_frames(dimension));
         profile.tally();
         profile
     }
@@ -42,6 +57,7 @@ impl Profile {
 fn stacks_and_threads(
     raw: &RawProfile,
     places: &Places,
+    process_ids: &[ProcessId],
     keeps_waits: bool,
 ) -> (Vec<Stack>, Vec<Thread>) {
     let mut threads = Vec::<Thread>::new();
@@ -49,11 +65,16 @@ fn stacks_and_threads(
     let mut stacks = Vec::with_capacity(raw.stacks.len());
     for stack in raw.stacks.iter().filter(|stack| keeps_waits || stack.state == State::Running) {
         // Threads with no id are told apart by name.
-        let ThreadLabel { pid, tid, name } = &stack.thread;
-        let pid = pid.or(raw.info.only_pid()).map(u64::from);
-        let thread = identities.add((pid, *tid, tid.is_none().then_some(name)));
+        let ThreadLabel { process, tid, name } = &stack.thread;
+        let process = processes::id_of(process_ids, *process);
+        let thread = identities.add((process, *tid, tid.is_none().then_some(name)));
         if thread == threads.len() {
-            threads.push(Thread { pid, tid: *tid, name: name.to_string(), ..Thread::default() });
+            threads.push(Thread {
+                process,
+                tid: *tid,
+                name: name.to_string(),
+                ..Thread::default()
+            });
         }
         if stack.state == State::Queued {
             let queued = &mut threads[thread].queued_nanos;
@@ -66,6 +87,7 @@ fn stacks_and_threads(
             nanos: stack.nanos,
             run: raw.info.run_index(stack.run),
             state: stack.state.clone(),
+            occupation: Occupation::Work,
         });
     }
     (stacks, threads)

@@ -1,14 +1,13 @@
 //! The ways to divide a profile's time among those who spent it: by thread, or by process.
 //!
-//! Each stack belongs to a thread, and a dimension groups the threads. Filters and views take a
-//! [`Dimension`], so that each is written once for all of them.
+//! Each stack belongs to a thread, and a dimension groups the threads. Views take a
+//! [`Dimension`], so that each is written once for both.
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::{FunctionId, Profile, Thread};
-use crate::interner::Interner;
+use super::{Frame, FunctionId, Profile, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dimension {
@@ -16,34 +15,11 @@ pub enum Dimension {
     Process,
 }
 
-impl Dimension {
-    /// Its name in a sentence, singular and plural. The plural is also its view's option.
-    pub fn nouns(self) -> [&'static str; 2] {
-        match self {
-            Self::Thread => ["thread", "threads"],
-            Self::Process => ["process", "processes"],
-        }
-    }
-
-    /// The id of the group that `thread` is in.
-    fn id_of(self, thread: &Thread) -> Option<u64> {
-        match self {
-            Self::Thread => thread.tid,
-            Self::Process => thread.pid,
-        }
-    }
-
-    /// Whether a filter's argument selects `thread`. A thread can be given by name too.
-    pub(super) fn selects(self, wanted: &str, thread: &Thread) -> bool {
-        self.id_of(thread).is_some_and(|id| wanted.parse() == Ok(id))
-            || self == Self::Thread && thread.name == wanted
-    }
-}
-
 /// One thread or process, with the sums of its threads' figures.
 #[derive(Default)]
 pub struct Group<'a> {
-    pub id: Option<u64>,
+    /// Its index in `Profile::threads` or `Profile::processes`.
+    pub index: usize,
     /// A process has the name of its main thread, or else of its first.
     pub name: &'a str,
     pub nanos: u64,
@@ -54,33 +30,61 @@ pub struct Group<'a> {
     pub functions: Vec<(FunctionId, u64)>,
 }
 
+impl Group<'_> {
+    /// Self time by function in all of `groups` together, the largest first.
+    pub fn functions_of<'a>(groups: impl Iterator<Item = &'a Group<'a>>) -> Vec<(FunctionId, u64)> {
+        let mut times = HashMap::<FunctionId, u64>::default();
+        for &(function, nanos) in groups.flat_map(|group| &group.functions) {
+            let sum = times.entry(function).or_default();
+            *sum = sum.saturating_add(nanos);
+        }
+        let mut functions: Vec<_> = times.into_iter().collect();
+        functions.sort_unstable_by_key(|&(function, nanos)| (Reverse(nanos), function));
+        functions
+    }
+}
+
 impl Profile {
-    /// The groups that have any time, the busiest first.
+    /// The index of the group that `thread` is in.
+    pub fn group_of(&self, dimension: Dimension, thread: ThreadId) -> usize {
+        match dimension {
+            Dimension::Thread => thread,
+            Dimension::Process => self.threads[thread].process,
+        }
+    }
+
+    /// The threads that have any time, the busiest first.
+    pub fn busy_threads(&self) -> Vec<Group<'_>> {
+        let mut groups = self.groups(Dimension::Thread);
+        groups.retain(|group| group.nanos > 0 || group.wait_nanos > 0 || group.queued_nanos > 0);
+        groups.sort_by_key(|group| (Reverse(group.nanos), self.threads[group.index].tid));
+        groups
+    }
+
+    /// One group for each of `threads` or of `processes`, in the same order.
     pub fn groups(&self, dimension: Dimension) -> Vec<Group<'_>> {
-        let (mut keys, mut groups, mut group_of) = (Interner::default(), Vec::new(), Vec::new());
-        for (index, thread) in self.threads.iter().enumerate() {
-            let id = dimension.id_of(thread);
-            // Threads may share an id, or have none, and are still apart.
-            let key =
-                keys.add(if dimension == Dimension::Thread { Some(index as u64) } else { id });
-            if key == groups.len() {
-                groups.push(Group { id, name: &thread.name, is_idle: true, ..Group::default() });
-            }
-            let group = &mut groups[key];
-            if thread.tid == id && id.is_some() {
+        let mut groups: Vec<Group> = (0..self.count_of(dimension))
+            .map(|index| Group { index, ..Group::default() })
+            .collect();
+        let mut has_thread = vec![false; groups.len()];
+        for (id, thread) in self.threads.iter().enumerate() {
+            let group = &mut groups[self.group_of(dimension, id)];
+            let is_first = !std::mem::replace(&mut has_thread[group.index], true);
+            let pid = self.processes[thread.process].pid.map(u64::from);
+            if is_first || pid.is_some() && thread.tid == pid {
                 group.name = &thread.name;
             }
             group.nanos = group.nanos.saturating_add(thread.nanos);
             group.wait_nanos = group.wait_nanos.saturating_add(thread.wait_nanos);
             group.queued_nanos = group.queued_nanos.saturating_add(thread.queued_nanos);
-            group.is_idle &= thread.is_idle;
-            group_of.push(key);
+            group.is_idle = thread.is_idle && (is_first || group.is_idle);
         }
 
         let mut times = HashMap::<(usize, FunctionId), u64>::default();
         for stack in &self.stacks {
-            let nanos =
-                times.entry((group_of[stack.thread], stack.frames[0].function)).or_default();
+            let nanos = times
+                .entry((self.group_of(dimension, stack.thread), stack.frames[0].function))
+                .or_default();
             *nanos = nanos.saturating_add(stack.nanos);
         }
         times
@@ -89,8 +93,35 @@ impl Profile {
         for group in &mut groups {
             group.functions.sort_unstable_by_key(|&(function, nanos)| (Reverse(nanos), function));
         }
-        groups.retain(|group| group.nanos > 0 || group.wait_nanos > 0 || group.queued_nanos > 0);
-        groups.sort_by_key(|group| (Reverse(group.nanos), group.id));
         groups
+    }
+
+    pub(super) fn count_of(&self, dimension: Dimension) -> usize {
+        match dimension {
+            Dimension::Thread => self.threads.len(),
+            Dimension::Process => self.processes.len(),
+        }
+    }
+
+    /// Gives each stack an outermost frame that names its thread or process, for the formats that
+    /// have no other way to keep those apart.
+    pub(super) fn add_root_frames(&mut self, dimension: Dimension) {
+        let mut marks = HashMap::<String, Frame>::default();
+        let mut stacks = std::mem::take(&mut self.stacks);
+        let mut roots = vec![None; self.threads.len()];
+        for stack in &mut stacks {
+            let root = roots[stack.thread].get_or_insert_with(|| {
+                let thread = &self.threads[stack.thread];
+                let name = match (dimension, thread.tid) {
+                    (Dimension::Process, _) => self.processes[thread.process].label.clone(),
+                    (Dimension::Thread, Some(tid)) => format!("thread {tid} {}", thread.name),
+                    (Dimension::Thread, None) => format!("short threads {}", thread.name),
+                };
+                let name = format!("[{}]", name.trim_end());
+                *marks.entry(name).or_insert_with_key(|name| self.add_mark(name))
+            });
+            stack.frames.push(*root);
+        }
+        self.stacks = stacks;
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use regex::Regex;
 
-use super::{Dimension, Frame, Function, Measure, Profile, RunInfo, WaitLeaf};
+use super::{Dimension, Frame, Function, Measure, Profile, RunInfo, Thread, WaitLeaf};
 
 const HIDDEN: &str = "[hidden]";
 
@@ -27,9 +27,12 @@ pub struct Options {
     /// Keep only this thread's time, by id or by name
     #[arg(long, value_name = "TID")]
     pub thread: Vec<String>,
-    /// Keep only this process's time
+    /// Keep only this process's time and calls; HOST:PID tells equal PIDs apart
     #[arg(long, value_name = "PID")]
     pub process: Vec<String>,
+    /// Keep only the time and calls of this rank of an MPI or Slurm job
+    #[arg(long, value_name = "N")]
+    pub rank: Vec<u32>,
     /// Show parameters and template arguments in C++ and Rust names
     #[arg(long)]
     pub full_names: bool,
@@ -50,6 +53,9 @@ pub struct Options {
     /// Take the profiler's own time out of the stacks, so that only the program's is ranked.
     #[arg(skip)]
     pub profiler_apart: bool,
+    /// Frames to add outside every stack, innermost first.
+    #[arg(skip)]
+    pub roots: Vec<Dimension>,
 }
 
 impl Options {
@@ -59,25 +65,23 @@ impl Options {
         Self { measure, wait_leaf: WaitLeaf::OwnCode, profiler_apart: true, ..Self::default() }
     }
 
-    /// What was asked for in each dimension that has a filter.
-    fn selections(&self) -> impl Iterator<Item = (Dimension, &[String])> {
-        let all = [(Dimension::Thread, &self.thread[..]), (Dimension::Process, &self.process[..])];
-        all.into_iter().filter(|(_, wanted)| !wanted.is_empty())
-    }
-
-    /// Fails if `--thread`, `--process` or `--focus` matches nothing, as that is usually a typo.
+    /// Fails if `--thread` or `--focus` matches nothing, as that is usually a typo.
     pub fn check_matches(&self, profile: &Profile) -> Result<()> {
-        for (dimension, values) in self.selections() {
-            let [one, many] = dimension.nouns();
-            for wanted in values {
-                let found = profile.threads.iter().any(|thread| dimension.selects(wanted, thread));
-                ensure!(found, "no {one} is `{wanted}`; `rgmon report --{many}` lists them");
-            }
+        for wanted in &self.thread {
+            let found = profile.threads.iter().any(|thread| thread.is_named(wanted));
+            ensure!(found, "no thread is `{wanted}`; `rgmon report --threads` lists them");
         }
         if let Some(pattern) = self.focus.first() {
             ensure!(!profile.functions.is_empty(), "no function matches `{pattern}`");
         }
         Ok(())
+    }
+}
+
+impl Thread {
+    /// Whether `wanted` is its id or its name.
+    fn is_named(&self, wanted: &str) -> bool {
+        self.tid.is_some_and(|tid| wanted.parse() == Ok(tid)) || self.name == wanted
     }
 }
 
@@ -95,17 +99,17 @@ impl Function {
 impl Profile {
     /// Applies the filters that drop whole stacks.
     pub(super) fn select(&mut self, options: &Options) {
-        for (dimension, wanted) in options.selections() {
-            self.keep_threads(dimension, wanted);
+        if !options.thread.is_empty() {
+            self.keep_threads(&options.thread);
         }
         if !options.focus.is_empty() {
             self.focus(&options.focus);
         }
     }
 
-    fn keep_threads(&mut self, dimension: Dimension, wanted: &[String]) {
+    fn keep_threads(&mut self, wanted: &[String]) {
         let kept: Vec<bool> = (self.threads.iter())
-            .map(|thread| wanted.iter().any(|wanted| dimension.selects(wanted, thread)))
+            .map(|thread| wanted.iter().any(|wanted| thread.is_named(wanted)))
             .collect();
         self.stacks.retain(|stack| kept[stack.thread]);
         for (thread, _) in self.threads.iter_mut().zip(kept).filter(|(_, is_kept)| !is_kept) {

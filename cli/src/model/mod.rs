@@ -1,5 +1,6 @@
 //! The profile that views see: functions, calls and stacks, with no addresses left.
 
+mod balance;
 mod build;
 mod dimension;
 mod estimate;
@@ -7,7 +8,10 @@ mod filter;
 mod functions;
 mod idle;
 mod measure;
+mod occupation;
 mod places;
+mod processes;
+mod spread;
 mod system_code;
 mod tally;
 mod titles;
@@ -16,15 +20,20 @@ use std::path::PathBuf;
 
 use rgmon_common::format::mark;
 
-pub use crate::raw::{RunInfo, State, Text, Wait, WaitKind};
+pub use crate::raw::{RunInfo, Shares, State, Text, Wait, WaitKind};
+pub use balance::{Balance, Peers, Slowest};
 pub use dimension::{Dimension, Group};
 pub use filter::Options;
 pub use measure::{Measure, WaitLeaf};
+pub use occupation::Occupation;
+pub use processes::Process;
+pub use spread::{Range, Spread};
 
 /// Indices into the tables of a [`Profile`].
 pub type FunctionId = usize;
 pub type ModuleId = usize;
 pub type ThreadId = usize;
+pub type ProcessId = usize;
 pub type FileId = usize;
 
 /// Names and paths are as the files gave them. Pass them through [`crate::text::printable`], or
@@ -61,6 +70,14 @@ pub struct Profile {
     pub waits: Vec<Stack>,
     pub call_sites: Vec<CallSite>,
     pub threads: Vec<Thread>,
+    /// By rank, and then by start. The pool is last, if there is one. Never empty.
+    pub processes: Vec<Process>,
+    /// For each of `info.process_list()`, its place in `processes`. One more entry follows, for the
+    /// samples that name no process.
+    process_ids: Vec<ProcessId>,
+    /// How many processes `--process` and `--rank` have left out. All else, `info` included, is
+    /// then as if the profile had never held them.
+    pub processes_left_out: u64,
     /// The executable is first. The last has an empty path, and holds generated code and *marks*:
     /// frames such as `[truncated]`, which stand for no function.
     pub modules: Vec<Module>,
@@ -134,6 +151,7 @@ pub struct Stack {
     pub run: usize,
     /// Never `Queued`.
     pub state: State,
+    pub occupation: Occupation,
 }
 
 /// Counted calls from one place. Several may share a line.
@@ -143,14 +161,15 @@ pub struct CallSite {
     pub caller: Option<Frame>,
     pub callee: FunctionId,
     pub calls: u64,
+    /// Read these with [`Profile::calls_by_process`].
+    pub shares: Shares,
     pub through: Option<FunctionId>,
     pub run: usize,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Thread {
-    /// `None` in a `gmon.out`, and in a sum that an earlier version wrote.
-    pub pid: Option<u64>,
+    pub process: ProcessId,
     /// `None` for the sum of many short threads, which are not kept apart, and in a `gmon.out`.
     pub tid: Option<u64>,
     pub name: String,

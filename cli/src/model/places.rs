@@ -1,5 +1,7 @@
 //! Turns a raw profile's locations into functions, and its arcs into calls.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::functions::{Origin, SymbolList};
@@ -191,19 +193,18 @@ impl<'a> Places<'a> {
         }
         let mut sites = Vec::<CallSite>::with_capacity(self.raw.arcs.len());
         // A function and the part that it jumps to both call the hook, and report the same call
-        // site. That site made as many calls as the larger count. Here are its index and both.
-        let mut split = HashMap::<_, (usize, [u64; 2])>::default();
+        // site. In each process, that site made as many calls as the larger count. Here are its
+        // index, and the arcs to both.
+        let mut split = HashMap::<_, (usize, Vec<&raw::Arc>)>::default();
         for (arc, through) in self.raw.arcs.iter().zip(&self.tail_callers) {
             let Some((caller, callee)) = self.ends_of(arc) else { continue };
             if has_part[callee] {
                 // An address may have several locations.
                 let raw::Location { mapping, address, .. } = self.raw.locations[arc.caller];
                 let site = (mapping, address, caller, callee, arc.run);
-                let (index, counts) = split.entry(site).or_insert((sites.len(), [0; 2]));
-                let count = &mut counts[usize::from(self.places[arc.callee].is_part)];
-                *count = count.saturating_add(arc.calls);
-                if let Some(site) = sites.get_mut(*index) {
-                    site.calls = site.calls.max(*count);
+                let (_, arcs) = split.entry(site).or_insert((sites.len(), Vec::new()));
+                arcs.push(arc);
+                if arcs.len() > 1 {
                     continue;
                 }
             }
@@ -211,11 +212,33 @@ impl<'a> Places<'a> {
                 caller: Some(caller),
                 callee,
                 calls: arc.calls,
+                shares: arc.shares.clone(),
                 through: through.filter(|&through| through != callee),
                 run: self.raw.info.run_index(arc.run),
             });
         }
+        for (index, arcs) in split.into_values().filter(|(_, arcs)| arcs.len() > 1) {
+            let larger = self.larger_counts(&arcs);
+            (sites[index].calls, sites[index].shares) = (larger.calls, larger.shares);
+        }
         sites
+    }
+
+    /// An arc that has, for each process, the calls to the function or to its part: whichever are more.
+    fn larger_counts(&self, arcs: &[&raw::Arc]) -> raw::Arc {
+        let mut counts = BTreeMap::<Option<u32>, [u64; 2]>::new();
+        for arc in arcs {
+            let is_part = usize::from(self.places[arc.callee].is_part);
+            for (process, calls) in arc.shares.of(arc.calls) {
+                let count = &mut counts.entry(process).or_default()[is_part];
+                *count = count.saturating_add(calls);
+            }
+        }
+        let mut larger = raw::Arc::default();
+        counts
+            .into_iter()
+            .for_each(|(process, [head, part])| larger.add_calls(process, head.max(part)));
+        larger
     }
 
     /// A profile with its functions, call sites, modules and files, and nothing else yet.

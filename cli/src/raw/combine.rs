@@ -1,34 +1,44 @@
-//! Sums and differences of profiles. Code is matched by module and file offset, since load
-//! addresses differ from one process to the next.
+//! Sums of profiles. Code is matched by module and file offset, since load addresses differ from
+//! one process to the next.
 
-use std::path::{Path, PathBuf};
+use std::mem;
+use std::path::PathBuf;
 
 use foldhash::HashMap;
 
-use super::{Arc, Location, Mapping, RawProfile, RunInfo, Stack, State, Text, ThreadLabel};
+use super::{
+    Arc, Location, Mapping, Process, RawProfile, RunInfo, Shares, Stack, State, ThreadLabel,
+};
 use crate::interner::Interner;
 
-/// Adds up profiles one at a time. The first gives the command, the PID and the executable.
+/// Adds up profiles one at a time, and keeps their processes apart. The first gives the command,
+/// the PID and the executable.
 ///
-/// Give each profile its names before adding it. The names of generated code come from a file of
-/// that process, and cannot be looked up once processes are mixed.
+/// Name each profile's generated code before adding it. Those names come from a file of that
+/// process, and cannot be looked up once processes are mixed.
 #[derive(Default)]
 pub struct Sum {
     total: RawProfile,
     mappings: HashMap<(PathBuf, String), usize>,
     locations: Interner<Location>,
     arcs: HashMap<(usize, usize, u32), usize>,
+    /// Only the pool's stacks are here. Those of two processes are never the same.
     stacks: HashMap<(Vec<usize>, ThreadLabel, u32, State), usize>,
+    /// A process is here once for each of its files, until [`Self::join_parts`].
+    members: Vec<Process>,
+    pooled: u64,
     /// The start and end of each profile's wall time.
     spans: Vec<(u64, u64)>,
 }
 
 impl Sum {
-    pub fn add(&mut self, mut profile: RawProfile) {
-        let pid = profile.info.only_pid();
-        profile.stacks.iter_mut().for_each(|stack| stack.thread.pid = stack.thread.pid.or(pid));
+    pub fn add(&mut self, profile: RawProfile) {
+        let list = profile.info.process_list();
+        let owners: Vec<_> = (self.members.len() as u32..).take(list.len()).map(Some).collect();
+        self.members.extend(list.into_owned());
+        self.pooled = self.pooled.saturating_add(profile.info.pooled());
         self.add_info(&profile.info);
-        self.add_samples(profile);
+        self.add_samples(profile, &owners);
     }
 
     /// Adds the waits that were seen, from outside, in the processes added so far.
@@ -48,10 +58,47 @@ impl Sum {
         }
         self.total.info.watched = true;
         self.total.info.wait_samples += waits.info.wait_samples;
-        self.add_samples(waits);
+        self.join_parts();
+        let owners = self.find_members(&waits.info.process_list());
+        self.add_samples(waits, &owners);
     }
 
-    fn add_samples(&mut self, profile: RawProfile) {
+    /// The member that each process is, of those seen from outside. Processes in containers share
+    /// PIDs, so each goes to the member with its PID that started nearest in time. One that wrote no
+    /// profile becomes a member, unless it may be in the pool.
+    fn find_members(&mut self, seen: &[Process]) -> Vec<Option<u32>> {
+        let mut by_pid = HashMap::<u32, Vec<usize>>::default();
+        for (index, member) in self.members.iter().enumerate() {
+            by_pid.entry(member.pid).or_default().push(index);
+        }
+        let mut pairs = Vec::new();
+        for (index, process) in seen.iter().enumerate() {
+            for &member in by_pid.get(&process.pid).into_iter().flatten() {
+                let distance = self.members[member].started_nanos.abs_diff(process.started_nanos);
+                pairs.push((distance, index, member));
+            }
+        }
+        pairs.sort_unstable();
+        let (mut owners, mut is_taken) = (vec![None; seen.len()], vec![false; self.members.len()]);
+        for (_, index, member) in pairs {
+            if owners[index].is_none() && !mem::replace(&mut is_taken[member], true) {
+                owners[index] = Some(member as u32);
+            }
+        }
+        let host = self.members.first().and_then(|member| member.host.clone());
+        for (owner, process) in owners.iter_mut().zip(seen) {
+            if owner.is_none() && self.pooled == 0 {
+                *owner = Some(self.members.len() as u32);
+                self.members.push(Process { host: host.clone(), ..process.clone() });
+            }
+        }
+        owners
+    }
+
+    /// `owners` has the index among our members of each of the profile's processes.
+    fn add_samples(&mut self, profile: RawProfile, owners: &[Option<u32>]) {
+        let sole = profile.info.sole_process();
+        let owner = |process: Option<u32>| process.or(sole).and_then(|it| owners[it as usize]);
         let mappings: Vec<usize> = (profile.mappings.iter())
             .map(|mapping| {
                 let key = (mapping.path.clone(), mapping.build_id.clone());
@@ -71,31 +118,59 @@ impl Sum {
                 self.locations.add(location)
             })
             .collect();
-        for arc in profile.arcs {
-            self.add_arc(Arc {
-                caller: locations[arc.caller],
-                callee: locations[arc.callee],
-                ..arc
-            });
+        for mut arc in profile.arcs {
+            (arc.caller, arc.callee) = (locations[arc.caller], locations[arc.callee]);
+            let (shares, total) = (mem::take(&mut arc.shares), mem::take(&mut arc.calls));
+            let known = self.known_arc(arc);
+            shares.of(total).for_each(|(process, calls)| known.add_calls(owner(process), calls));
         }
         for mut stack in profile.stacks {
             stack.frames.iter_mut().for_each(|frame| *frame = locations[*frame]);
+            stack.thread.process = owner(stack.thread.process);
             self.add_stack(stack);
         }
     }
 
-    pub fn finish(mut self) -> RawProfile {
-        self.total.locations = self.locations.into_values();
-        // Time in which several processes ran counts once, and gaps between runs not at all.
-        self.spans.sort_unstable();
-        let (mut wall, mut covered) = (0, 0);
-        for &(start, end) in &self.spans {
-            wall += end.saturating_sub(start.max(covered));
-            covered = covered.max(end);
+    /// Makes one member of all the parts of each process, such as those before and after an `exec`.
+    fn join_parts(&mut self) {
+        let mut parts: Vec<_> = mem::take(&mut self.members).into_iter().enumerate().collect();
+        parts.sort_by_cached_key(|(_, it)| (it.host.clone(), it.pid, it.started_nanos));
+        // Each process, with the indices that its parts had.
+        let mut joined = Vec::<(Vec<usize>, Process)>::new();
+        for (index, part) in parts {
+            match joined.last_mut().filter(|(_, process)| process.goes_on_as(&part)) {
+                Some((indices, process)) => {
+                    indices.push(index);
+                    process.join(part);
+                }
+                None => joined.push((vec![index], part)),
+            }
         }
-        self.total.info.wall_nanos = wall;
-        self.total.info.start_nanos = self.spans.first().map_or(0, |span| span.0);
-        self.total
+        joined.sort_by_cached_key(|(indices, _)| indices.iter().min().copied());
+        let mut new_index = vec![0; joined.iter().map(|(indices, _)| indices.len()).sum()];
+        for (indices, process) in joined {
+            indices.into_iter().for_each(|old| new_index[old] = self.members.len() as u32);
+            self.members.push(process);
+        }
+        if self.members.len() < new_index.len() {
+            self.total.arcs.iter_mut().for_each(|arc| arc.shares.renumber(&new_index));
+            for process in self.total.stacks.iter_mut().flat_map(|it| &mut it.thread.process) {
+                *process = new_index[*process as usize];
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> RawProfile {
+        self.join_parts();
+        let mut total = self.total;
+        total.locations = self.locations.into_values();
+        (total.info.start_nanos, total.info.wall_nanos) = covered_time(self.spans);
+        total.info.set_members(self.members, self.pooled);
+        if total.info.sole_process().is_some() {
+            total.arcs.iter_mut().for_each(|arc| arc.shares = Shares::default());
+            total.stacks.iter_mut().for_each(|stack| stack.thread.process = None);
+        }
+        total
     }
 
     fn add_info(&mut self, info: &RunInfo) {
@@ -106,7 +181,6 @@ impl Sum {
             return;
         }
         total.combine_counters(info, u64::saturating_add);
-        total.processes = total.processes.saturating_add(info.processes);
         total.period_nanos = total.period_nanos.max(info.period_nanos);
         total.instrumented |= info.instrumented;
         total.counting |= info.counting;
@@ -130,17 +204,21 @@ impl Sum {
         }
     }
 
-    fn add_arc(&mut self, arc: Arc) {
+    /// The sum's arc with the same ends and run, which is `arc` itself if there is none yet.
+    fn known_arc(&mut self, arc: Arc) -> &mut Arc {
         let arcs = &mut self.total.arcs;
         let index = *self.arcs.entry((arc.caller, arc.callee, arc.run)).or_insert(arcs.len());
-        match arcs.get_mut(index) {
-            Some(known) => known.calls = known.calls.saturating_add(arc.calls),
-            None => arcs.push(arc),
+        if index == arcs.len() {
+            arcs.push(arc);
         }
+        &mut arcs[index]
     }
 
     fn add_stack(&mut self, stack: Stack) {
         let stacks = &mut self.total.stacks;
+        if stack.thread.process.is_some() {
+            return stacks.push(stack);
+        }
         let key = (stack.frames.clone(), stack.thread.clone(), stack.run, stack.state.clone());
         let index = *self.stacks.entry(key).or_insert(stacks.len());
         match stacks.get_mut(index) {
@@ -150,12 +228,16 @@ impl Sum {
     }
 }
 
-/// What identifies a location whether or not it has been named.
-#[derive(PartialEq, Eq, Hash)]
-enum Place<'a> {
-    InModule { path: &'a Path, build_id: &'a str, offset: u64 },
-    Generated(u64),
-    Mark(Option<Text>),
+/// The first start among `spans`, and the time that they cover. Time in which several processes ran
+/// counts once, and gaps between runs not at all.
+pub(super) fn covered_time(mut spans: Vec<(u64, u64)>) -> (u64, u64) {
+    spans.sort_unstable();
+    let (mut wall, mut covered) = (0, 0);
+    for &(start, end) in &spans {
+        wall += end.saturating_sub(start.max(covered));
+        covered = covered.max(end);
+    }
+    (spans.first().map_or(0, |span| span.0), wall)
 }
 
 impl RawProfile {
@@ -164,69 +246,5 @@ impl RawProfile {
         let mut sum = Sum::default();
         profiles.into_iter().for_each(|profile| sum.add(profile));
         sum.finish()
-    }
-
-    /// What one process added to its profile after the dump `earlier`. If the profile was reset
-    /// in between, that is all of it.
-    pub fn since(&self, earlier: &Self) -> Self {
-        let mut change = self.clone();
-        if self.info.resets != earlier.info.resets {
-            return change;
-        }
-        change.info.combine_counters(&earlier.info, u64::saturating_sub);
-        change.info.wall_nanos = self.info.wall_nanos.saturating_sub(earlier.info.wall_nanos);
-        change.info.start_nanos = earlier.info.start_nanos.saturating_add(earlier.info.wall_nanos);
-
-        let mut places = Interner::default();
-        let (old, new) = (earlier.places(&mut places), self.places(&mut places));
-        let arc_key = |places: &[usize], arc: &Arc| (places[arc.caller], places[arc.callee]);
-        // The thread's name is left out, as it may have changed between the dumps.
-        let stack_key = |places: &[usize], stack: &Stack| {
-            (stack.frames.iter().map(|&frame| places[frame]).collect::<Vec<_>>(), stack.thread.tid)
-        };
-        subtract(
-            earlier.arcs.iter().map(|arc| (arc_key(&old, arc), arc.calls)),
-            change.arcs.iter_mut().map(|arc| (arc_key(&new, arc), &mut arc.calls)),
-        );
-        subtract(
-            earlier.stacks.iter().map(|stack| (stack_key(&old, stack), stack.nanos)),
-            change.stacks.iter_mut().map(|stack| (stack_key(&new, stack), &mut stack.nanos)),
-        );
-        change.arcs.retain(|arc| arc.calls > 0);
-        change.stacks.retain(|stack| stack.nanos > 0);
-        change
-    }
-
-    fn places<'a>(&'a self, places: &mut Interner<Place<'a>>) -> Vec<usize> {
-        let place = |location: &Location| match location.mapping {
-            Some(index) => {
-                let mapping = &self.mappings[index];
-                let offset = mapping.file_offset(location.address);
-                Place::InModule { path: &mapping.path, build_id: &mapping.build_id, offset }
-            }
-            None if location.address != 0 => Place::Generated(location.address),
-            None => Place::Mark(location.frames.first().map(|frame| frame.symbol.clone())),
-        };
-        self.locations.iter().map(|location| places.add(place(location))).collect()
-    }
-}
-
-/// Subtracts the `earlier` amounts from the `later` ones with the same key, but not below 0. A key
-/// may occur several times on either side.
-fn subtract<'a, K: std::hash::Hash + Eq>(
-    earlier: impl Iterator<Item = (K, u64)>,
-    later: impl Iterator<Item = (K, &'a mut u64)>,
-) {
-    let mut left = HashMap::<K, u64>::default();
-    for (key, amount) in earlier {
-        let sum = left.entry(key).or_default();
-        *sum = sum.saturating_add(amount);
-    }
-    for (key, amount) in later {
-        if let Some(left) = left.get_mut(&key) {
-            let taken = (*left).min(*amount);
-            *left -= taken;
-            *amount -= taken;
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! What a profile says about its run as a whole.
 
+use super::Process;
+
 /// Bounds the tables that are sized by the number of runs.
 pub const MOST_RUNS: u32 = 1000;
 
@@ -7,6 +9,15 @@ pub const MOST_RUNS: u32 = 1000;
 pub struct RunInfo {
     pub command: String,
     pub pid: Option<u32>,
+    pub parent: Option<u32>,
+    /// A sum has these two if all its processes agree on them.
+    pub rank: Option<u32>,
+    pub host: Option<String>,
+    /// When the process's profiling started. Unlike `start_nanos`, a reset does not change it.
+    pub started_nanos: Option<u64>,
+    /// See [`super::Part`] for these two.
+    pub skipped_nanos: u64,
+    pub ends_in_exec: bool,
     /// When profiling began, since the Unix epoch; 0 if unknown.
     pub start_nanos: u64,
     pub wall_nanos: u64,
@@ -23,8 +34,10 @@ pub struct RunInfo {
     pub region: Option<String>,
     pub lost_calls: u64,
     pub shortened_samples: u64,
-    /// How many profiles were summed into this one.
+    /// How many processes were summed into this profile.
     pub processes: u64,
+    /// Those that a sum keeps apart. The rest are its *pool*. See [`Self::process_list`].
+    pub members: Vec<Process>,
     /// The kernel's CPU time for each run of `--repeat`; empty for a single run.
     pub run_cpu_nanos: Vec<u64>,
     /// From a `gmon.out`, which has no stacks: callers' shares and totals are estimates, and the
@@ -48,11 +61,6 @@ impl RunInfo {
     /// The kernel's figure for the time profiled.
     pub fn cpu_nanos(&self) -> u64 {
         self.user_nanos.saturating_add(self.system_nanos)
-    }
-
-    /// The process that all stacks without a `pid` of their own belong to, if that is known.
-    pub fn only_pid(&self) -> Option<u32> {
-        self.pid.filter(|_| self.processes <= 1)
     }
 
     /// Whether the kernel's CPU times are known. A `gmon.out` lacks them, and so do the waits of a

@@ -1,9 +1,13 @@
 //! A profile as the files hold it: addresses, with names where they have been added.
 
 mod combine;
+mod difference;
 mod identity;
 mod imports;
 mod info;
+mod process;
+mod shares;
+mod subset;
 mod wait;
 
 use std::path::PathBuf;
@@ -12,6 +16,8 @@ use std::rc::Rc;
 pub use combine::Sum;
 pub use identity::{Definition, Identity, Notation};
 pub use info::{MOST_RUNS, RunInfo};
+pub use process::{Part, Process};
+pub use shares::Shares;
 pub use wait::{State, Wait, WaitKind};
 
 /// Shared text. Most names occur many times.
@@ -65,7 +71,11 @@ pub struct SourceFrame {
 pub struct Arc {
     pub caller: usize,
     pub callee: usize,
+    /// Of all processes.
     pub calls: u64,
+    /// In a sum, the calls of each of [`RunInfo::members`]. The rest are like those of a stack that
+    /// has no process.
+    pub shares: Shares,
     /// The symbol that the site calls, where that reached the callee by a tail call.
     pub through: Option<Text>,
     /// For a call into a library: the name that the caller imported. The callee is then the entry
@@ -87,14 +97,23 @@ pub struct Stack {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ThreadLabel {
-    /// Its process, in a sum. `None` in the profile of a single process.
-    pub pid: Option<u32>,
+    /// An index of [`RunInfo::members`]. `None` in the pool, or where there is only one process.
+    pub process: Option<u32>,
     /// `None` for the pooled stacks of short threads, and in a `gmon.out`.
     pub tid: Option<u64>,
     pub name: Text,
 }
 
 impl RawProfile {
+    /// Makes all of it one of the runs of `--repeat`.
+    pub fn set_run(&mut self, run: u32) {
+        self.arcs.iter_mut().for_each(|arc| arc.run = run);
+        self.stacks.iter_mut().for_each(|stack| stack.run = run);
+        self.info.members = self.info.process_list().into_owned();
+        let parts = self.info.members.iter_mut().flat_map(|process| &mut process.parts);
+        parts.for_each(|part| part.run = run);
+    }
+
     /// Renumbers locations and reorders arcs by address. The runtime writes them in hash order, in
     /// which every later step on a large profile would miss the cache.
     pub fn sort_by_address(&mut self) {
@@ -113,6 +132,15 @@ impl RawProfile {
         self.arcs.sort_unstable_by_key(|arc| (arc.caller, arc.callee, arc.run));
         for frame in self.stacks.iter_mut().flat_map(|stack| &mut stack.frames) {
             *frame = new_index[*frame];
+        }
+    }
+}
+
+impl Arc {
+    pub fn add_calls(&mut self, process: Option<u32>, calls: u64) {
+        self.calls = self.calls.saturating_add(calls);
+        if let Some(process) = process.filter(|_| calls > 0) {
+            self.shares.push(process, calls);
         }
     }
 }

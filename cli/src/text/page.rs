@@ -37,6 +37,8 @@ pub enum Column {
 
 /// Columns with nothing in them are left out.
 pub struct Table {
+    /// A paragraph that comes before it.
+    title: Option<String>,
     columns: Vec<Column>,
     rows: Vec<Row>,
 }
@@ -51,7 +53,11 @@ pub struct Row {
 
 impl Table {
     pub fn new(columns: impl Into<Vec<Column>>) -> Self {
-        Self { columns: columns.into(), rows: Vec::new() }
+        Self { title: None, columns: columns.into(), rows: Vec::new() }
+    }
+
+    pub fn set_title(&mut self, title: String) {
+        self.title = Some(title);
     }
 
     pub fn row(&mut self, cells: impl Into<Vec<String>>) -> &mut Row {
@@ -154,6 +160,7 @@ impl Page {
     }
 
     pub fn table(&mut self, table: &Table) -> io::Result<()> {
+        table.title.iter().try_for_each(|title| self.paragraph(title, Tone::Strong))?;
         let mut widths = vec![0; table.columns.len()];
         for row in &table.rows {
             for (width, cell) in widths.iter_mut().zip(&row.cells) {

@@ -64,3 +64,11 @@ pub fn parse_seconds(text: &str) -> Result<Duration, String> {
         _ => Err("expected a number of seconds, from 0.01 to 100000000".into()),
     }
 }
+
+/// At most `most` characters, of which the last is `…` if any are left out.
+pub fn shortened(text: &str, most: usize) -> String {
+    match text.chars().nth(most) {
+        Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
+        None => text.into(),
+    }
+}

@@ -13,6 +13,7 @@ const NOTICEABLE_SHARE: f64 = 0.1;
 
 pub fn caveats(profile: &Profile) -> Vec<String> {
     let topics = [
+        some_processes(profile),
         filtered(profile),
         few_samples(profile),
         idle_threads(profile),
@@ -44,13 +45,20 @@ fn samples_shown(profile: &Profile) -> u64 {
     (profile.samples() as f64 * kept_share(profile)).round() as u64
 }
 
+fn some_processes(profile: &Profile) -> Option<String> {
+    let others = counted(profile.processes_left_out, "other process", "other processes");
+    (profile.processes_left_out > 0)
+        .then(|| format!("The filter leaves out the time and calls of {others}."))
+}
+
 fn filtered(profile: &Profile) -> Option<String> {
     (!profile.calls_match_time).then(|| {
         format!(
-            "The filter kept {} of {} ({}). Calls are still those of the whole run.",
+            "The filter kept {} of {} ({}). Calls are still those of {}.",
             time(profile.sampled_nanos),
             time(profile.measured_nanos()),
             percent(kept_share(profile)),
+            if profile.processes_left_out > 0 { "whole processes" } else { "the whole run" },
         )
     })
 }

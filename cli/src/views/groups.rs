@@ -1,36 +1,32 @@
-//! Time by thread, by process and by module.
+//! Time by thread and by module.
 
 use std::cmp::Reverse;
 
 use super::cells::{self, Cells};
-use crate::model::{Dimension, Group, Measure, Module, Profile};
+use super::spread;
+use crate::model::{Dimension, Group, Measure, Module, Profile, Range, ThreadId};
 use crate::text::Column::{Left, Right};
-use crate::text::{Table, Tone};
+use crate::text::{Table, Tone, units};
 
 pub const FUNCTIONS_PER_GROUP: usize = 5;
 
-/// The threads or processes that are not idle.
-fn active_groups(profile: &Profile, dimension: Dimension) -> Vec<Group<'_>> {
-    profile.groups(dimension).into_iter().filter(|group| !group.is_idle).collect()
+/// The threads that are not idle, the busiest first.
+fn active_threads(profile: &Profile) -> Vec<Group<'_>> {
+    profile.busy_threads().into_iter().filter(|group| !group.is_idle).collect()
 }
 
-/// Each thread or process, with the functions that have the most self time in it.
-pub fn table(cells: &Cells, dimension: Dimension, limit: usize) -> Table {
-    let (id_title, title) = match dimension {
-        Dimension::Thread => ("tid", "thread and its top functions"),
-        Dimension::Process => ("pid", "process and its top functions"),
-    };
-    let figures = ["self", "seconds", "waiting", "queued", id_title].map(Right);
-    let mut table = Table::new([&figures[..], &[Left(title)]].concat());
-    let [one, many] = dimension.nouns();
-    let groups = active_groups(cells.profile, dimension);
+/// Each thread, with the functions that have the most self time in it.
+pub fn thread_table(cells: &Cells, limit: usize) -> Table {
+    let profile = cells.profile;
+    let figures = ["self", "seconds", "waiting", "queued", "process", "tid"].map(Right);
+    let mut table = Table::new([&figures[..], &[Left("thread and its top functions")]].concat());
+    let groups = active_threads(profile);
     for group in groups.iter().take(limit) {
-        let name = match (group.id, dimension) {
-            (Some(_), _) => group.name.into(),
-            (None, Dimension::Thread) if !cells.profile.info.estimated => {
-                format!("{} (short threads)", group.name).trim_start().into()
-            }
-            (None, _) => format!("(all {many})"),
+        let thread = &profile.threads[group.index];
+        let name = match thread.tid {
+            Some(_) => group.name.into(),
+            None if profile.info.estimated => "(all threads)".into(),
+            None => format!("{} (short threads)", group.name).trim_start().into(),
         };
         let mut row = vec![cells.share(group.nanos), cells.seconds(group.nanos)];
         row.extend([group.wait_nanos, group.queued_nanos].map(
@@ -39,7 +35,10 @@ pub fn table(cells: &Cells, dimension: Dimension, limit: usize) -> Table {
                 _ => String::new(),
             },
         ));
-        row.extend([group.id.map(|id| id.to_string()).unwrap_or_default(), name]);
+        let process =
+            Some(&profile.processes[thread.process]).filter(|_| profile.processes.len() > 1);
+        row.push(process.map(|it| it.label.clone()).unwrap_or_default());
+        row.extend([thread.tid.map(|tid| tid.to_string()).unwrap_or_default(), name]);
         table.separate();
         table.row(row).tone(Tone::Strong);
         for &(id, nanos) in group.functions.iter().take(FUNCTIONS_PER_GROUP) {
@@ -50,29 +49,32 @@ pub fn table(cells: &Cells, dimension: Dimension, limit: usize) -> Table {
         }
     }
     let left_out = groups.len().saturating_sub(limit);
-    cells::more(&mut table, left_out, &format!("more {one}"), &format!("more {many}"));
+    cells::more(&mut table, left_out, "more thread", "more threads");
     table
 }
 
-/// The least, mean and greatest self time of the busiest functions over the threads or processes.
-/// It is empty unless there are several.
-pub fn spread_table(cells: &Cells, dimension: Dimension, limit: usize) -> Table {
-    let columns = [Right("least"), Right("mean"), Right("greatest"), Right("in"), Left("function")];
-    let (mut table, groups) = (Table::new(columns), active_groups(cells.profile, dimension));
-    let busiest = cells.profile.functions.iter().take_while(|function| function.self_nanos > 0);
-    for (id, function) in busiest.enumerate().take(limit).filter(|_| groups.len() > 1) {
-        let time_in =
-            |group: &Group| group.functions.iter().find(|it| it.0 == id).map_or(0, |it| it.1);
-        let mut times: Vec<_> = groups.iter().map(|group| (time_in(group), group.id)).collect();
-        times.sort_unstable();
-        let ((least, _), (greatest, slowest)) = (times[0], times[times.len() - 1]);
-        let mean =
-            times.iter().map(|time| time.0).fold(0, u64::saturating_add) / times.len() as u64;
-        let mut row = [least, mean, greatest].map(|nanos| cells.seconds(nanos)).to_vec();
-        row.extend([slowest.map(|id| id.to_string()).unwrap_or_default(), function.name.clone()]);
-        cells.describe(table.row(row), function);
-    }
-    table
+/// The threads whose functions are compared: none unless there are several. The sum of many short
+/// threads is not one of them.
+pub fn compared_threads(profile: &Profile) -> Vec<ThreadId> {
+    let threads = active_threads(profile).into_iter().map(|group| group.index);
+    let threads: Vec<_> = threads.filter(|&id| profile.threads[id].tid.is_some()).collect();
+    if threads.len() > 1 { threads } else { Vec::new() }
+}
+
+/// The least, mean and greatest time of the busy functions over the threads.
+pub fn thread_spread_table(cells: &Cells, limit: usize) -> Table {
+    let (profile, members) = (cells.profile, compared_threads(cells.profile));
+    let functions = spread::busy_functions(profile, Dimension::Thread, &members, None);
+    let holder = |range: Range| {
+        let thread = &profile.threads[range.holder];
+        let tid = thread.tid.unwrap_or_default();
+        match &profile.processes[..] {
+            [_] => tid.to_string(),
+            processes => format!("{tid} of {}", processes[thread.process].label),
+        }
+    };
+    let title = format!("Over {} threads:", units::count(members.len() as u64));
+    spread::table(cells, title, &functions, holder, limit)
 }
 
 /// The modules with time or calls, the busiest first.

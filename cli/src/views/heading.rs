@@ -26,6 +26,7 @@ impl RunInfo {
         let runs = self.runs() as u64;
         let facts = [
             self.region.as_ref().map(|name| format!("region {name}")),
+            self.rank.map(|rank| format!("rank {rank}")),
             self.pid.map(|pid| format!("pid {pid}")),
             (runs > 1).then(|| format!("sum of {runs} runs")),
             (self.processes > runs).then(|| format!("{} processes", units::count(self.processes))),

@@ -8,7 +8,9 @@ pub mod groups;
 mod heading;
 pub mod json;
 pub mod lines;
+pub mod processes;
 pub mod speedup;
+pub mod spread;
 pub mod tree;
 pub mod waits;
 
@@ -31,12 +33,14 @@ const SUMMARY_ROWS: usize = 10;
 /// How many of the longest waits come before a flat profile.
 pub const OVERVIEW_WAITS: usize = 6;
 
-/// The requested views that can fail, worked out before anything is printed.
+/// The requested views. Those that can fail are worked out before anything is printed.
 pub struct Views {
     pub callers: Option<Vec<Node>>,
     pub callees: Option<Vec<Node>>,
     pub lines: Option<Vec<(FunctionId, lines::Lines)>>,
     pub forecast: Option<Forecast>,
+    pub threads: bool,
+    pub processes: bool,
 }
 
 /// The functions with exactly this name, or else those that match it as a regular expression.

@@ -8,8 +8,6 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
-use procfs::FromRead;
-use procfs::process::Stat;
 
 use super::kernel::{self, ProcFile};
 
@@ -149,7 +147,7 @@ impl Family {
         let mut parents: BTreeMap<i32, i32> = everyone
             .iter()
             .filter(is_new)
-            .filter_map(|&pid| Some((pid, parent_of(pid)?)))
+            .filter_map(|&pid| Some((pid, kernel::stat_of(pid)?.ppid)))
             .collect();
         let us = std::process::id() as i32;
         loop {
@@ -173,11 +171,6 @@ fn children_of(pid: i32) -> impl Iterator<Item = i32> {
         let list = list.unwrap_or_default();
         list.split_ascii_whitespace().filter_map(|child| child.parse().ok()).collect::<Vec<i32>>()
     })
-}
-
-fn parent_of(pid: i32) -> Option<i32> {
-    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    Some(Stat::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()?.ppid)
 }
 
 fn numbered_entries(folder: impl AsRef<Path>) -> impl Iterator<Item = i32> {

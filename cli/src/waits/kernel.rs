@@ -8,12 +8,18 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use procfs::FromRead;
+use procfs::process::Stat;
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
 /// Nanoseconds on the monotonic clock.
 pub fn now() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
+    read(ClockId::Monotonic)
+}
+
+fn read(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
@@ -103,6 +109,38 @@ pub fn parse_activity(text: &str) -> Option<Option<Blocked>> {
 pub struct Task {
     pub pid: i32,
     pub tid: i32,
+}
+
+/// A process, as far as is needed to find it among those that wrote a profile. They sort by start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin {
+    /// In clock ticks since the machine was started.
+    start_ticks: u64,
+    pid: i32,
+    /// The id that the process knows. In a container, ours differs.
+    pub own_pid: u32,
+    /// Unknown for a process in a container.
+    pub parent: Option<u32>,
+}
+
+impl Origin {
+    pub fn of(pid: i32, own_pid: u32) -> Self {
+        let stat = stat_of(pid);
+        let parent = stat.as_ref().filter(|_| own_pid == pid as u32).map(|it| it.ppid as u32);
+        Self { start_ticks: stat.map_or(0, |it| it.starttime), pid, own_pid, parent }
+    }
+
+    /// When it was forked, since the Unix epoch. That is rounded down to a clock tick.
+    pub fn started_nanos(self) -> u64 {
+        static BOOT: LazyLock<u64> =
+            LazyLock::new(|| read(ClockId::Realtime).saturating_sub(read(ClockId::Boottime)));
+        *BOOT + self.start_ticks * (1_000_000_000 / rustix::param::clock_ticks_per_second())
+    }
+}
+
+pub fn stat_of(pid: i32) -> Option<Stat> {
+    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Stat::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
 }
 
 impl Task {

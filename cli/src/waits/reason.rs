@@ -6,7 +6,7 @@ use procfs::FromRead;
 use procfs::process::Status;
 
 use super::descriptors::Descriptors;
-use super::kernel::{Blocked, SystemCall, Task};
+use super::kernel::{Blocked, Origin, SystemCall, Task};
 use crate::raw::WaitKind::{self, *};
 
 /// Where glibc keeps the id of a lock's holder, in bytes from the word that is waited on: in a
@@ -39,7 +39,7 @@ impl Holder {
 /// The threads of a process, by the ids that the process knows. In a container, ours differ.
 pub struct Neighbours {
     pid: i32,
-    pub own_pid: u32,
+    pub origin: Origin,
     own_ids: HashMap<i32, u32>,
     present: HashSet<u32>,
 }
@@ -47,11 +47,12 @@ pub struct Neighbours {
 impl Neighbours {
     pub fn new(pid: i32) -> Self {
         let own_pid = innermost_id(Task { pid, tid: pid });
-        Self { pid, own_pid, own_ids: HashMap::default(), present: HashSet::default() }
+        let origin = Origin::of(pid, own_pid);
+        Self { pid, origin, own_ids: HashMap::default(), present: HashSet::default() }
     }
 
     pub fn add(&mut self, tid: i32) {
-        if self.own_pid != self.pid as u32 {
+        if self.origin.own_pid != self.pid as u32 {
             self.own_ids.insert(tid, innermost_id(Task { pid: self.pid, tid }));
         }
         self.present.insert(self.own_id(tid));

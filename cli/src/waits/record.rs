@@ -1,11 +1,13 @@
 //! Gathers the threads' time, and makes a named raw profile of it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use foldhash::HashMap;
 
+use super::kernel::Origin;
 use super::ledger::Totals;
 use super::reason::{self, Neighbours};
 use super::thread::{Site, Thread};
@@ -13,15 +15,15 @@ use super::unwind::{Frame, Module, ModuleId, Modules};
 use crate::binary::{Locator, Symbolizer};
 use crate::interner::Interner;
 use crate::raw::{
-    Location, Mapping, RawProfile, RunInfo, SourceFrame, Stack, State, ThreadLabel, Wait,
+    Location, Mapping, Process, RawProfile, RunInfo, SourceFrame, Stack, State, ThreadLabel, Wait,
 };
 
 /// As in the runtime: after this many threads, the short ones are pooled under their name.
 const MOST_SHORT_THREADS: usize = 1000;
 const SHORT_NANOS: u64 = 1_000_000_000;
 
-/// A process id, a thread id and a name. Pooled threads have no id.
-type ThreadKey = (Option<u32>, Option<u64>, String);
+/// A process, a thread id and a name. Pooled threads have no id.
+type ThreadKey = (Origin, Option<u64>, String);
 
 pub struct Record {
     started: (SystemTime, Instant),
@@ -49,10 +51,8 @@ impl Record {
         self.samples += std::mem::take(&mut thread.samples);
         let is_short = totals.waits.values().sum::<u64>() < SHORT_NANOS && !thread.is_watched();
         let is_pooled = is_short && self.threads.len() >= MOST_SHORT_THREADS;
-        let (pid, tid) = (neighbours.own_pid, neighbours.own_id(thread.task.tid));
-        // A pooled thread keeps its process, unless the whole process was short.
-        let pid = (!is_pooled || pid != tid).then_some(pid);
-        let key = (pid, (!is_pooled).then_some(tid.into()), thread.name.clone());
+        let tid = neighbours.own_id(thread.task.tid);
+        let key = (neighbours.origin, (!is_pooled).then_some(tid.into()), thread.name.clone());
         let sum = self.threads.entry(key).or_default();
         sum.queued_nanos += totals.queued_nanos;
         for (site, nanos) in totals.waits {
@@ -72,10 +72,11 @@ impl Record {
     }
 
     pub fn into_profile(self, symbolizer: &mut Symbolizer) -> RawProfile {
-        let mut profile = RawProfile { info: self.info(), ..RawProfile::default() };
+        let (origins, members): (Vec<Origin>, _) = self.processes().into_iter().unzip();
+        let mut profile = RawProfile { info: self.info(members), ..RawProfile::default() };
         let (mut frames, mut reasons) = (Interner::default(), Vec::new());
-        let label = |(pid, tid, name): &ThreadKey| ThreadLabel {
-            pid: *pid,
+        let label = |(origin, tid, name): &ThreadKey| ThreadLabel {
+            process: origins.binary_search(origin).ok().map(|index| index as u32),
             tid: *tid,
             name: (**name).into(),
         };
@@ -127,13 +128,32 @@ impl Record {
         self.modules[*id].mapping.name().starts_with("librgmon.so")
     }
 
-    fn info(&self) -> RunInfo {
+    /// The processes in the order of their start. Each has its main thread's name as its command.
+    fn processes(&self) -> BTreeMap<Origin, Process> {
+        let mut processes = BTreeMap::new();
+        for (origin, tid, name) in self.threads.keys() {
+            let process = processes.entry(*origin).or_insert_with(|| Process {
+                pid: origin.own_pid,
+                parent: origin.parent,
+                started_nanos: origin.started_nanos(),
+                command: name.clone(),
+                ..Process::default()
+            });
+            if *tid == Some(origin.own_pid.into()) {
+                process.command.clone_from(name);
+            }
+        }
+        processes
+    }
+
+    fn info(&self, members: Vec<Process>) -> RunInfo {
         let start = self.started.0.duration_since(UNIX_EPOCH).unwrap_or_default();
         RunInfo {
             pid: self.first.map(|(pid, _)| pid as u32),
             start_nanos: start.as_nanos() as u64,
             wall_nanos: self.wall_nanos,
-            processes: 1,
+            processes: members.len() as u64,
+            members,
             watched: true,
             wait_samples: self.samples,
             ..RunInfo::default()

@@ -51,7 +51,7 @@ fn scripted(kind: &str, unit: &str, values: [i64; 3]) -> Vec<u8> {
         proto::Location { id, line, ..Default::default() }
     };
     let sample = |(location_id, value)| {
-        let label = vec![proto::Label { key: 8, str: 9, num: 0 }];
+        let label = vec![proto::Label { key: 8, str: 9, ..proto::Label::default() }];
         proto::Sample { location_id, value: vec![value], label }
     };
     let message = proto::Profile {

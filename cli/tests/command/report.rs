@@ -249,7 +249,7 @@ fn processes_stay_apart_in_a_sum_and_in_its_export() {
         profile.write(&scratch, &format!("{pid}.pb"));
     }
     output(&scratch, "export -o rgmon.pb 41.pb 42.pb");
-    let expected = ["78.6% 0.550 42 heat\n71.4% 0.500 relax", "0.100 0.300 0.500 42 relax"];
+    let expected = ["78.6% 0.550 0.550 42", "0.100 0.300 0.500 pid 42 relax"];
     assert_mentions(&output(&scratch, "report --processes"), &expected);
     let one = Report::of(&scratch, "--process 41");
     assert_eq!((one.self_seconds("relax"), one.self_seconds("flush")), (0.1, 0.05));

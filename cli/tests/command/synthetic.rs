@@ -27,13 +27,13 @@ impl Synthetic {
             ..RunInfo::default()
         };
         let mappings = vec![mapping("/work/prog"), mapping("/usr/lib/libc.so.6")];
-        let thread = ThreadLabel { pid: None, tid: Some(7), name: "prog".into() };
+        let thread = ThreadLabel { process: None, tid: Some(7), name: "prog".into() };
         Self { raw: RawProfile { info, mappings, ..RawProfile::default() }, thread, run: 0 }
     }
 
     /// What follows is on this thread.
     pub fn thread(mut self, tid: u64, name: &str) -> Self {
-        self.thread = ThreadLabel { pid: None, tid: Some(tid), name: name.into() };
+        self.thread = ThreadLabel { process: None, tid: Some(tid), name: name.into() };
         self
     }
 

@@ -86,7 +86,7 @@ impl Fixture {
 
     /// `frames` has the outermost first.
     pub fn sample(&mut self, tid: u64, frames: &[usize], milliseconds: u64) {
-        let thread = ThreadLabel { pid: None, tid: Some(tid), name: format!("t{tid}").into() };
+        let thread = ThreadLabel { process: None, tid: Some(tid), name: format!("t{tid}").into() };
         let frames = frames.iter().rev().copied().collect();
         let nanos = milliseconds * MILLISECOND;
         self.raw.stacks.push(Stack { frames, thread, nanos, ..Stack::default() });
@@ -156,7 +156,8 @@ pub fn awkward() -> Fixture {
         fixture.sample(7, &[function], 100);
         fixture.call(function, function, 5);
     }
-    fixture.raw.stacks[0].thread = ThreadLabel { pid: None, tid: Some(8), name: everything.into() };
+    fixture.raw.stacks[0].thread =
+        ThreadLabel { process: None, tid: Some(8), name: everything.into() };
     fixture
 }
 

@@ -154,7 +154,17 @@ impl Arguments {
             profiler_apart: !self.json,
             ..self.options.clone()
         };
+        // The two have different PIDs, so each `--process` need be in only one.
+        options.check_processes(&[&raw[0].info, &raw[1].info])?;
         let [old, new] = raw.map(|raw| Profile::new(&raw, &options));
+        for (path, profile) in [(&self.old, &old), (&self.new, &new)] {
+            let is_empty = profile.processes_left_out > 0 && profile.info.processes == 0;
+            ensure!(
+                !is_empty,
+                "{}: none of its processes was picked; give --process or --rank for one of them too",
+                path.display()
+            );
+        }
         // A function may well be in only one of the two.
         self.options.check_matches(&old).or_else(|_| self.options.check_matches(&new))?;
         Ok([old, new])

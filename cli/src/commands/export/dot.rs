@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::mem;
 
 use super::heaviest_first;
-use super::labels::{function_names, one_line, shortened};
+use super::labels::{function_names, one_line};
 use crate::model::{Edge, FunctionId, Profile};
-use crate::text::units::{count, counted, duration, percent};
+use crate::text::units::{count, counted, duration, percent, shortened};
 use crate::views::heading;
 
 /// Graphviz takes minutes over a dense graph, and nobody can read it.

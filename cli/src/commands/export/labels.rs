@@ -27,11 +27,3 @@ pub fn function_names(profile: &Profile) -> Vec<String> {
     });
     names.collect()
 }
-
-/// At most `most` characters, of which the last is `…` if any are left out.
-pub fn shortened(text: &str, most: usize) -> String {
-    match text.chars().nth(most) {
-        Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
-        None => text.into(),
-    }
-}

@@ -21,7 +21,7 @@ use clap::{Args, ValueEnum};
 
 use crate::files::write_atomically;
 use crate::input::{DEFAULT_FILE, GPROF_FILE, Input, hint_at_family, model_of};
-use crate::model::{FunctionId, Options, Profile, WaitLeaf};
+use crate::model::{Dimension, FunctionId, Options, Profile, WaitLeaf};
 use crate::text::{Progress, printable, tell};
 
 const EXAMPLES: &str = "\
@@ -29,6 +29,7 @@ Examples:
   rgmon export -o profile.html                        a page with table, flame graph and source
   rgmon export -o flame.svg --my-code                 a flame graph without system libraries
   rgmon export -o flame.svg --wall                    one with waiting, after `rgmon run --wall`
+  rgmon export -o flame.svg --processes rgmon.*.pb    one with a tower for each process
   rgmon export --format dot | dot -Tpng >calls.png    a call graph
   rgmon export --format callgrind -o callgrind.out    for KCachegrind
   rgmon export -o old.html gmon.out --exe ./prog      from a gprof file";
@@ -52,6 +53,12 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 60)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     limit: usize,
+    /// Put each stack under a frame that names its process; html and pprof need none
+    #[arg(long)]
+    processes: bool,
+    /// Put each stack under a frame that names its thread
+    #[arg(long)]
+    threads: bool,
     #[command(flatten)]
     input: Input,
 }
@@ -124,6 +131,7 @@ impl Arguments {
             wait_leaf: format.wait_leaf(),
             keep_waits: matches!(format, Format::Pprof),
             profiler_apart: matches!(format, Format::Html),
+            roots: self.roots(format),
             ..self.input.options()
         };
         // The command is about to end, and freeing this piece by piece only takes time.
@@ -157,6 +165,13 @@ impl Arguments {
             }
             (None, _) => Ok(Format::Html),
         }
+    }
+
+    /// The page has a menu for threads and processes, and pprof has labels.
+    fn roots(&self, format: Format) -> Vec<Dimension> {
+        let needs_frames = !matches!(format, Format::Html | Format::Pprof);
+        let wanted = [(self.threads, Dimension::Thread), (self.processes, Dimension::Process)];
+        wanted.into_iter().filter(|it| it.0 && needs_frames).map(|it| it.1).collect()
     }
 
     fn render(&self, profile: &Profile, format: Format) -> Result<Vec<u8>> {

@@ -38,7 +38,7 @@ fn without_addresses(profile: &Profile) -> RawProfile {
     let mut places = Interner::<Vec<Frame>>::default();
     let mut stacks = Vec::with_capacity(profile.stacks.len());
     let label = |thread: &Thread| ThreadLabel {
-        pid: thread.pid.map(|pid| pid as u32),
+        process: profile.processes[thread.process].raw_index,
         tid: thread.tid,
         name: thread.name.as_str().into(),
     };
@@ -60,6 +60,7 @@ fn without_addresses(profile: &Profile) -> RawProfile {
             caller: places.add(site.caller.into_iter().collect()),
             callee: places.add(vec![Frame { function: site.callee, source, inlined: false }]),
             calls: site.calls,
+            shares: site.shares.clone(),
             import: None,
             through: site.through.map(|id| profile.functions[id].name.as_str().into()),
             run: site.run as u32,

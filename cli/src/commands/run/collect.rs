@@ -1,7 +1,7 @@
 //! Gathers the files that a run's processes wrote into one profile, and one for each region.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -66,7 +66,6 @@ pub struct Collector {
     /// By the prefix of their file names: empty for the whole run, and `NAME.` for a region.
     totals: BTreeMap<String, Total>,
     runs: u32,
-    processes: u64,
     wall_nanos: u64,
     /// The time in which all threads were blocked. `None` unless it is known for some run.
     blocked_nanos: Option<u64>,
@@ -119,34 +118,31 @@ impl Collector {
         // A sum takes its executable from its first profile. Put the busiest process first, so
         // that this is not a wrapper script.
         family.sort_by_key(|file| Reverse(file.profile.info.cpu_nanos()));
-        let mut pids: BTreeSet<_> = family.iter().map(|file| file.profile.info.pid).collect();
+        let mut has_profile = !family.is_empty();
         for mut file in family {
             self.symbolizer.name(&mut file.profile);
             self.totals.entry(file.prefix.clone()).or_default().add(file, self.runs);
         }
-        if let Some(mut waits) =
-            waits.filter(|waits| !pids.is_empty() || waits.info.wait_samples > 0)
-        {
-            if pids.is_empty() {
+        if let Some(mut waits) = waits.filter(|waits| has_profile || waits.info.wait_samples > 0) {
+            if !has_profile {
                 problems
                     .push("the program wrote no profile, so this one has its waits alone".into());
-                pids.insert(Some(ended.pid));
+                has_profile = true;
             }
-            waits.stacks.iter_mut().for_each(|stack| stack.run = self.runs);
+            waits.set_run(self.runs);
             self.totals.entry(String::new()).or_default().sum.add_waits(waits);
         }
         drop(progress);
         problems.into_iter().chain(self.symbolizer.take_warnings()).for_each(tell);
-        if !pids.is_empty() {
+        if has_profile {
             self.runs += 1;
-            self.processes += pids.len() as u64;
             self.wall_nanos += ended.wall.as_nanos() as u64;
             if let Some(share) = blocked_share {
                 *self.blocked_nanos.get_or_insert(0) += ended.wall.mul_f64(share).as_nanos() as u64;
             }
             self.first_pid.get_or_insert(ended.pid);
         }
-        !pids.is_empty()
+        has_profile
     }
 
     /// The whole run comes first.
@@ -157,7 +153,7 @@ impl Collector {
             info.command = command.into();
             info.pid = self.first_pid;
             if prefix.is_empty() {
-                (info.processes, info.wall_nanos) = (self.processes, self.wall_nanos);
+                info.wall_nanos = self.wall_nanos;
                 info.blocked_nanos = self.blocked_nanos;
             }
             if self.runs > 1 {
@@ -172,8 +168,7 @@ impl Collector {
 
 impl Total {
     fn add(&mut self, Written { mut profile, gmon_path, .. }: Written, run: u32) {
-        profile.arcs.iter_mut().for_each(|arc| arc.run = run);
-        profile.stacks.iter_mut().for_each(|stack| stack.run = run);
+        profile.set_run(run);
         self.run_cpu_nanos.resize(run as usize + 1, 0);
         let cpu_nanos = &mut self.run_cpu_nanos[run as usize];
         *cpu_nanos = cpu_nanos.saturating_add(profile.info.cpu_nanos());

@@ -5,10 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use foldhash::HashMap;
 use prost::Message;
 use rgmon_common::format;
 
-use super::{SAMPLE_TYPES, label, proto};
+use super::{SAMPLE_TYPES, label, processes, proto};
 use crate::binary::names::Name;
 use crate::interner::Interner;
 use crate::raw::{RawProfile, SourceFrame, State};
@@ -54,7 +55,10 @@ impl RawProfile {
         let [tid_key, thread_key, run_key, through_key] =
             [format::label::TID, format::label::THREAD_NAME, label::RUN, label::THROUGH]
                 .map(|key| strings.add(key));
-        let pid_key = strings.add(label::PID);
+        let process_labels = self.process_labels(strings);
+        let labels_of = |process: Option<u32>| {
+            process.and_then(|index| process_labels.get(index as usize)).into_iter().flatten()
+        };
         let import_key = strings.add(format::label::IMPORT);
         let wait_keys = self
             .info
@@ -65,18 +69,20 @@ impl RawProfile {
                 .map(|index| if index == column { signed(value) } else { 0 })
                 .collect()
         };
-        let number = |key, num: u64| proto::Label { key, str: 0, num: num as i64 };
-        let mut text = |key, text: &str| proto::Label { key, str: strings.add(text), num: 0 };
+        let mut text = |key, text: &str| text_label(key, strings.add(text));
         let run = |run: u32| (self.info.runs() > 1).then(|| number(run_key, u64::from(run) + 1));
         let mut samples = Vec::with_capacity(self.arcs.len() + self.stacks.len());
         for arc in &self.arcs {
             let import = arc.import.as_ref().map(|_| number(import_key, 1));
             let through = arc.through.as_ref().map(|symbol| text(through_key, symbol));
-            samples.push(proto::Sample {
-                location_id: vec![id(arc.callee), id(arc.caller)],
-                value: values(0, arc.calls),
-                label: through.into_iter().chain(import).chain(run(arc.run)).collect(),
-            });
+            for (process, calls) in arc.shares.of(arc.calls) {
+                let own = through.into_iter().chain(import).chain(run(arc.run));
+                samples.push(proto::Sample {
+                    location_id: vec![id(arc.callee), id(arc.caller)],
+                    value: values(0, calls),
+                    label: labels_of(process).copied().chain(own).collect(),
+                });
+            }
         }
         for stack in &self.stacks {
             let name = Some(&stack.thread.name).filter(|name| !name.is_empty());
@@ -86,9 +92,7 @@ impl RawProfile {
                 State::Queued => (3, None),
             };
             let target = wait.filter(|(_, wait)| !wait.target.is_empty());
-            let pid = stack.thread.pid.filter(|&pid| Some(pid) != self.info.only_pid());
             let labels = [
-                pid.map(|pid| number(pid_key, pid.into())),
                 stack.thread.tid.map(|tid| number(tid_key, tid)),
                 name.map(|name| text(thread_key, name)),
                 run(stack.run),
@@ -98,10 +102,34 @@ impl RawProfile {
             samples.push(proto::Sample {
                 location_id: stack.frames.iter().copied().map(id).collect(),
                 value: values(column, stack.nanos),
-                label: labels.into_iter().flatten().collect(),
+                label: (labels_of(stack.thread.process).copied())
+                    .chain(labels.into_iter().flatten())
+                    .collect(),
             });
         }
         samples
+    }
+
+    /// The labels of each process. The samples of a profile's only process need none.
+    fn process_labels(&self, strings: &mut Strings) -> Vec<Vec<proto::Label>> {
+        use format::label::{HOST, PID, RANK, STARTED_NS};
+        let members = &self.info.members;
+        if members.is_empty() || self.info.sole_process().is_some() {
+            return Vec::new();
+        }
+        let [pid, rank, host, started] = [PID, RANK, HOST, STARTED_NS].map(|key| strings.add(key));
+        let mut holders = HashMap::<_, usize>::default();
+        members.iter().for_each(|it| *holders.entry(it.pid).or_default() += 1);
+        let labels = members.iter().map(|it| {
+            let labels = [
+                Some(number(pid, it.pid.into())),
+                it.rank.map(|it| proto::Label { num_unit: rank, ..number(rank, it.into()) }),
+                processes::host_of(it).map(|name| text_label(host, strings.add(name))),
+                (holders[&it.pid] > 1).then(|| number(started, it.started_nanos)),
+            ];
+            labels.into_iter().flatten().collect()
+        });
+        labels.collect()
     }
 
     fn proto_mappings(&self, strings: &mut Strings) -> Vec<proto::Mapping> {
@@ -155,6 +183,14 @@ impl RawProfile {
         let functions = functions.map(|(index, frame)| function(id(index), &frame, strings));
         (locations, functions.collect())
     }
+}
+
+fn number(key: i64, num: u64) -> proto::Label {
+    proto::Label { key, num: num as i64, ..proto::Label::default() }
+}
+
+fn text_label(key: i64, str: i64) -> proto::Label {
+    proto::Label { key, str, ..proto::Label::default() }
 }
 
 fn function(id: u64, frame: &SourceFrame, strings: &mut Strings) -> proto::Function {

@@ -6,6 +6,7 @@ mod foreign;
 mod gperftools;
 mod limits;
 mod notes;
+mod processes;
 pub mod proto;
 mod samples;
 
@@ -22,8 +23,6 @@ const SAMPLE_TYPES: [(&str, &str); 4] = [format::CALLS, format::CPU, format::WAI
 
 /// Labels that only the command writes.
 mod label {
-    /// The process of a stack, in a sum of several.
-    pub const PID: &str = "pid";
     /// Which repetition a sample belongs to, from 1.
     pub const RUN: &str = "run";
     /// On an arc: the function that was called at this site, and that jumped on to the callee.

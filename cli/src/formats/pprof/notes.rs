@@ -3,16 +3,18 @@
 use anyhow::{Result, bail};
 use rgmon_common::format::{VERSION, note};
 
+use super::processes;
 use crate::raw::{MOST_RUNS, RunInfo};
 
 /// Notes that only the command writes.
-const PROCESSES: &str = "processes";
 const RUN_CPU_NS: &str = "run_cpu_ns";
 const ESTIMATED: &str = "estimated";
 const NAMED: &str = "named";
 const FOREIGN: &str = "foreign";
 const WAIT_SAMPLES: &str = "wait_samples";
 const BLOCKED_NS: &str = "blocked_ns";
+const SKIPPED_NS: &str = "skipped_ns";
+const EXEC: &str = "exec";
 
 impl RunInfo {
     pub(super) fn from_notes(comments: &[&str]) -> Result<Self> {
@@ -26,9 +28,17 @@ impl RunInfo {
             None => bail!("it is a pprof profile, but rgmon did not write it"),
         }
         let run_times = text(RUN_CPU_NS).unwrap_or_default().split(',').take(MOST_RUNS as usize);
+        let id = |key: &str| text(key).and_then(|value| value.parse::<u32>().ok());
+        let members = processes::from_notes(comments);
         Ok(Self {
             command: text(note::COMMAND).unwrap_or_default().into(),
-            pid: text(note::PID).and_then(|pid| pid.parse().ok()),
+            pid: id(note::PID),
+            parent: id(note::PARENT),
+            rank: id(note::RANK),
+            host: text(note::HOST).map(String::from),
+            started_nanos: number(note::STARTED_NS),
+            skipped_nanos: number(SKIPPED_NS).unwrap_or(0),
+            ends_in_exec: number(EXEC) == Some(1),
             user_nanos: number(note::USER_NS).unwrap_or(0),
             system_nanos: number(note::SYSTEM_NS).unwrap_or(0),
             samples: number(note::SAMPLES).unwrap_or(0),
@@ -39,7 +49,8 @@ impl RunInfo {
             region: text(note::REGION).map(String::from),
             lost_calls: number(note::LOST_CALLS).unwrap_or(0),
             shortened_samples: number(note::SHORTENED_SAMPLES).unwrap_or(0),
-            processes: number(PROCESSES).unwrap_or(1),
+            processes: number(note::PROCESSES).unwrap_or(1).max(members.len() as u64),
+            members,
             run_cpu_nanos: run_times.filter_map(|nanos| nanos.parse().ok()).collect(),
             estimated: number(ESTIMATED) == Some(1),
             named: number(NAMED) == Some(1),
@@ -60,7 +71,7 @@ impl RunInfo {
             (note::SAMPLES, self.samples),
             (note::INSTRUMENTED, self.instrumented.into()),
             (note::COUNTING, self.counting.into()),
-            (PROCESSES, self.processes),
+            (note::PROCESSES, self.processes),
         ];
         let unless_zero = [
             (note::PID, self.pid.unwrap_or(0).into()),
@@ -68,21 +79,32 @@ impl RunInfo {
             (note::RESETS, self.resets),
             (note::LOST_CALLS, self.lost_calls),
             (note::SHORTENED_SAMPLES, self.shortened_samples),
+            (SKIPPED_NS, self.skipped_nanos),
+            (EXEC, self.ends_in_exec.into()),
             (WAIT_SAMPLES, self.wait_samples),
             (ESTIMATED, self.estimated.into()),
             (NAMED, self.named.into()),
             (FOREIGN, self.foreign.into()),
         ];
-        let numbers = always.into_iter().chain(unless_zero.into_iter().filter(|note| note.1 != 0));
+        let if_known = [
+            (note::PARENT, self.parent.map(u64::from)),
+            (note::RANK, self.rank.map(u64::from)),
+            (note::STARTED_NS, self.started_nanos),
+            (BLOCKED_NS, self.blocked_nanos),
+        ];
+        let numbers = (always.into_iter())
+            .chain(unless_zero.into_iter().filter(|note| note.1 != 0))
+            .chain(if_known.into_iter().filter_map(|(key, value)| Some((key, value?))));
         let mut notes = vec![format!("{}={}", note::COMMAND, self.command)];
         notes.extend(numbers.map(|(key, value)| format!("{key}={value}")));
         notes.extend(self.region.iter().map(|name| format!("{}={name}", note::REGION)));
         notes.extend(self.lib_calls.iter().map(|list| format!("{}={list}", note::LIB_CALLS)));
-        notes.extend(self.blocked_nanos.map(|nanos| format!("{BLOCKED_NS}={nanos}")));
+        notes.extend(self.host.iter().map(|name| format!("{}={name}", note::HOST)));
         if !self.run_cpu_nanos.is_empty() {
             let times: Vec<String> = self.run_cpu_nanos.iter().map(u64::to_string).collect();
             notes.push(format!("{RUN_CPU_NS}={}", times.join(",")));
         }
+        notes.extend(processes::notes(&self.members));
         notes
     }
 }

@@ -1,9 +1,11 @@
 //! Reads the samples of an `rgmon.pb`, with their values and labels, as arcs and stacks.
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashMap;
 use rgmon_common::format;
 
 use super::decode::{Decoder, find, index_by_id};
+use super::processes::{Directory, Labels};
 use super::{SAMPLE_TYPES, label};
 use crate::raw::{Arc, RawProfile, Stack, State, Text, ThreadLabel, Wait, WaitKind};
 
@@ -25,6 +27,9 @@ impl Decoder<'_> {
         let unnamed = ThreadLabel::default();
         let no_text = Text::default();
         let mut totals = [0i64; SAMPLE_TYPES.len()];
+        let mut directory = Directory::new(&profile.info);
+        // The arcs that have a process, of which each process has a sample.
+        let mut shared_arcs = HashMap::default();
         for sample in &self.message.sample {
             let mut values = [0; SAMPLE_TYPES.len()];
             for ((value, total), column) in values.iter_mut().zip(&mut totals).zip(columns) {
@@ -36,7 +41,7 @@ impl Decoder<'_> {
             let [calls, cpu_nanos, wait_nanos, queued_nanos] = values;
             let mut wait = Wait { kind: WaitKind::Other, target: no_text.clone() };
             let (mut thread, mut through, mut run) = (unnamed.clone(), None, 0);
-            let mut is_import = false;
+            let (mut is_import, mut process) = (false, Labels::default());
             for label in &sample.label {
                 match &**self.text(label.key)? {
                     format::label::TID => thread.tid = Some(label.num as u64),
@@ -44,7 +49,9 @@ impl Decoder<'_> {
                     format::label::WAIT => wait.kind = WaitKind::from_name(self.text(label.str)?),
                     format::label::TARGET => wait.target = self.text(label.str)?.clone(),
                     format::label::IMPORT => is_import = label.num != 0,
-                    label::PID => thread.pid = label.num.try_into().ok(),
+                    format::label::PID => process.pid = label.num.try_into().ok(),
+                    format::label::HOST => process.host = Some(self.text(label.str)?),
+                    format::label::STARTED_NS => process.started_nanos = Some(label.num as u64),
                     label::THROUGH => through = Some(self.text(label.str)?.clone()),
                     label::RUN => {
                         let runs = 1..=profile.info.runs() as i64;
@@ -54,13 +61,29 @@ impl Decoder<'_> {
                     _ => {}
                 }
             }
+            thread.process = directory.index_of(process);
             let mut frames = sample.location_id.iter().map(|&id| find(&locations, id, "location"));
             if calls > 0 {
                 let mut end = || frames.next().context("an arc lacks an end")?;
                 let (callee, caller) = (end()?, end()?);
-                let imported = profile.locations[callee].frames.last().filter(|_| is_import);
-                let import = imported.map(|frame| frame.symbol.clone());
-                profile.arcs.push(Arc { caller, callee, calls, through, import, run });
+                let mut index = profile.arcs.len();
+                if thread.process.is_some() {
+                    let key = (caller, callee, run, is_import, through.clone());
+                    index = *shared_arcs.entry(key).or_insert(index);
+                }
+                if index == profile.arcs.len() {
+                    let imported = profile.locations[callee].frames.last().filter(|_| is_import);
+                    let import = imported.map(|frame| frame.symbol.clone());
+                    profile.arcs.push(Arc {
+                        caller,
+                        callee,
+                        through,
+                        import,
+                        run,
+                        ..Arc::default()
+                    });
+                }
+                profile.arcs[index].add_calls(thread.process, calls);
             }
             let times = [
                 (cpu_nanos, State::Running),
@@ -74,6 +97,10 @@ impl Decoder<'_> {
                 profile.stacks.push(Stack { frames, thread: thread.clone(), nanos, run, state });
             }
         }
+        let unlisted = directory.into_unlisted();
+        let info = &mut profile.info;
+        info.members.extend(unlisted);
+        info.processes = info.processes.max(info.members.len() as u64);
         Ok(())
     }
 }

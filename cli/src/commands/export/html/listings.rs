@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::commands::export::heaviest_first;
-use crate::commands::export::labels::shortened;
 use crate::model::{FileId, FunctionId, Profile, SourceLine};
 use crate::sources::Sources;
 use crate::text::printable;
+use crate::text::units::shortened;
 use crate::views::lines::{Figures, tally};
 
 const LINES_BEFORE: u32 = 4;

@@ -1,12 +1,14 @@
 //! The report for programs. `docs/command.md` describes it.
 
+mod groups;
+
 use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::tree::Node;
-use super::{Views, caveats, groups, waits};
-use crate::model::{Dimension, FunctionId, Group, Profile, Thread, seconds};
+use super::{Views, caveats, waits};
+use crate::model::{FunctionId, Profile, Thread, seconds};
 
 pub const VERSION: u32 = 1;
 
@@ -108,8 +110,8 @@ impl<'a> Report<'a> {
             warnings,
             functions: functions.iter().map(|&id| function(profile, id)).collect(),
             edges: edges(profile, functions),
-            threads: groups(profile, Dimension::Thread),
-            process_list: groups(profile, Dimension::Process),
+            threads: groups::threads(profile),
+            process_list: groups::process_list(profile),
             modules: modules(profile),
             waits: info.watched.then(|| waits(profile)),
             views: requested_views(ranked, views),
@@ -189,29 +191,6 @@ fn edges<'a>(profile: &'a Profile, functions: &[FunctionId]) -> Vec<Edge<'a>> {
         .collect()
 }
 
-fn groups(profile: &Profile, dimension: Dimension) -> Vec<Value> {
-    let (id_key, seconds_key) = match dimension {
-        Dimension::Thread => ("tid", "seconds"),
-        Dimension::Process => ("pid", "cpu_seconds"),
-    };
-    let function = |&(id, nanos): &(FunctionId, u64)| {
-        let name = &profile.functions[id].name;
-        json!({"name": name, "self_seconds": seconds(nanos)})
-    };
-    let group = |group: Group| {
-        let top = group.functions.iter().take(groups::FUNCTIONS_PER_GROUP);
-        json!({
-            id_key: group.id,
-            "name": group.name,
-            seconds_key: seconds(group.nanos),
-            "wait_seconds": if_watched(profile, group.wait_nanos),
-            "queued_seconds": if_watched(profile, group.queued_nanos),
-            "top_functions": top.map(function).collect::<Value>(),
-        })
-    };
-    profile.groups(dimension).into_iter().map(group).collect()
-}
-
 fn modules(profile: &Profile) -> Vec<Value> {
     let module = |module: &crate::model::Module| {
         json!({
@@ -223,7 +202,7 @@ fn modules(profile: &Profile) -> Vec<Value> {
             "calls": module.calls,
         })
     };
-    groups::modules(profile).into_iter().map(module).collect()
+    super::groups::modules(profile).into_iter().map(module).collect()
 }
 
 fn tree(profile: &Profile, node: &Node) -> Value {
@@ -263,6 +242,8 @@ fn requested_views(profile: &Profile, views: &Views) -> serde_json::Map<String, 
         ("callees", views.callees.as_ref().map(trees)),
         ("lines", lines),
         ("speedup", speedup),
+        ("thread_balance", views.threads.then(|| groups::thread_balance(profile))),
+        ("process_balance", views.processes.then(|| groups::process_balance(profile))),
     ];
     named.into_iter().filter_map(|(name, view)| Some((name.into(), view?))).collect()
 }

@@ -1,0 +1,214 @@
+//! `report --processes`: which process is the slow one, and in which function.
+
+use super::cells::{self, Cells};
+use super::spread;
+use crate::model::{
+    Balance, Dimension, Group, Measure, Peers, Process, ProcessId, Profile, Range, Spread,
+};
+use crate::text::Column::{Left, Right};
+use crate::text::units::{self, counted};
+use crate::text::{Table, Tone};
+
+/// A larger set of like processes gets one row, and its outliers a row each.
+const MOST_ROWS_PER_SET: usize = 8;
+const MOST_OUTLIERS: usize = 5;
+const FUNCTIONS_PER_ROW: usize = 2;
+const LONGEST_COMMAND: usize = 40;
+/// Beside the first, only a few sets get a table of functions: those with this share of the time.
+const NOTABLE_SHARE: f64 = 0.05;
+const MOST_COMPARISONS: usize = 3;
+
+const LEGEND: &str = "CPU: the kernel's figure, in seconds. work: a process's time, less that in \
+    MPI and that in which it was idle; for a row of several, the least and the greatest.";
+const SHORT_LIVED: &str = "Most of these processes ran for a few samples at most. A function's \
+    least and greatest time in them are then chance, but its mean is right.";
+
+/// Processes whose functions are compared.
+pub struct Comparison<'a> {
+    pub title: String,
+    pub peers: Option<&'a Peers>,
+    pub members: Vec<ProcessId>,
+    pub functions: Vec<Spread>,
+}
+
+/// One for each notable set of like processes. If no two are alike, there is one of them all.
+pub fn comparisons<'a>(profile: &Profile, balance: &'a Balance) -> Vec<Comparison<'a>> {
+    let compare = |title: String, peers: Option<&'a Peers>, members: Vec<ProcessId>| {
+        let cause = peers.and_then(|it| it.slowest.as_ref()?.cause).map(|it| it.function);
+        let functions = spread::busy_functions(profile, Dimension::Process, &members, cause);
+        Comparison { title, peers, members, functions }
+    };
+    let sets: Vec<&Peers> = balance.sets.iter().filter(|set| set.members.len() > 1).collect();
+    if sets.is_empty() && balance.sets.len() > 1 {
+        let members: Vec<_> = balance.sets.iter().map(|set| set.members[0]).collect();
+        return vec![compare(counted(members.len() as u64, "process", "processes"), None, members)];
+    }
+    let groups = profile.groups(Dimension::Process);
+    let share =
+        |set: &Peers| set.members.iter().map(|&id| profile.share(groups[id].nanos)).sum::<f64>();
+    let notable =
+        sets.iter().enumerate().filter(|(index, set)| *index == 0 || share(set) >= NOTABLE_SHARE);
+    let notable = notable.take(MOST_COMPARISONS);
+    notable.map(|(_, &set)| compare(set.title.clone(), Some(set), set.members.clone())).collect()
+}
+
+/// The sentence that answers the reader's first question.
+pub fn verdict(profile: &Profile, balance: &Balance, peers: &Peers) -> String {
+    let time = |nanos: u64| units::duration(nanos as f64);
+    let Some(slowest) = &peers.slowest else {
+        return format!("{}: none works notably longer than the others.", peers.title);
+    };
+    let mut sentence = format!(
+        "{}: {} is the slowest, with {} of work against a mean of {}.",
+        peers.title,
+        profile.processes[slowest.process].label,
+        time(balance.work_nanos[slowest.process]),
+        time(slowest.mean_work_nanos),
+    );
+    if let Some(Spread { function, total_time, .. }) = slowest.cause {
+        sentence += &format!(
+            " It spends {} in {}, against a mean of {}.",
+            time(total_time.greatest),
+            profile.functions[function].name,
+            time(total_time.mean),
+        );
+    }
+    sentence
+}
+
+/// How much of the view to show.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Functions in each table, and sets of processes.
+    pub entries: usize,
+    /// Every process gets a row, however many are alike.
+    pub lists_all: bool,
+}
+
+/// The view's tables, and its legend.
+pub fn tables(cells: &Cells, limits: Limits) -> (Vec<Table>, Vec<&'static str>) {
+    let profile = cells.profile;
+    let balance = profile.balance();
+    let (mut tables, mut legend) = (Vec::new(), Vec::new());
+    for Comparison { title, peers, functions, .. } in comparisons(profile, &balance) {
+        let is_short_lived = peers.is_some_and(|it| it.is_short_lived);
+        let holder =
+            |range: Range| match is_short_lived && range.greatest < balance.few_samples_nanos {
+                true => String::new(),
+                false => profile.processes[range.holder].label.clone(),
+            };
+        let title = peers.map_or(format!("{title}:"), |peers| verdict(profile, &balance, peers));
+        tables.push(spread::table(cells, title, &functions, holder, limits.entries));
+        legend.extend(Some(spread::LEGEND).filter(|it| !legend.contains(it)));
+        legend.extend(Some(SHORT_LIVED).filter(|it| is_short_lived && !legend.contains(it)));
+    }
+    let groups = profile.groups(Dimension::Process);
+    tables.push(Rows { cells, balance: &balance, groups }.table(limits));
+    legend.push(LEGEND);
+    (tables, legend)
+}
+
+struct Rows<'a> {
+    cells: &'a Cells<'a>,
+    balance: &'a Balance,
+    groups: Vec<Group<'a>>,
+}
+
+impl Rows<'_> {
+    fn table(&self, limits: Limits) -> Table {
+        let figures = ["share", "CPU", "work", "in MPI", "waiting", "queued", "rank", "pid"];
+        let names = [Left("host"), Left("process and its top functions")];
+        let mut table = Table::new([&figures.map(Right)[..], &names].concat());
+        let processes = &self.cells.profile.processes;
+        let has_hosts = processes.iter().any(|it| it.pid.is_some() && it.host != processes[0].host);
+        let add_one = |table: &mut Table, id: ProcessId, mark: &str| {
+            let Process { pid, rank, host, command, .. } = &processes[id];
+            let names = [
+                rank.map(|rank| rank.to_string()).unwrap_or_default(),
+                // The host has a column of its own.
+                pid.and(processes[id].id.rsplit(':').next()).unwrap_or_default().into(),
+                host.clone().filter(|_| has_hosts).unwrap_or_default(),
+                format!("{}{mark}", units::shortened(command, LONGEST_COMMAND)),
+            ];
+            self.add(table, &[id], names, if mark.is_empty() { Tone::Plain } else { Tone::Strong });
+        };
+        let add_several = |table: &mut Table, ids: &[ProcessId], name: String| {
+            self.add(table, ids, [String::new(), String::new(), String::new(), name], Tone::Plain);
+        };
+        let (shown, rest) = self.balance.sets.split_at(limits.entries.min(self.balance.sets.len()));
+        for set in shown {
+            let mark = |id: ProcessId| match &set.slowest {
+                Some(slowest) if slowest.process == id => " (slowest)",
+                _ if set.outliers.contains(&id) => " (outlier)",
+                _ => "",
+            };
+            if limits.lists_all || set.members.len() <= MOST_ROWS_PER_SET {
+                set.members.iter().for_each(|&id| add_one(&mut table, id, mark(id)));
+                continue;
+            }
+            let mut named: Vec<ProcessId> = set.slowest.iter().map(|it| it.process).collect();
+            let outliers: Vec<_> = set.outliers.iter().filter(|id| !named.contains(id)).collect();
+            named.extend(outliers.iter().take(MOST_OUTLIERS).copied());
+            named.iter().for_each(|&id| add_one(&mut table, id, mark(id)));
+            let others: Vec<_> =
+                set.members.iter().copied().filter(|id| !named.contains(id)).collect();
+            let mut name = match named.len() {
+                0 => set.title.clone(),
+                _ => format!("the other {} of {}", units::count(others.len() as u64), set.title),
+            };
+            if outliers.len() > MOST_OUTLIERS {
+                let more = (outliers.len() - MOST_OUTLIERS) as u64;
+                name += &format!(", with {}", counted(more, "more outlier", "more outliers"));
+            }
+            add_several(&mut table, &others, name);
+        }
+        if let Some(pool) = processes.last().filter(|last| last.pid.is_none()) {
+            add_several(&mut table, &[processes.len() - 1], pool.label.clone());
+        }
+        let left_out = rest.iter().map(|set| set.members.len()).sum();
+        cells::more(&mut table, left_out, "more process", "more processes");
+        table
+    }
+
+    /// Adds a row with the sums of these processes.
+    fn add(&self, table: &mut Table, ids: &[ProcessId], names: [String; 4], tone: Tone) {
+        let (cells, profile) = (self.cells, self.cells.profile);
+        let sum = |figure: &dyn Fn(ProcessId) -> u64| {
+            ids.iter().map(|&id| figure(id)).fold(0, u64::saturating_add)
+        };
+        let nanos = sum(&|id| self.groups[id].nanos);
+        let cpu = ids
+            .iter()
+            .filter_map(|&id| profile.processes[id].cpu_nanos)
+            .reduce(u64::saturating_add);
+        let each = ids.iter().filter(|&&id| profile.processes[id].pid.is_some());
+        let each = each.map(|&id| self.balance.work_nanos[id]);
+        let work = match each.clone().min().zip(each.max()) {
+            Some((least, _)) if ids.len() == 1 => units::seconds(least),
+            Some((least, greatest)) => [least, greatest].map(units::seconds).join("–"),
+            None => String::new(),
+        };
+        let in_mpi = Some(sum(&|id| self.balance.mpi_nanos[id])).filter(|nanos| *nanos > 0);
+        let if_wall = |nanos| (profile.measure == Measure::Wall).then_some(nanos);
+        let [cpu, in_mpi, waiting, queued] = [
+            cpu,
+            in_mpi,
+            if_wall(sum(&|id| self.groups[id].wait_nanos)),
+            if_wall(sum(&|id| self.groups[id].queued_nanos)),
+        ]
+        .map(|nanos| nanos.map(units::seconds).unwrap_or_default());
+        let figures = [cells.share(nanos), cpu, work, in_mpi, waiting, queued];
+        let functions = Group::functions_of(ids.iter().map(|&id| &self.groups[id]));
+        let top = functions.iter().take(FUNCTIONS_PER_ROW).map(|&(id, own)| {
+            format!(
+                "{} {}",
+                cells.function(id).name,
+                units::percent(own as f64 / nanos.max(1) as f64)
+            )
+        });
+        table
+            .row([&figures[..], &names].concat())
+            .tone(tone)
+            .remark(top.collect::<Vec<_>>().join(", "));
+    }
+}
