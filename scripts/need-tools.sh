@@ -17,6 +17,7 @@ bench                      bison                    command -v bison
 bench                      flex                     command -v flex
 test                       clang                    command -v clang
 test                       libclang-rt-dev          has_clang_sanitizers
+test                       libomp-dev               has_clang_openmp
 test                       gfortran                 command -v gfortran
 test                       lld                      command -v ld.lld
 test                       mold                     command -v mold
@@ -66,6 +67,8 @@ has_clang_sanitizers() {
     local folder
     folder=$(clang -print-runtime-dir) && compgen -G "$folder/libclang_rt.asan*"
 }
+
+has_clang_openmp() { echo '#include <omp.h>' | clang -fopenmp -E -; }
 
 has_pprof() {
     [ -n "${PPROF:-}" ] || command -v pprof || compgen -G '/usr/lib/go*/pkg/tool/linux_amd64/pprof'

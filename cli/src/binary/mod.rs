@@ -6,6 +6,7 @@ pub mod elf;
 mod hook_calls;
 mod module;
 pub mod names;
+mod outlined;
 mod perf_map;
 pub mod platform;
 mod plt;

@@ -1,13 +1,14 @@
 //! Names link-time addresses of one module.
 
+use std::cell::OnceCell;
 use std::path::Path;
 use std::rc::Rc;
-
-use foldhash::HashMap;
 
 use super::debug_file::Search;
 use super::dwarf::{DebugFunction, DebugInfo};
 use super::elf::Elf;
+use super::names::openmp;
+use super::outlined::Bodies;
 use super::table::{Symbol, SymbolTable};
 use super::{names, x86_64};
 use crate::raw::{Identity, Notation, SourceFrame, Text};
@@ -17,12 +18,16 @@ use crate::raw::{Identity, Notation, SourceFrame, Text};
 const TOOLCHAIN_LIBRARIES: [&str; 5] =
     ["libc.so", "libm.so", "ld-linux", "libstdc++.so", "libgcc_s.so"];
 
+/// How many OpenMP bodies, one within the other, are passed in the search for their holder.
+const DEEPEST_NESTING: usize = 8;
+
 pub struct ModuleSymbols {
     pub file: Elf,
     table: SymbolTable,
     debug_info: Option<DebugInfo>,
-    /// By the start of their symbols, so that all addresses of a symbol agree on what it is.
-    functions: HashMap<u64, SourceFrame>,
+    /// For each symbol of `table` that was asked for, so that all its addresses agree on what it is.
+    functions: Vec<Option<SourceFrame>>,
+    bodies: OnceCell<Bodies>,
 }
 
 impl ModuleSymbols {
@@ -40,7 +45,8 @@ impl ModuleSymbols {
         let debug_info = Some(separate.as_ref().unwrap_or(&file))
             .filter(|debug| debug.has_debug_info() && !symbols_suffice)
             .and_then(|debug| DebugInfo::open(debug, search.supplement(debug).as_ref(), path));
-        Self { file, table, debug_info, functions: HashMap::default() }
+        let functions = vec![None; table.symbols.len()];
+        Self { file, table, debug_info, functions, bodies: OnceCell::new() }
     }
 
     pub fn has_debug_info(&self) -> bool {
@@ -51,16 +57,57 @@ impl ModuleSymbols {
     pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
         let mut described = self.debug_info.as_mut().map_or(Vec::new(), |it| it.frames(address));
         let own = described.pop();
-        let inlined = described.into_iter().filter_map(|frame| {
+        // Locations are many, and most have one frame.
+        let mut frames = Vec::with_capacity(described.len() + 1);
+        frames.extend(described.into_iter().filter_map(|frame| {
             let function = frame.function?;
             Some(SourceFrame { file: frame.file, line: frame.line, ..from_debug_info(&function) })
-        });
-        let mut frames: Vec<SourceFrame> = inlined.collect();
+        }));
         let (function, file, line) =
             own.map_or((None, None, 0), |it| (it.function, it.file, it.line));
         let outermost = self.function_at(address, function);
-        frames.extend(outermost.map(|frame| SourceFrame { file, line, ..frame }));
+        let Some(outermost) = outermost else { return frames };
+        // clang makes several functions of one OpenMP region, and inlines them into each other.
+        let (mut file, mut line) = (file, line);
+        while let Some(inner) = frames
+            .pop_if(|inner| openmp::is_body(&inner.symbol) && openmp::is_body(&outermost.symbol))
+        {
+            (file, line) = (inner.file, inner.line);
+        }
+        frames.push(SourceFrame { file, line, ..outermost });
         frames
+    }
+
+    pub fn bodies(&self) -> &Bodies {
+        self.bodies.get_or_init(|| Bodies::find(&self.file, &self.table))
+    }
+
+    /// The jump by which an OpenMP body goes to the function at `address`, if just one body does.
+    pub fn jump_from_body(&self, address: u64) -> Option<u64> {
+        self.bodies().jump_to(self.table.find(address)?.range.start)
+    }
+
+    /// The symbol of the function that holds the OpenMP body at `start`, going by the code that
+    /// refers to the body. `None` if that code is in different functions.
+    fn holder_of(&mut self, start: u64, depth: usize) -> Option<Text> {
+        let sites = self.bodies().references_to(start).to_vec();
+        let mut holders = sites.into_iter().map(|site| self.holder_at(site, depth));
+        let first = holders.next()??;
+        holders.all(|holder| holder.as_ref() == Some(&first)).then_some(first)
+    }
+
+    /// The innermost function at `site` that the programmer wrote.
+    fn holder_at(&mut self, site: u64, depth: usize) -> Option<Text> {
+        let described = self.debug_info.as_mut().map_or(Vec::new(), |it| it.frames(site));
+        let mut functions = described.into_iter().filter_map(|frame| frame.function);
+        if let Some(function) = functions.find(|function| !openmp::is_body(&function.name)) {
+            return Some(function.name.clone());
+        }
+        let symbol = self.table.find(site)?;
+        match openmp::holder_in(&symbol.name) {
+            Some("") => self.holder_of(symbol.range.start, depth.checked_sub(1)?),
+            holder => Some(names::without_clone_suffix(holder.unwrap_or(&symbol.name)).into()),
+        }
     }
 
     fn function_at(
@@ -68,17 +115,25 @@ impl ModuleSymbols {
         address: u64,
         described: Option<Rc<DebugFunction>>,
     ) -> Option<SourceFrame> {
-        let Some(symbol) = self.table.symbol_at(&self.file, address) else {
+        let Some(index) = self.table.index_at(&self.file, address) else {
             return described.as_deref().map(from_debug_info).or_else(|| {
                 let start = self.table.function_at(&self.file, address)?.start;
                 Some(SourceFrame::without_source(format!("{start:#x}")))
             });
         };
-        let describe = || {
-            let at_start = || self.debug_info.as_mut()?.frames(symbol.range.start).pop()?.function;
-            from_symbol(symbol, described.or_else(at_start).as_deref())
-        };
-        Some(self.functions.entry(symbol.range.start).or_insert_with(describe).clone())
+        if let Some(known) = &self.functions[index] {
+            return Some(known.clone());
+        }
+        let symbol = &self.table.symbols[index];
+        let start = symbol.range.start;
+        let at_start = || self.debug_info.as_mut()?.frames(start).pop()?.function;
+        let mut frame = from_symbol(symbol, described.or_else(at_start).as_deref());
+        if frame.symbol.starts_with('.')
+            && let Some(holder) = self.holder_of(start, DEEPEST_NESTING)
+        {
+            frame.symbol = openmp::with_holder(&frame.symbol, &holder).into();
+        }
+        Some(self.functions[index].insert(frame).clone())
     }
 
     /// The function that the call instruction at `site` goes to, if that is not the one at
@@ -139,6 +194,9 @@ fn from_symbol(symbol: &Symbol, described: Option<&DebugFunction>) -> SourceFram
     let file_name = definition.and_then(|definition| definition.file.rsplit('/').next());
     let unit = (symbol.unit.as_deref())
         .filter(|unit| file_name.is_none() || unit.split(" #").next() == file_name);
-    let name = unit.map_or(symbol.name.clone(), |unit| names::in_unit(&symbol.name, unit));
+    // The table's names lie in memory in the linker's hash order. A copy lies next to those of the
+    // neighbouring functions, which spares each later step a cache miss.
+    let copy = || Text::from(&*symbol.name);
+    let name = unit.map_or_else(copy, |unit| names::in_unit(&symbol.name, unit));
     SourceFrame { identity, ..SourceFrame::without_source(name) }
 }

@@ -8,6 +8,7 @@ use rgmon_common::format::VDSO;
 use super::debug_file::Search;
 use super::elf::Elf;
 use super::module::ModuleSymbols;
+use super::names::openmp;
 use super::{Locator, OwnPaths, Trouble, names, perf_map};
 use crate::debuginfod::Debuginfod;
 use crate::raw::{Location, Mapping, RawProfile, RunInfo, SourceFrame};
@@ -80,6 +81,7 @@ impl Symbolizer {
         self.find_inlined_hooks(profile, &loaded);
         if !profile.info.estimated {
             self.find_tail_calls(profile, &loaded);
+            self.restore_openmp_bodies(profile, &loaded);
         }
         if let Some(pid) = profile.info.pid.filter(|_| profile.info.processes <= 1) {
             perf_map::name(&mut profile.locations, pid, locator.root());
@@ -240,6 +242,42 @@ impl Symbolizer {
             let site = caller.address.wrapping_sub(bias);
             let through = self.modules[module].symbols.tail_caller(site, callee);
             arc.through = through.or(arc.through.take());
+        }
+    }
+
+    /// An OpenMP body that ends in a jump leaves no frame, so the runtime seems to call what the
+    /// body jumped to. This puts the body back into stacks and arcs, where only one can be meant.
+    fn restore_openmp_bodies(&mut self, profile: &mut RawProfile, loaded: &[Option<Loaded>]) {
+        if !loaded.iter().flatten().any(|it| self.modules[it.module].symbols.bodies().has_jumps()) {
+            return;
+        }
+        let RawProfile { mappings, locations, arcs, stacks, .. } = profile;
+        let is_runtime = |at: &Location| {
+            at.mapping.is_some_and(|mapping| openmp::is_runtime_library(&mappings[mapping].name()))
+                || at.frames.last().is_some_and(|frame| openmp::is_runtime_function(&frame.symbol))
+        };
+        let in_runtime: Vec<bool> = locations.iter().map(is_runtime).collect();
+        let mut jumps = HashMap::default();
+        let mut body_between = |caller: usize, callee: usize| {
+            let Location { mapping, address, .. } = locations[callee];
+            let Loaded { module, bias } = loaded[mapping?].filter(|_| in_runtime[caller])?;
+            let module = &mut self.modules[module];
+            let jump = module.symbols.jump_from_body(address.wrapping_sub(bias))?;
+            Some(*jumps.entry((mapping, jump)).or_insert_with(|| {
+                let (address, frames) = (jump.wrapping_add(bias), module.frames(jump));
+                locations.push(Location { mapping, address, frames });
+                locations.len() - 1
+            }))
+        };
+        for arc in arcs {
+            arc.caller = body_between(arc.caller, arc.callee).unwrap_or(arc.caller);
+        }
+        for frames in stacks.iter_mut().map(|stack| &mut stack.frames) {
+            for caller in (1..frames.len()).rev() {
+                if let Some(body) = body_between(frames[caller], frames[caller - 1]) {
+                    frames.insert(caller, body);
+                }
+            }
         }
     }
 }

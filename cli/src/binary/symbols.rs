@@ -56,8 +56,13 @@ pub fn functions(names: Option<&Elf>, module: &Elf) -> Vec<Candidate> {
 fn number_namesakes_without_units(found: &mut [Found]) {
     let mut holders = HashMap::<Text, (usize, usize)>::default();
     let lacks_unit = |it: &&mut Found| it.is_local && it.candidate.symbol.unit.is_none();
+    for Found { candidate, .. } in found.iter_mut().filter(lacks_unit) {
+        holders.insert(candidate.symbol.name.clone(), (0, 0));
+    }
     for Found { candidate, .. } in found.iter().filter(|it| it.candidate.symbol.unit.is_none()) {
-        holders.entry(candidate.symbol.name.clone()).or_default().0 += 1;
+        if let Some((count, _)) = holders.get_mut(&candidate.symbol.name) {
+            *count += 1;
+        }
     }
     for Found { candidate: Candidate { symbol, .. }, .. } in found.iter_mut().filter(lacks_unit) {
         if let Some((2.., numbered)) = holders.get_mut(&symbol.name) {
@@ -128,6 +133,7 @@ fn collect<'a>(
                 name: name.into(),
                 unit,
                 has_size,
+                is_openmp_body: names::openmp::is_body(name),
                 ..Symbol::default()
             },
         };

@@ -1,6 +1,6 @@
 //! Where a module's functions begin and end: by its symbols, or else by its unwind tables.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
@@ -20,6 +20,7 @@ pub struct Symbol {
     /// Without a size, `range` reaches to the next symbol.
     pub has_size: bool,
     pub is_ada: bool,
+    pub is_openmp_body: bool,
     /// The other functions at this address.
     pub aliases: Vec<Text>,
 }
@@ -27,6 +28,8 @@ pub struct Symbol {
 pub struct SymbolTable {
     /// Sorted. No two start at one address.
     pub(super) symbols: Vec<Symbol>,
+    /// What [`Self::count_up_to`] last answered.
+    latest_count: Cell<usize>,
     unwind_ranges: OnceCell<Vec<Range<u64>>>,
 }
 
@@ -36,7 +39,9 @@ impl SymbolTable {
         let complete = debug.into_iter().chain([module]).find(|file| file.has_symbol_table());
         let mini = complete.is_none().then(|| module.mini_debug_info()).flatten();
         let candidates = symbols::functions(complete.or(mini.as_ref()), module);
-        let mut table = Self { symbols: Vec::new(), unwind_ranges: OnceCell::new() };
+        let (latest_count, unwind_ranges) = Default::default();
+        let symbols = Vec::with_capacity(candidates.len());
+        let mut table = Self { symbols, latest_count, unwind_ranges };
         table.add_all_but_labels(candidates, module);
         table.keep_units_of_namesakes();
         table.add_plt(&module.parsed());
@@ -45,18 +50,42 @@ impl SymbolTable {
 
     /// The symbol whose range holds `address`, even if that range is only a guess.
     pub(super) fn find(&self, address: u64) -> Option<&Symbol> {
-        let after = self.symbols.partition_point(|symbol| symbol.range.start <= address);
+        self.position(address).map(|index| &self.symbols[index])
+    }
+
+    fn position(&self, address: u64) -> Option<usize> {
         // Assembly may have an entry point in the midst of another function.
-        self.symbols[..after].iter().rev().take(4).find(|symbol| symbol.range.contains(&address))
+        let mut nearest = (0..self.count_up_to(address)).rev().take(4);
+        nearest.find(|&index| self.symbols[index].range.contains(&address))
+    }
+
+    /// How many symbols start at or before `address`. Addresses mostly come in order, so the last
+    /// answer and the one after it are tried before a search.
+    fn count_up_to(&self, address: u64) -> usize {
+        let has_started = |symbol: &Symbol| symbol.range.start <= address;
+        let is_right = |&count: &usize| {
+            self.symbols.get(count.wrapping_sub(1)).is_some_and(has_started)
+                && !self.symbols.get(count).is_some_and(has_started)
+        };
+        let latest = self.latest_count.get();
+        let guess = [latest, latest + 1].into_iter().find(is_right);
+        self.latest_count.set(guess.unwrap_or_else(|| self.symbols.partition_point(has_started)));
+        self.latest_count.get()
     }
 
     pub fn symbol_at(&self, module: &Elf, address: u64) -> Option<&Symbol> {
+        self.index_at(module, address).map(|index| &self.symbols[index])
+    }
+
+    /// The index in `symbols` of [`Self::symbol_at`].
+    pub(super) fn index_at(&self, module: &Elf, address: u64) -> Option<usize> {
         // A sizeless symbol must not take in the functions after it that have lost their names.
         let ends_before = |symbol: &Symbol| {
             let unwind_range = self.last_unwind_range(module, address);
             unwind_range.is_some_and(|range| range.start > symbol.range.start)
         };
-        self.find(address).filter(|symbol| symbol.has_size || !ends_before(symbol))
+        let holds = |symbol: &Symbol| symbol.has_size || !ends_before(symbol);
+        self.position(address).filter(|&index| holds(&self.symbols[index]))
     }
 
     /// The extent of the function at `address`, whether or not it has a name.

@@ -1,6 +1,9 @@
 //! The few instructions that the command recognises.
 
 const CALL: u8 = 0xe8;
+const JUMP: u8 = 0xe9;
+const SHORT_JUMP: u8 = 0xeb;
+const LOAD_ADDRESS: u8 = 0x8d;
 const CALL_THROUGH_SLOT: [u8; 2] = [0xff, 0x15];
 const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];
 
@@ -55,4 +58,37 @@ pub fn jumps_through_slots(code: &[u8], address: u64) -> impl Iterator<Item = (u
 pub fn calls(code: &[u8], address: u64, target: u64) -> bool {
     let ends = (5..).map(|end| address.wrapping_add(end));
     code.windows(5).zip(ends).any(|(call, end)| direct_call_target(call, end) == Some(target))
+}
+
+/// Everything in `code` that reads as a direct jump: its address, and its target.
+pub fn jumps(code: &[u8], address: u64) -> impl Iterator<Item = (u64, u64)> {
+    (0..code.len()).filter_map(move |offset| {
+        let start = address.wrapping_add(offset as u64);
+        let after = |length: u64| start.wrapping_add(length);
+        let target = match code[offset..] {
+            [JUMP, a, b, c, d, ..] => relative_target(&[a, b, c, d], after(5))?,
+            // With a condition.
+            [0x0f, 0x80..=0x8f, a, b, c, d, ..] => relative_target(&[a, b, c, d], after(6))?,
+            [SHORT_JUMP, distance, ..] => after(2).wrapping_add_signed((distance as i8).into()),
+            _ => return None,
+        };
+        Some((start, target))
+    })
+}
+
+/// Everything in `code` that reads as a direct call or jump, or as loading an address into a
+/// register: an address within the instruction, and the address that it names.
+pub fn references(code: &[u8], address: u64) -> impl Iterator<Item = (u64, u64)> {
+    code.windows(6).enumerate().filter_map(move |(offset, bytes)| {
+        let end = address.wrapping_add(offset as u64 + 6);
+        let target = match bytes[..2] {
+            [_, CALL | JUMP] => relative_target(bytes, end)?,
+            // The operand is relative to the instruction pointer.
+            [LOAD_ADDRESS, operand] if operand & 0xc7 == 0x05 => relative_target(bytes, end)?,
+            // `mov $address, %register`, in code that is not position-independent.
+            [_, 0xb8..=0xbf] => u32::from_le_bytes(*bytes.last_chunk()?).into(),
+            _ => return None,
+        };
+        Some((end.wrapping_sub(1), target))
+    })
 }

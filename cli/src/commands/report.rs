@@ -15,8 +15,8 @@ use crate::views::flat::{self, Detail, Sort};
 use crate::views::speedup::{Assumption, Forecast};
 use crate::views::tree::{self, Direction, TreeBuilder};
 use crate::views::{
-    OVERVIEW_WAITS, Views, graph, groups, json, lines, print_heading_and_tables, print_notes,
-    processes, select, spread, waits,
+    OVERVIEW_WAITS, Views, graph, groups, json, lines, openmp, print_heading_and_tables,
+    print_notes, processes, select, spread, waits,
 };
 
 /// How much a terminal is shown unless `--limit` says otherwise: rows of a list, and entries that
@@ -196,7 +196,9 @@ impl Arguments {
             tables.push(groups::thread_table(&cells, entries));
             let spread = groups::thread_spread_table(&cells, entries);
             legend.extend((!spread.is_empty() && !self.processes).then_some(spread::LEGEND));
-            tables.push(spread);
+            let regions = openmp::table(&cells, entries);
+            legend.extend((!regions.is_empty()).then_some(openmp::LEGEND));
+            tables.extend([spread, regions]);
         }
         if self.processes {
             // Even a pipe gets a summary, as the view's point is to single out a few.

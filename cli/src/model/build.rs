@@ -2,6 +2,7 @@
 
 use super::places::Places;
 use super::{Measure, Occupation, Options, ProcessId, Profile, Stack, State, Thread, processes};
+use crate::binary::names::openmp;
 use crate::interner::Interner;
 use crate::raw::{RawProfile, ThreadLabel};
 
@@ -21,7 +22,14 @@ impl Profile {
         let places = Places::new(raw, options);
         let (processes, process_ids) = processes::list(raw);
         let keeps_waits = options.keep_waits || options.measure == Measure::Wall;
-        let (stacks, threads) = stacks_and_threads(raw, &places, &process_ids, keeps_waits);
+        let has_openmp = raw.mappings.iter().any(|it| openmp::is_runtime_library(&it.name()));
+        let is_kept = |state: &State| match state {
+            State::Running => true,
+            // Where a thread waits for its OpenMP workers tells who their callers are.
+            State::Waiting(_) => keeps_waits || has_openmp,
+            State::Queued => keeps_waits,
+        };
+        let (stacks, threads) = stacks_and_threads(raw, &places, &process_ids, is_kept);
         let time = |is_counted: fn(&State) -> bool| {
             let stacks = raw.stacks.iter().filter(|stack| is_counted(&stack.state));
             stacks.map(|stack| stack.nanos).fold(0, u64::saturating_add)
@@ -44,6 +52,7 @@ impl Profile {
             profile.estimate_callers();
         }
         profile.find_occupations();
+        profile.link_openmp_regions();
         profile.select(options);
         profile.apply_measure(options);
         profile.hide(options);
@@ -58,12 +67,12 @@ fn stacks_and_threads(
     raw: &RawProfile,
     places: &Places,
     process_ids: &[ProcessId],
-    keeps_waits: bool,
+    is_kept: impl Fn(&State) -> bool,
 ) -> (Vec<Stack>, Vec<Thread>) {
     let mut threads = Vec::<Thread>::new();
     let mut identities = Interner::default();
     let mut stacks = Vec::with_capacity(raw.stacks.len());
-    for stack in raw.stacks.iter().filter(|stack| keeps_waits || stack.state == State::Running) {
+    for stack in raw.stacks.iter().filter(|stack| is_kept(&stack.state)) {
         // Threads with no id are told apart by name.
         let ThreadLabel { process, tid, name } = &stack.thread;
         let process = processes::id_of(process_ids, *process);
@@ -87,6 +96,7 @@ fn stacks_and_threads(
             nanos: stack.nanos,
             run: raw.info.run_index(stack.run),
             state: stack.state.clone(),
+            region: None,
             occupation: Occupation::Work,
         });
     }

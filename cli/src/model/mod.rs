@@ -9,6 +9,7 @@ mod functions;
 mod idle;
 mod measure;
 mod occupation;
+mod openmp;
 mod places;
 mod processes;
 mod spread;
@@ -26,6 +27,7 @@ pub use dimension::{Dimension, Group};
 pub use filter::Options;
 pub use measure::{Measure, WaitLeaf};
 pub use occupation::Occupation;
+pub use openmp::{OpenMp, RegionBalance};
 pub use processes::Process;
 pub use spread::{Range, Spread};
 
@@ -83,6 +85,7 @@ pub struct Profile {
     pub modules: Vec<Module>,
     /// Paths of source files.
     pub files: Vec<Text>,
+    pub openmp: OpenMp,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -151,6 +154,8 @@ pub struct Stack {
     pub run: usize,
     /// Never `Queued`.
     pub state: State,
+    /// The OpenMP region whose own work this is, as an index of `OpenMp::regions`.
+    pub region: Option<usize>,
     pub occupation: Occupation,
 }
 

@@ -65,16 +65,19 @@ pub fn compared_threads(profile: &Profile) -> Vec<ThreadId> {
 pub fn thread_spread_table(cells: &Cells, limit: usize) -> Table {
     let (profile, members) = (cells.profile, compared_threads(cells.profile));
     let functions = spread::busy_functions(profile, Dimension::Thread, &members, None);
-    let holder = |range: Range| {
-        let thread = &profile.threads[range.holder];
-        let tid = thread.tid.unwrap_or_default();
-        match &profile.processes[..] {
-            [_] => tid.to_string(),
-            processes => format!("{tid} of {}", processes[thread.process].label),
-        }
-    };
+    let holder = |range: Range| thread_label(profile, range.holder);
     let title = format!("Over {} threads:", units::count(members.len() as u64));
     spread::table(cells, title, &functions, holder, limit)
+}
+
+/// The thread's id, and its process if there are several.
+pub fn thread_label(profile: &Profile, thread: usize) -> String {
+    let thread = &profile.threads[thread];
+    let tid = thread.tid.unwrap_or_default();
+    match &profile.processes[..] {
+        [_] => tid.to_string(),
+        processes => format!("{tid} of {}", processes[thread.process].label),
+    }
 }
 
 /// The modules with time or calls, the busiest first.

@@ -8,6 +8,7 @@ pub mod groups;
 mod heading;
 pub mod json;
 pub mod lines;
+pub mod openmp;
 pub mod processes;
 pub mod speedup;
 pub mod spread;

@@ -13,6 +13,7 @@ mod gmon;
 mod identity;
 mod library_calls;
 mod names;
+mod openmp;
 mod properties;
 mod report;
 mod run;

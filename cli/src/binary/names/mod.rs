@@ -8,7 +8,10 @@ mod ada;
 mod cpp;
 mod cxxfilt;
 mod ocaml;
+pub mod openmp;
 mod rust;
+
+use std::borrow::Cow;
 
 pub use cpp::is_variant_called_by;
 
@@ -61,12 +64,15 @@ pub fn in_unit(symbol: &str, unit: &str) -> Text {
 /// Whether this is a piece that the compiler split off a function and made it call: gcc's
 /// `f.part.0`, clang's `f.cold.1`, or the body that `gcc -Os` shares among a constructor's variants.
 pub fn is_part(symbol: &str) -> bool {
-    let clone = Parts::of(symbol).clone;
+    let clone = if has_dot(symbol) { Parts::of(symbol).clone } else { "" };
     clone.contains(".part.") || clone.contains(".cold.") || cpp::is_shared_body(symbol)
 }
 
 /// The symbol of the function that `symbol` is a clone of, or `symbol` itself.
 pub fn without_clone_suffix(symbol: &str) -> &str {
+    if !has_dot(symbol) {
+        return symbol;
+    }
     // Read from the end, since Rust's and Go's names have such words between dots too.
     let (mut base, mut rest) = (symbol, symbol);
     let mut number_follows = false;
@@ -82,12 +88,17 @@ pub fn without_clone_suffix(symbol: &str) -> &str {
     base
 }
 
+/// Few symbols have one, and for short text this is much quicker than a search of the string.
+fn has_dot(symbol: &str) -> bool {
+    symbol.bytes().fold(false, |found, byte| found | (byte == b'.'))
+}
+
 fn is_number(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// `inner` for `inner.3`. Compilers number nested functions so, and static ones that would clash.
-fn without_number(symbol: &str) -> &str {
+pub fn without_number(symbol: &str) -> &str {
     symbol.rsplit_once('.').filter(|(_, last)| is_number(last)).map_or(symbol, |(name, _)| name)
 }
 
@@ -141,7 +152,9 @@ impl<'a> Name<'a> {
         let Some(identity) = &frame.identity else { return Self::new(&frame.symbol, fold) };
         let mut parts = Parts::of(&frame.symbol);
         if let Some(definition) = &identity.definition {
-            if identity.notation == Notation::Cpp && definition.name == frame.symbol {
+            // clang's debug information has the symbol of an OpenMP body as its source name.
+            let is_source_name = definition.name == frame.symbol && !frame.symbol.starts_with("_Z");
+            if identity.notation == Notation::Cpp && is_source_name {
                 let whole = Parts { base: &frame.symbol, clone: "", qualifier: "" };
                 return Self::with(Language::CppSource, whole, fold);
             }
@@ -240,6 +253,14 @@ impl<'a> Name<'a> {
 
     pub fn full(&self) -> String {
         self.finish(self.render(true))
+    }
+
+    /// [`Self::full`], without a copy if that is just the symbol.
+    pub fn full_or_symbol(&self) -> Cow<'a, str> {
+        match (&self.language, self.parts) {
+            (Language::Plain, Parts { base, clone: "", qualifier: "" }) => base.into(),
+            _ => self.full().into(),
+        }
     }
 
     fn abbreviated(&self, parameters: bool) -> String {

@@ -243,6 +243,7 @@ fn requested_views(profile: &Profile, views: &Views) -> serde_json::Map<String, 
         ("lines", lines),
         ("speedup", speedup),
         ("thread_balance", views.threads.then(|| groups::thread_balance(profile))),
+        ("openmp_regions", views.threads.then(|| super::openmp::json(profile))),
         ("process_balance", views.processes.then(|| groups::process_balance(profile))),
     ];
     named.into_iter().filter_map(|(name, view)| Some((name.into(), view?))).collect()
