@@ -61,6 +61,9 @@ enum Command {
 
 impl Command {
     fn execute(self) -> Result<ExitCode> {
+        if matches!(self, Self::Report(_) | Self::Diff(_) | Self::Export(_)) {
+            keep_freed_memory();
+        }
         match self {
             Self::Run(arguments) => return arguments.execute(),
             Self::Report(arguments) => arguments.execute()?,
@@ -77,6 +80,23 @@ impl Command {
             }
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Each step on a large profile frees tables as large as those that the next one needs. glibc would
+/// hand them back to the kernel, and each page would then be faulted in again.
+fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    for (setting, bytes) in [
+        // The most that glibc accepts.
+        (libc::M_MMAP_THRESHOLD, 32 << 20),
+        (libc::M_TRIM_THRESHOLD, 256 << 20),
+        (libc::M_TOP_PAD, 1 << 20),
+        // Small blocks are merged as they are freed, while they are still in the cache.
+        (libc::M_MXFAST, 0),
+    ] {
+        // SAFETY: it takes no pointers, and no other thread has been started.
+        unsafe { libc::mallopt(setting, bytes) };
     }
 }
 

@@ -4,12 +4,16 @@
 //! definition. Only functions that may have namesakes carry a definition. Without debug
 //! information, the source file in a static function's symbol stands in for it.
 
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashMapExt, HashSet};
+use hashbrown::HashTable;
 
 use super::titles::{self, Title};
 use super::{Function, FunctionId, ModuleId};
 use crate::binary::names::Name;
-use crate::interner::Interner;
 use crate::raw::{Definition, Identity, Notation, SourceFrame};
 
 /// Symbols stay mangled while their names take more than this, and this much for each. Only a file
@@ -37,7 +41,9 @@ struct Key<'a> {
 /// The first step: collects the distinct symbols of a profile.
 pub(super) struct SymbolList<'a> {
     fold: bool,
-    indices: HashMap<Key<'a>, usize>,
+    /// Indices of `symbols`, by their keys. A table that held the keys would not stay in the cache.
+    indices: HashTable<usize>,
+    hasher: RandomState,
     symbols: Vec<Symbol<'a>>,
     /// Neighbouring addresses are mostly in one function.
     latest: usize,
@@ -56,7 +62,7 @@ struct Symbol<'a> {
 #[derive(PartialEq, Eq, Hash)]
 struct Namesakes<'a> {
     module: ModuleId,
-    full_name: String,
+    full_name: Cow<'a, str>,
     variant: String,
     qualifier: &'a str,
 }
@@ -64,8 +70,15 @@ struct Namesakes<'a> {
 impl<'a> SymbolList<'a> {
     /// `fold` makes the clones of a function one with it.
     pub fn new(fold: bool, expected: usize) -> Self {
-        let (indices, symbols) = (HashMap::with_capacity(expected), Vec::with_capacity(expected));
-        Self { fold, indices, symbols, latest: 0, demangled_bytes: 0 }
+        let (indices, symbols) = (HashTable::with_capacity(expected), Vec::with_capacity(expected));
+        Self {
+            fold,
+            indices,
+            hasher: RandomState::default(),
+            symbols,
+            latest: 0,
+            demangled_bytes: 0,
+        }
     }
 
     /// Returns the symbol's index.
@@ -87,7 +100,12 @@ impl<'a> SymbolList<'a> {
 
     fn add(&mut self, key: Key<'a>, parse: impl FnOnce(bool) -> Name<'a>) -> usize {
         if self.symbols.get(self.latest).is_none_or(|latest| latest.key != key) {
-            self.latest = *self.indices.entry(key).or_insert_with(|| {
+            let entry = self.indices.entry(
+                self.hasher.hash_one(key),
+                |&index| self.symbols[index].key == key,
+                |&index| self.hasher.hash_one(self.symbols[index].key),
+            );
+            let add = || {
                 let allowed = DEMANGLED_BYTES + DEMANGLED_BYTES_EACH * self.symbols.len();
                 let mut name = match self.demangled_bytes < allowed {
                     true => parse(self.fold),
@@ -98,7 +116,8 @@ impl<'a> SymbolList<'a> {
                 let definition = key.identity.and_then(|identity| identity.definition.as_ref());
                 self.symbols.push(Symbol { key, name, qualifier, definition });
                 self.symbols.len() - 1
-            });
+            };
+            self.latest = *entry.or_insert_with(add).get();
         }
         self.latest
     }
@@ -109,17 +128,20 @@ impl<'a> SymbolList<'a> {
         full_names: bool,
         module_names: &[&str],
     ) -> (Vec<Function>, Vec<FunctionId>) {
-        let mut namesakes = Interner::default();
-        let mut groups: Vec<usize> =
-            self.symbols.iter().map(|it| namesakes.add(it.namesakes())).collect();
+        let (mut groups, namesakes) = self.group_namesakes();
         self.join_inlined_copies(&mut groups);
         let is_split = self.groups_to_split(&groups);
-        let namesakes = namesakes.into_values();
 
-        let mut functions = Interner::default();
+        // Functions are numbered as they first appear. Few groups are split.
+        let (mut of_group, mut of_definition) = (vec![None; namesakes.len()], HashMap::new());
+        let mut unused_ids = 0..;
         let ids: Vec<FunctionId> = (self.symbols.iter().zip(&groups))
             .map(|(symbol, &group)| {
-                functions.add((group, symbol.definition.filter(|_| is_split[group])))
+                let id = match is_split[group] {
+                    true => of_definition.entry((group, symbol.definition)).or_default(),
+                    false => &mut of_group[group],
+                };
+                *id.get_or_insert_with(|| unused_ids.next().expect("numbers do not run out"))
             })
             .collect();
         let mut members: Vec<(FunctionId, bool, usize)> = (self.symbols.iter().enumerate())
@@ -130,7 +152,29 @@ impl<'a> SymbolList<'a> {
             let symbols = members.iter().map(|&(.., index)| &self.symbols[index]);
             title(symbols, &namesakes[groups[members[0].2]].full_name)
         });
-        (titles::into_functions(titles.collect(), full_names, module_names), ids)
+        let mut list = Vec::with_capacity(unused_ids.start);
+        list.extend(titles);
+        (titles::into_functions(list, full_names, module_names), ids)
+    }
+
+    /// For each symbol the number of its group, and for each group what its symbols share.
+    fn group_namesakes(&self) -> (Vec<usize>, Vec<Namesakes<'a>>) {
+        let mut numbers = HashTable::with_capacity(self.symbols.len());
+        let mut shared: Vec<Namesakes> = Vec::with_capacity(self.symbols.len());
+        let groups = self.symbols.iter().map(|symbol| {
+            let own = symbol.namesakes();
+            let entry = numbers.entry(
+                self.hasher.hash_one(&own),
+                |&group: &usize| shared[group] == own,
+                |&group| self.hasher.hash_one(&shared[group]),
+            );
+            let add = || {
+                shared.push(own);
+                shared.len() - 1
+            };
+            *entry.or_insert_with(add).get()
+        });
+        (groups.collect(), shared)
     }
 
     /// An inlined copy has the name from the debug information, and that is not always the
@@ -188,7 +232,7 @@ impl<'a> Symbol<'a> {
         let is_defined = self.definition.is_some();
         Namesakes {
             module: self.key.origin.module,
-            full_name: self.name.full(),
+            full_name: self.name.full_or_symbol(),
             // All instances of a Rust closure have its definition.
             variant: if is_defined && self.name.is_rust() {
                 String::new()

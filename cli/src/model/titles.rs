@@ -1,6 +1,10 @@
 //! Decides what each function is called: no two of a module alike, and each as short as can be.
 
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
+use hashbrown::HashTable;
 
 use super::{Function, FunctionId, ModuleId};
 use crate::binary::names::{self, Name};
@@ -33,7 +37,7 @@ pub(super) fn into_functions(
         let full_name = match (title.full_name, &*title.qualifier) {
             (names::UNNAMED, "") => format!("[{module_name}]"),
             (address, "") if names::is_address(address) => format!("{module_name}+{address}"),
-            (name, qualifier) => format!("{name}{qualifier}"),
+            (name, qualifier) => [name, qualifier].concat(),
         };
         Function {
             name: full_name.clone(),
@@ -53,10 +57,14 @@ pub(super) fn into_functions(
 
 /// Gives qualifiers to functions whose full names are equal.
 fn qualify_namesakes(titles: &mut [Title]) {
-    let mut first_holders = HashMap::default();
+    let (mut first_holders, hasher) =
+        (HashTable::with_capacity(titles.len()), RandomState::default());
+    let key = |id: FunctionId| (titles[id].module, titles[id].full_name);
+    let hash = |id: &FunctionId| hasher.hash_one(key(*id));
     let mut namesakes = HashMap::<FunctionId, Vec<FunctionId>>::default();
-    for (id, title) in titles.iter().enumerate() {
-        let first = *first_holders.entry((title.module, title.full_name)).or_insert(id);
+    for id in 0..titles.len() {
+        let entry = first_holders.entry(hash(&id), |&other| key(other) == key(id), hash);
+        let first = *entry.or_insert(id).get();
         if first != id {
             namesakes.entry(first).or_insert_with(|| vec![first]).push(id);
         }

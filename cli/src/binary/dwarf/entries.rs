@@ -12,7 +12,7 @@ use gimli::{AttributeValue, DwLang, DwTag, Dwarf, UnitOffset};
 use super::DebugFunction;
 use super::load::Slice;
 use super::paths::SourcePaths;
-use super::units::{Entry, Unit, Units};
+use super::units::{Entry, EntryKey, Unit, Units, unit_key};
 use crate::binary::names;
 use crate::raw::{Definition, Identity, Notation, Text};
 
@@ -22,8 +22,20 @@ const LONGEST_CHAIN: usize = 32;
 pub struct Entries {
     units: Units,
     pub paths: SourcePaths,
-    /// By the entry of a copy, and by the abstract entry that copies share.
-    functions: HashMap<(usize, usize), Option<Rc<DebugFunction>>>,
+    /// By the entry of an inlined copy, and by the abstract entry that copies share.
+    inlined: HashMap<EntryKey, Option<Rc<DebugFunction>>>,
+    /// The last function that was not an inlined copy. Addresses are named in order, so a table of
+    /// all such functions would only cost time and memory.
+    latest: Option<(EntryKey, Option<Rc<DebugFunction>>)>,
+    /// By the key of a unit.
+    compilers: HashMap<usize, Compiler>,
+}
+
+/// What a unit says of how it was made.
+#[derive(Clone, Copy)]
+struct Compiler {
+    language: Option<Language>,
+    is_gcc: bool,
 }
 
 /// What an entry and those that it refers to say. The nearest one counts.
@@ -50,8 +62,8 @@ enum Language {
 
 impl Entries {
     pub fn new(dwarf: Arc<Dwarf<Slice>>) -> Self {
-        let (paths, functions) = Default::default();
-        Self { units: Units::new(dwarf), paths, functions }
+        let (paths, inlined, compilers) = Default::default();
+        Self { units: Units::new(dwarf), paths, inlined, latest: None, compilers }
     }
 
     /// The function of the entry at `offset`. `code_file` is the source file of some of its code.
@@ -62,26 +74,38 @@ impl Entries {
         code_file: Option<&Text>,
     ) -> Option<Rc<DebugFunction>> {
         let copy = Entry { unit, offset };
-        if let Some(known) = self.functions.get(&copy.key()) {
+        let latest = self.latest.as_ref().filter(|(key, _)| *key == copy.key());
+        if let Some(known) =
+            latest.map(|(_, known)| known).or_else(|| self.inlined.get(&copy.key()))
+        {
             return known.clone();
         }
-        let function = match self.origin_of_inlined(copy) {
-            Some(origin) if self.functions.contains_key(&origin.key()) => {
-                self.functions[&origin.key()].clone()
-            }
-            Some(origin) => {
-                let function = self.describe(origin, unit, code_file);
-                self.functions.entry(origin.key()).or_insert(function).clone()
-            }
-            None => self.describe(copy, unit, code_file),
+        let Some(origin) = self.origin_of_inlined(copy) else {
+            let function = self.describe(copy, unit, code_file);
+            self.latest = Some((copy.key(), function.clone()));
+            return function;
         };
-        self.functions.entry(copy.key()).or_insert(function).clone()
+        let function = match self.inlined.get(&origin.key()) {
+            Some(known) => known.clone(),
+            None => self.describe(origin, unit, code_file),
+        };
+        self.inlined.extend([origin, copy].map(|entry| (entry.key(), function.clone())));
+        function
     }
 
     fn origin_of_inlined(&self, copy: Entry) -> Option<Entry> {
-        let read = copy.unit.entry(copy.offset).ok()?;
-        let origin = read.attr_value(gimli::DW_AT_abstract_origin).ok()??;
-        self.units.follow(copy.unit, origin).filter(|_| read.tag() != gimli::DW_TAG_subprogram)
+        let read = copy.unit.entry(copy.offset).ok();
+        let read = read.filter(|read| read.tag() != gimli::DW_TAG_subprogram)?;
+        self.units.follow(copy.unit, read.attr_value(gimli::DW_AT_abstract_origin).ok()??)
+    }
+
+    fn compiler_of(&mut self, unit: Unit) -> Compiler {
+        *self.compilers.entry(unit_key(unit)).or_insert_with(|| {
+            let producer = root_attribute(unit, gimli::DW_AT_producer);
+            let producer = producer.and_then(|value| unit.attr_string(value).ok());
+            let is_gcc = producer.is_none_or(|producer| producer.starts_with(b"GNU"));
+            Compiler { language: language_of(unit), is_gcc }
+        })
     }
 
     fn describe(
@@ -91,8 +115,9 @@ impl Entries {
         code_file: Option<&Text>,
     ) -> Option<Rc<DebugFunction>> {
         let facts = self.facts(entry)?;
+        let Compiler { language, is_gcc: by_gcc } = self.compiler_of(code_unit);
         // With LTO the code's unit mixes languages, and the units that `dwz` makes name none.
-        let language = language_of(facts.declaration.unit).or_else(|| language_of(code_unit));
+        let language = self.compiler_of(facts.declaration.unit).language.or(language);
         let language = language.unwrap_or(Language::Other);
         let linkage_name = facts.linkage_name.map(text);
         // gcc gives no linkage name to C++ functions that are private to their source file.
@@ -119,9 +144,6 @@ impl Entries {
             let definition = self.definition(&facts, name, code_file);
             Rc::new(Identity { definition, notation, aliases: Vec::new() })
         });
-        let producer = root_attribute(code_unit, gimli::DW_AT_producer);
-        let producer = producer.and_then(|value| code_unit.attr_string(value).ok());
-        let by_gcc = producer.is_none_or(|producer| producer.starts_with(b"GNU"));
         Some(Rc::new(DebugFunction { name, identity, by_gcc, is_discarded: facts.starts_at_zero }))
     }
 

@@ -12,6 +12,9 @@ use super::load::Slice;
 
 pub type Unit = gimli::UnitRef<'static, Slice>;
 
+/// A unit's key and an offset in that unit.
+pub type EntryKey = (usize, usize);
+
 /// A debugging information entry.
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -21,13 +24,13 @@ pub struct Entry {
 
 impl Entry {
     /// Equal for equal entries.
-    pub fn key(self) -> (usize, usize) {
+    pub fn key(self) -> EntryKey {
         (unit_key(self.unit), self.offset.0)
     }
 }
 
 /// The address of the unit's bytes, which is the same however the unit was reached.
-fn unit_key(unit: Unit) -> usize {
+pub fn unit_key(unit: Unit) -> usize {
     let entries = unit.header.range_from(UnitOffset(unit.header.header_size())..);
     entries.map_or(0, |bytes| bytes.slice().as_ptr().addr())
 }
