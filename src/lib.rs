@@ -25,6 +25,8 @@ mod settings;
 
 mod state;
 
+mod family;
+
 mod guard;
 
 mod modules;

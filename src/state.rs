@@ -17,6 +17,7 @@ pub enum Phase {
 
 static PHASE: AtomicU8 = AtomicU8::new(Phase::Dormant as u8);
 static PID: AtomicU32 = AtomicU32::new(0);
+static PARENT: AtomicU32 = AtomicU32::new(0);
 
 /// The executable was compiled or linked with `-pg`. Whoever learns that sets it.
 pub static INSTRUMENTED: AtomicBool = AtomicBool::new(false);
@@ -43,8 +44,15 @@ pub fn pid() -> u32 {
     PID.load(Relaxed)
 }
 
+/// The process that started or forked this one, even if that has ended since. 0 if unknown.
+pub fn parent() -> u32 {
+    PARENT.load(Relaxed)
+}
+
 /// Makes the calling process the one that the runtime's memory describes.
 pub fn claim_process() {
+    let forked_from = Some(pid()).filter(|pid| *pid != 0);
+    PARENT.store(forked_from.or_else(|| process::parent().ok()).unwrap_or(0), Relaxed);
     if let Ok(pid) = process::pid() {
         PID.store(pid, Relaxed);
     }

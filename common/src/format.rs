@@ -53,13 +53,18 @@ pub mod note {
     pub const HOST: &str = "host";
     /// When the process's profiling started. A reset does not change it.
     pub const STARTED_NS: &str = "started_ns";
+    /// `1` in a profile that was written just before an `exec`.
+    pub const EXEC: &str = "exec";
     /// In a sum: how many processes it holds.
     pub const PROCESSES: &str = "processes";
     /// In a sum, one for each process that is kept apart:
     /// `PID,PARENT,RANK,HOST,STARTED_NS,CPU_NS,COMMAND`.
     pub const PROCESS: &str = "process";
-    /// In a sum made under `RGMON_MERGE`: when the latest process was added.
+    /// In a sum made under `RGMON_MERGE`: a number that tells it from other sums, and when and in
+    /// which job the latest process was added.
+    pub const MERGE_ID: &str = "merge_id";
     pub const MERGED_NS: &str = "merged_ns";
+    pub const JOB: &str = "job";
     pub const USER_NS: &str = "user_ns";
     pub const SYSTEM_NS: &str = "system_ns";
     pub const SAMPLES: &str = "samples";

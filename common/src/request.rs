@@ -2,8 +2,11 @@
 //!
 //! The command listens on the abstract stream socket [`Request::socket_name`], and queues a signal
 //! with [`Request::to_word`] as its value. The runtime connects, checks that the listener belongs
-//! to the user who sent the signal, acts, sends a reply and closes. A reply is one native-endian
-//! `i32`: 0 or an `errno`. A successful dump's reply carries a memfd that holds an `rgmon.pb`.
+//! to the user who sent the signal, acts, sends a [`Reply`] and closes. A successful dump's reply
+//! carries a memfd that holds an `rgmon.pb`.
+//!
+//! [`Action::Follow`] is a dump that leaves word. When the process, or a child that it forks later,
+//! ends or is about to `exec`, it sends one more such reply to the socket [`follower_name`].
 //!
 //! The kernel merges a signal with one that is pending, and a busy runtime drops requests, so the
 //! command repeats the signal until it is answered. The runtime answers each nonce once.
@@ -14,11 +17,14 @@
 //! - If every thread blocks SIGURG, it is libc's cancellation signal, which none can block. The
 //!   command then listens on [`marker_name`] from before it looks at the process. A runtime that
 //!   finds that socket just before an `exec` makes the next program ignore the signal.
-//! - The runtime of rgmon 0.1.0 knows neither, and is sent SIGPROF.
+//! - The runtime of rgmon 0.1.0 knows neither, and is sent SIGPROF. It cannot be followed.
 
 const MAGIC: u64 = 0xa6d;
 const NONCE_BITS: u32 = 48;
 const NONCE_MASK: u64 = (1 << NONCE_BITS) - 1;
+/// In a request to follow, the nonce's upper half is the follower's id.
+const HALF_BITS: u32 = NONCE_BITS / 2;
+const HALF_MASK: u64 = (1 << HALF_BITS) - 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -26,6 +32,7 @@ pub enum Action {
     Pause = 2,
     Resume = 3,
     Reset = 4,
+    Follow = 5,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,13 +47,22 @@ impl Request {
         Self { action, nonce: random & NONCE_MASK }
     }
 
+    /// `follower` is from [`follower_id`].
+    pub fn follow(follower: u32, random: u64) -> Self {
+        Self::new(Action::Follow, u64::from(follower) << HALF_BITS | random & HALF_MASK)
+    }
+
+    pub fn follower(self) -> u32 {
+        (self.nonce >> HALF_BITS) as u32
+    }
+
     pub fn to_word(self) -> u64 {
         (MAGIC << 4 | self.action as u64) << NONCE_BITS | self.nonce
     }
 
     /// `None` for a value that the program queued for its own purposes.
     pub fn from_word(word: u64) -> Option<Self> {
-        [Action::Dump, Action::Pause, Action::Resume, Action::Reset]
+        [Action::Dump, Action::Pause, Action::Resume, Action::Reset, Action::Follow]
             .into_iter()
             .map(|action| Self::new(action, word))
             .find(|request| request.to_word() == word)
@@ -56,6 +72,38 @@ impl Request {
     pub fn socket_name(self) -> [u8; 18] {
         name_ending_in(*b"rgmon-000000000000", self.nonce)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reply {
+    /// 0 or an `errno`. rgmon 0.1.0 sends this alone.
+    pub status: i32,
+    /// A secret that a followed process tells its follower, and repeats when it ends. Otherwise 0.
+    pub token: u64,
+}
+
+impl Reply {
+    pub const BYTES: usize = 12;
+
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+        let mut bytes = [0; Self::BYTES];
+        bytes[..4].copy_from_slice(&self.status.to_ne_bytes());
+        bytes[4..].copy_from_slice(&self.token.to_ne_bytes());
+        bytes
+    }
+
+    pub fn from_bytes([a, b, c, d, token @ ..]: [u8; Self::BYTES]) -> Self {
+        Self { status: i32::from_ne_bytes([a, b, c, d]), token: u64::from_ne_bytes(token) }
+    }
+}
+
+/// Makes a follower's id, which is never 0.
+pub fn follower_id(random: u64) -> u32 {
+    (random & HALF_MASK | 1) as u32
+}
+
+pub fn follower_name(id: u32) -> [u8; 27] {
+    name_ending_in(*b"rgmon-follower-000000000000", id.into())
 }
 
 /// The name of the socket that says that the process with this id may be about to get a request.

@@ -2,7 +2,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use super::{enter, fork, session};
+use super::{enter, followers, fork, session};
 use crate::guard::Guard;
 use crate::life_cycle::Part;
 use crate::os::{self, clock, fork::NewChild, libc::next::OPTIONAL};
@@ -97,6 +97,7 @@ fn write_last(guard: &Guard) {
     if !fork::was_forked() && os::process::is_dynamic() {
         imports::warn_of_unmatched();
     }
+    followers::hand_in(guard, &mut session, false);
     let _ = session.dump(guard);
     session.enter_phase(guard, Phase::Stopped);
 }

@@ -4,7 +4,7 @@
 
 use core::ffi::c_int;
 
-use super::{enter, fork, requests, session};
+use super::{enter, followers, fork, requests, session};
 use crate::guard::Guard;
 use crate::os::Errno;
 use crate::os::signal::SignalSet;
@@ -70,6 +70,7 @@ fn prepare(guard: &Guard) -> Option<bool> {
     let mut session = session(guard)?;
     clocks::stop(guard);
     sampling::attribute_unsampled_time(guard);
+    followers::hand_in(guard, &mut session, true);
     session.execs += 1;
     Some(session.write(guard, Writer::AboutToExec).is_ok() && session.files.remove(fork::role()))
 }

@@ -3,20 +3,15 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use once_cell::race::OnceRef;
-
-use super::{PARTS, SESSION, thread};
+use super::{PARTS, SESSION, followers, thread};
 use crate::guard::{self, Guard};
-use crate::os::{self, fork::NewChild, memory};
+use crate::os::{self, fork::NewChild};
 use crate::output::files::{Files, Writer};
 use crate::state::{self, Phase};
-use crate::{arch, modules, sampling, signals, threads};
+use crate::{family, modules, sampling, settings, signals, threads};
 
 static HAS_FORKED: AtomicBool = AtomicBool::new(false);
 static WAS_FORKED: AtomicBool = AtomicBool::new(false);
-/// Set by each child, in a page that the family shares. It tells a parent of a fork that ran none
-/// of its handlers.
-static HAS_CHILDREN: OnceRef<AtomicBool> = OnceRef::new();
 
 pub fn was_forked() -> bool {
     WAS_FORKED.load(Relaxed)
@@ -24,8 +19,8 @@ pub fn was_forked() -> bool {
 
 /// Whether this process is alone or in a family, which decides the names of its files.
 pub fn role() -> Writer {
-    let has_children = HAS_CHILDREN.get().is_some_and(|flag| flag.load(Relaxed));
-    if HAS_FORKED.load(Relaxed) || was_forked() || has_children {
+    let has_children = family::shared().is_some_and(|it| it.has_children.load(Relaxed) != 0);
+    if HAS_FORKED.load(Relaxed) || was_forked() || has_children || settings::get().rank.is_some() {
         Writer::InFamily
     } else {
         Writer::Alone
@@ -37,17 +32,14 @@ pub fn watch() {
     os::libc::at_fork(before, in_child);
 }
 
-/// Maps the shared page of `HAS_CHILDREN`.
-pub fn share_family_flag() {
-    if let Ok(page) = memory::map(0, arch::PAGE, libc::MAP_SHARED) {
-        // SAFETY: the page is zeroed, and never unmapped.
-        let _ = HAS_CHILDREN.set(unsafe { &*(page as *const AtomicBool) });
-    }
-}
-
 /// Runs in the parent, before a fork.
 pub extern "C" fn before() {
-    HAS_FORKED.store(true, Relaxed);
+    if !HAS_FORKED.swap(true, Relaxed) && settings::get().merge {
+        guard::enter(|_| family::note_folder());
+    }
+    if followers::exist() {
+        guard::enter(|guard| followers::forget_those_gone(guard));
+    }
 }
 
 /// Runs in the child, right after a fork.
@@ -76,8 +68,8 @@ pub fn notice(guard: &mut Guard) {
 #[inline(never)]
 fn become_child(guard: &mut Guard) {
     WAS_FORKED.store(true, Relaxed);
-    if let Some(flag) = HAS_CHILDREN.get() {
-        flag.store(true, Relaxed);
+    if let Some(shared) = family::shared() {
+        shared.has_children.store(1, Relaxed);
     }
     // SAFETY: a child has one thread until `pthread_create`, which comes here first.
     let child = unsafe { NewChild::new() };
@@ -85,10 +77,9 @@ fn become_child(guard: &mut Guard) {
     modules::forget_unloads(&child);
     PARTS.iter().for_each(|part| part.forked(guard, &child));
     let (mut session, was_held) = SESSION.take_over(&child);
-    let parent = state::pid();
     state::claim_process();
     // Most signals cannot end PID 1, so it needs other handlers than any other process.
-    if parent == 1 || state::pid() == 1 {
+    if state::parent() == 1 || state::pid() == 1 {
         signals::actions::adopt_all(guard);
     }
 
@@ -104,6 +95,6 @@ fn become_child(guard: &mut Guard) {
     if state::is_profiling() {
         PARTS.iter().for_each(|part| part.phase_changed(guard, state::phase()));
         let _ = thread::current(guard);
-        sampling::clocks::start(guard);
+        sampling::start_as_one_of_many(guard);
     }
 }

@@ -3,6 +3,7 @@
 pub mod dumps;
 pub mod ending;
 pub mod exec;
+mod followers;
 pub mod fork;
 pub mod library_calls;
 pub mod own_signals;
@@ -13,9 +14,11 @@ pub mod thread;
 pub mod unload;
 
 use crate::guard::{self, Guard, Held, Lock};
-use crate::os::{Errno, Result, file};
+use crate::os::file::{self, AsFd, Descriptor};
+use crate::os::{Errno, Result};
+use crate::output::encode;
 use crate::output::files::{Files, Writer};
-use crate::profile::Recording;
+use crate::profile::{Profile, Recording};
 use crate::state::{self, Phase};
 use parts::PARTS;
 
@@ -87,6 +90,16 @@ impl Session {
         self.write(guard, fork::role())
     }
 
+    /// The profile so far, as an `rgmon.pb` in a memfd.
+    fn in_memory(&mut self, guard: &Guard, is_before_exec: bool) -> Result<Descriptor> {
+        let file = Descriptor::in_memory()?;
+        self.recording.visit(guard, false, |main| {
+            let main = Profile { is_before_exec, ..main };
+            encode::pprof(guard, main, &mut |bytes| file::write_all(file.as_fd(), bytes))
+        })?;
+        Ok(file)
+    }
+
     fn write(&mut self, guard: &Guard, writer: Writer) -> Result {
         let mut written = Ok(());
         // SAFETY: the guard blocks signals, and no thread's id goes into the files.
@@ -99,7 +112,8 @@ impl Session {
             if fork::was_forked() && profile.contents.is_empty() {
                 Ok(())
             } else {
-                self.files.write(guard, profile, writer)
+                let is_before_exec = writer == Writer::AboutToExec;
+                self.files.write(guard, Profile { is_before_exec, ..profile }, writer)
             }
         });
         if written == Err(Errno::NO_MEMORY) {

@@ -2,14 +2,12 @@
 
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use rgmon_common::request::{self, Action, Request};
+use rgmon_common::request::{self, Action, Reply, Request};
 
-use super::{SESSION, Session, dumps};
+use super::{SESSION, Session, dumps, followers};
 use crate::guard::Guard;
-use crate::os::file::{self, AsFd, Descriptor};
 use crate::os::signal::{self, SignalSet};
 use crate::os::{Errno, Result, process, socket::Connection};
-use crate::output::encode;
 use crate::signals::timer_signal;
 use crate::state;
 
@@ -28,7 +26,7 @@ pub fn answer(guard: &Guard, request: Request, uid: u32) {
     let answer = |session: &mut Session| {
         let _ = answer_once(guard, session, request, uid);
     };
-    if request.action == Action::Dump {
+    if matches!(request.action, Action::Dump | Action::Follow) {
         // The cost is measured in CPU time. This dump waits for no disk, so wall time would only
         // make it seem costly on a busy machine.
         dumps::within_budget(guard, libc::CLOCK_THREAD_CPUTIME_ID, answer);
@@ -41,19 +39,18 @@ fn answer_once(guard: &Guard, session: &mut Session, request: Request, uid: u32)
     if ANSWERED.iter().any(|word| word.load(Relaxed) == request.to_word()) {
         return Ok(());
     }
-    let asker = Connection::to(&request.socket_name())?;
-    if asker.peer_uid()? != uid {
-        return Err(Errno(libc::EPERM));
-    }
+    let asker = Connection::to_user(&request.socket_name(), uid)?;
     ANSWERED[NEXT_ANSWERED.fetch_add(1, Relaxed) % ANSWERED.len()]
         .store(request.to_word(), Relaxed);
-    let mut profile = None;
+    let (mut profile, mut token) = (None, 0);
     let outcome = match request.action {
         _ if !state::is_profiling() => Err(Errno(libc::ESHUTDOWN)),
-        Action::Dump => session.recording.visit(guard, false, |main| {
-            let file = profile.insert(Descriptor::in_memory()?);
-            encode::pprof(guard, main, &mut |bytes| file::write_all(file.as_fd(), bytes))
-        }),
+        Action::Dump | Action::Follow => {
+            if request.action == Action::Follow {
+                token = followers::add(session, request, uid).unwrap_or(0);
+            }
+            session.in_memory(guard, false).map(|file| profile = Some(file))
+        }
         Action::Pause | Action::Resume => {
             session.set_paused(guard, request.action == Action::Pause);
             Ok(())
@@ -61,7 +58,7 @@ fn answer_once(guard: &Guard, session: &mut Session, request: Request, uid: u32)
         Action::Reset => session.reset(guard),
     };
     let status = outcome.err().map_or(0, |error| error.0);
-    asker.send(&status.to_ne_bytes(), profile.as_ref().filter(|_| outcome.is_ok()))
+    asker.send(&Reply { status, token }.to_bytes(), profile.as_ref())
 }
 
 /// The program has blocked SIGURG at some time. That is the usual signal for requests, so the

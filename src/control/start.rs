@@ -3,13 +3,13 @@
 use core::ffi::c_void;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{PARTS, SESSION, enter, fork, thread};
+use super::{PARTS, SESSION, enter, thread};
 use crate::guard::Guard;
 use crate::os::memory;
 use crate::output::files;
 use crate::sampling::clocks;
 use crate::state::{self, Phase};
-use crate::{modules, settings, signals};
+use crate::{family, modules, sampling, settings, signals};
 
 /// libc has set itself up, thread-local storage included, so the runtime may start. Until then the
 /// archive's hook counts nothing.
@@ -57,7 +57,7 @@ pub fn start(guard: &mut Guard) {
     files::make_chosen_folder();
     memory::set_reserve_aside();
     state::claim_process();
-    fork::share_family_flag();
+    family::start();
     modules::start(guard);
     PARTS.iter().for_each(|part| part.start(guard));
 
@@ -66,5 +66,9 @@ pub fn start(guard: &mut Guard) {
     session.enter_phase(guard, if paused { Phase::Paused } else { Phase::Running });
     signals::actions::adopt_all(guard);
     let _ = thread::current(guard);
-    clocks::start(guard);
+    if settings::get().merge || family::parent_is_profiled() {
+        sampling::start_as_one_of_many(guard);
+    } else {
+        clocks::start(guard);
+    }
 }

@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_int};
 use rustix::event::{PollFd, PollFlags, Timespec};
 pub use rustix::fd::{AsFd, BorrowedFd};
 use rustix::fd::{IntoRawFd, OwnedFd};
-use rustix::fs::{self, AtFlags, CWD, MemfdFlags, Mode};
+use rustix::fs::{self, AtFlags, CWD, FlockOperation, MemfdFlags, Mode};
 pub use rustix::fs::{OFlags, RenameFlags, Stat};
 
 use super::signal::{self, SignalSet};
@@ -104,6 +104,20 @@ pub fn write_all(file: BorrowedFd, mut bytes: &[u8]) -> Result {
     })
 }
 
+/// Reads until `room` is full or the file ends, and returns how many bytes that gave.
+pub fn read(file: &Descriptor, room: &mut [u8]) -> Result<usize> {
+    let mut length = 0;
+    while length < room.len() {
+        match rustix::io::read(file, &mut room[length..]).map_err(Errno::from) {
+            Ok(0) => break,
+            Ok(more) => length += more,
+            Err(Errno(libc::EINTR)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(length)
+}
+
 /// True if a write would have to wait, as for a full pipe.
 pub fn would_block(file: BorrowedFd) -> bool {
     let mut wanted = [PollFd::from_borrowed_fd(file, PollFlags::OUT)];
@@ -112,6 +126,42 @@ pub fn would_block(file: BorrowedFd) -> bool {
 
 pub fn status_of_open(file: BorrowedFd) -> Result<Stat> {
     Ok(fs::fstat(file)?)
+}
+
+pub fn read_at(file: &Descriptor, room: &mut [u8], offset: usize) -> Result<usize> {
+    Ok(rustix::io::pread(file, room, offset as u64)?)
+}
+
+/// For bytes that replace others, and so need no new room.
+pub fn overwrite(file: &Descriptor, bytes: &[u8], offset: usize) -> Result {
+    Ok(rustix::io::pwrite(file, bytes, offset as u64).map(drop)?)
+}
+
+/// An open file that is locked against other processes, until this is dropped or the process dies.
+pub struct Locked(pub Descriptor);
+
+impl Locked {
+    /// Fails with `EAGAIN` if another process has the lock.
+    pub fn open(path: &CStr) -> Result<Self> {
+        // NFS locks only a file that is open for writing. Another user's file may not be.
+        let file = Descriptor::open(path, OFlags::RDWR).or_else(|error| match error {
+            Errno(libc::EACCES) => Descriptor::open(path, OFlags::RDONLY),
+            _ => Err(error),
+        })?;
+        fs::flock(&file, FlockOperation::NonBlockingLockExclusive)?;
+        Ok(Self(file))
+    }
+}
+
+impl Drop for Locked {
+    /// Closing would not be enough if another thread has forked meanwhile.
+    fn drop(&mut self) {
+        let _ = fs::flock(&self.0, FlockOperation::Unlock);
+    }
+}
+
+pub fn is_regular(status: &Stat) -> bool {
+    status.st_mode & libc::S_IFMT == libc::S_IFREG
 }
 
 /// Does not follow a symlink.

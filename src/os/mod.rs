@@ -17,6 +17,7 @@ pub mod fork;
 pub mod libc;
 pub mod memory;
 pub mod process;
+pub mod procfs;
 pub mod signal;
 pub mod socket;
 mod text;

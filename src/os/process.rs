@@ -9,9 +9,27 @@ pub fn pid() -> Result<u32> {
     unsafe { syscall!(SYS_getpid) }.map(|pid| pid as u32)
 }
 
+pub fn parent() -> Result<u32> {
+    // SAFETY: takes no arguments.
+    unsafe { syscall!(SYS_getppid) }.map(|pid| pid as u32)
+}
+
+/// Padded with zeros.
+pub fn host_name() -> [u8; 65] {
+    // SAFETY: the kernel fills in a utsname.
+    unsafe { filled(|names| syscall!(SYS_uname, names)) }
+        .map_or([0; _], |names: libc::utsname| names.nodename.map(|byte| byte as u8))
+}
+
 pub fn tid() -> Result<u32> {
     // SAFETY: takes no arguments.
     unsafe { syscall!(SYS_gettid) }.map(|tid| tid as u32)
+}
+
+/// A number that other processes cannot guess.
+pub fn random() -> Result<u64> {
+    // SAFETY: the kernel fills in 8 bytes.
+    unsafe { filled(|word| syscall!(SYS_getrandom, word, 8, libc::GRND_NONBLOCK)) }
 }
 
 pub fn effective_uid() -> Result<u32> {

@@ -10,7 +10,7 @@ use rustix::net::{
 };
 
 use super::file::{AsFd, Descriptor};
-use super::{Result, filled};
+use super::{Errno, Result, filled};
 
 pub struct Connection(Descriptor);
 
@@ -23,8 +23,14 @@ impl Connection {
         Ok(Self(socket))
     }
 
+    /// Fails with `EPERM` unless the listener belongs to that user.
+    pub fn to_user(name: &[u8], uid: u32) -> Result<Self> {
+        let connection = Self::to(name)?;
+        if connection.peer_uid()? == uid { Ok(connection) } else { Err(Errno(libc::EPERM)) }
+    }
+
     /// rustix's version cannot hold the PID 0 that a peer outside our PID namespace has.
-    pub fn peer_uid(&self) -> Result<u32> {
+    fn peer_uid(&self) -> Result<u32> {
         let mut length = size_of::<libc::ucred>() as libc::socklen_t;
         let (socket, level, option) =
             (self.0.as_fd().as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED);

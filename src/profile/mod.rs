@@ -19,7 +19,10 @@ pub struct Profile<'a> {
     pub region: Option<&'static [u8]>,
     /// In nanoseconds since 1970.
     pub began: u64,
+    /// The same, but a reset does not change it.
+    pub started: u64,
     pub resets: u64,
+    pub is_before_exec: bool,
 }
 
 pub struct Recording {
@@ -30,6 +33,7 @@ pub struct Recording {
     stopwatch: Stopwatch,
     regions: Regions,
     began: u64,
+    started: u64,
     resets: u64,
 }
 
@@ -41,6 +45,7 @@ impl Recording {
             stopwatch: Stopwatch::new(),
             regions: Regions::new(),
             began: 0,
+            started: 0,
             resets: 0,
         }
     }
@@ -49,6 +54,7 @@ impl Recording {
     pub fn begin(&mut self) {
         (self.baseline, self.stopwatch, self.resets) = (Tally::new(), Stopwatch::new(), 0);
         self.began = clock::read(libc::CLOCK_REALTIME).unwrap_or(0);
+        self.started = self.began;
         let _ = self.regions.restart(&self.baseline);
     }
 
@@ -94,9 +100,10 @@ impl Recording {
         mut visit: impl FnMut(Profile) -> Result,
     ) -> Result {
         self.snapshot.take_snapshot(guard, self.stopwatch.read())?;
-        let (now, began, resets) = (&self.snapshot, self.began, self.resets);
-        let mut show =
-            |region, contents: Contents| visit(Profile { contents, region, began, resets });
+        let (now, began, started, resets) = (&self.snapshot, self.began, self.started, self.resets);
+        let mut show = |region, contents: Contents| {
+            visit(Profile { contents, region, began, started, resets, is_before_exec: false })
+        };
         let regions = if with_regions {
             self.regions.visit(now, |name, contents| show(Some(name), contents))
         } else {

@@ -5,6 +5,8 @@
 //! the signal blocked, and it outlives `exec`. So at the first [`Obstacle`] the sampler changes to a
 //! POSIX timer for each thread, which has none of these faults. Any other program starts on those.
 //! `ITIMER_PROF` then serves only threads that cannot have a timer of their own.
+//!
+//! `ITIMER_PROF` lets the first kernel tick pass, so a young process has a thread timer beside it.
 
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering::*};
 
@@ -18,8 +20,8 @@ use crate::signals::cause::{self, Cause, SAMPLER_HAS_PROCESS_TIMER};
 use crate::signals::{actions, go, timer_signal};
 use crate::{modules, state, threads};
 
-/// The first delay of a new thread's timer, in nanoseconds. It is so short that the timer fires at
-/// the first kernel tick that finds the thread running.
+/// A delay, in nanoseconds, so short that a timer fires at the first kernel tick that finds its
+/// thread running.
 const AT_ONCE: u64 = 10_000;
 /// Each POSIX timer counts against `RLIMIT_SIGPENDING`. We use at most that limit divided by this.
 const SHARE_OF_QUOTA: u64 = 4;
@@ -193,6 +195,13 @@ pub(super) fn thread_begins(guard: &Guard, sampler: &ThreadSampler, tid: u32) {
     }
 }
 
+/// Replaces the timer that fired at every kernel tick with what the situation calls for.
+pub(super) fn youth_has_ended(guard: &Guard, sampler: &ThreadSampler) {
+    let mut clocks = CLOCKS.take(guard);
+    clocks.stop_timer(sampler);
+    clocks.update();
+}
+
 pub(super) fn thread_ends(guard: &Guard, sampler: &ThreadSampler) {
     CLOCKS.take(guard).stop_timer(sampler);
 }
@@ -208,13 +217,17 @@ pub(super) fn forget(child: &NewChild) {
 impl Clocks {
     /// Starts and stops timers until they are those that the situation calls for.
     fn update(&mut self) {
-        if !self.are_running || prefers_process_timer() {
-            SAMPLERS.all().for_each(|sampler| self.stop_timer(sampler));
-            return self.set_process_timer(self.are_running);
-        }
+        let (are_running, prefers_process_timer) = (self.are_running, prefers_process_timer());
+        let needs_timer = |sampler: &ThreadSampler| {
+            are_running && (!prefers_process_timer || sampler.youth.lasts())
+        };
+        SAMPLERS.all().filter(|it| !needs_timer(it)).for_each(|sampler| self.stop_timer(sampler));
         let mut outcome = Ok(());
         for (thread, tid) in threads::running() {
-            if let Some(sampler) = SAMPLERS.get(thread).filter(|sampler| !sampler.timer.exists()) {
+            if let Some(sampler) = SAMPLERS.get(thread)
+                && needs_timer(sampler)
+                && !sampler.timer.exists()
+            {
                 match self.start_timer(sampler, tid, wanted_period()) {
                     // The thread has ended unannounced.
                     Err(Errno::INVALID) => {}
@@ -223,7 +236,7 @@ impl Clocks {
             }
         }
         match outcome {
-            Ok(()) => self.set_process_timer(false),
+            Ok(()) => self.set_process_timer(are_running && prefers_process_timer),
             Err(error) => self.fall_back(error),
         }
     }
@@ -264,8 +277,13 @@ impl Clocks {
             return Err(Errno(libc::EAGAIN));
         }
         let alarm = Alarm { signal: timer_signal(), value: cause::THREAD_TICK, thread: Some(tid) };
-        let schedule = Schedule { first, period: wanted_period() };
-        sampler.timer.start(clock::of_thread(tid), alarm, schedule)?;
+        let schedule = match sampler.youth.lasts() {
+            true => Schedule { first: AT_ONCE, period: AT_ONCE },
+            false => Schedule { first, period: wanted_period() },
+        };
+        // Without this timer, the samples are too far apart to be weighed as a young process's.
+        let started = sampler.timer.start(clock::of_thread(tid), alarm, schedule);
+        started.inspect_err(|_| sampler.youth.end())?;
         self.thread_timers += 1;
         Ok(())
     }

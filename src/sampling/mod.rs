@@ -4,6 +4,7 @@
 //! the last one, so a late or missed tick loses no time.
 
 pub mod clocks;
+mod short_processes;
 mod short_threads;
 pub mod stacks;
 mod thread;
@@ -16,6 +17,7 @@ use crate::guard::{self, Guard};
 use crate::life_cycle::Part;
 use crate::modules::{self, Frame};
 use crate::os::{clock, fork::NewChild};
+use crate::settings::{self, Clock};
 use crate::signals::cause::Tick;
 use crate::state::{self, Phase};
 use crate::threads::{self, Thread};
@@ -44,6 +46,9 @@ pub fn tick(guard: &Guard, thread: &Thread, is_new: bool, tick: Tick, registers:
     }
     if tick == Tick::Process {
         clocks::let_program_advance(guard, registers.pc());
+    } else if let Some(excess) = sampler.youth.age() {
+        sampler.take_unattributed(sampler.attributed_until() + excess);
+        clocks::youth_has_ended(guard, sampler);
     }
 }
 
@@ -64,7 +69,8 @@ fn take_sample(guard: &Guard, thread: &Thread, sampler: &ThreadSampler, register
     let Some(frames) = frames else { return };
 
     let (id, was_shortened) = STORE.intern(label, frames);
-    STORE.add_time(id, sampler.take_unattributed(now));
+    let nanos = sampler.take_unattributed(now);
+    STORE.add_time(id, if is_first { sampler.youth.first_weight(nanos) } else { nanos });
     sampler.last_stack.store(id, Relaxed);
     SAMPLES.fetch_add(1, Relaxed);
     SHORTENED_SAMPLES.fetch_add(was_shortened.into(), Relaxed);
@@ -73,12 +79,25 @@ fn take_sample(guard: &Guard, thread: &Thread, sampler: &ThreadSampler, register
     }
 }
 
+/// Starts the timers of a process that another profiled one has started, and that may well end
+/// within milliseconds. See `short_processes`.
+pub fn start_as_one_of_many(guard: &Guard) {
+    let sampler = threads::current().and_then(|thread| SAMPLERS.get(thread));
+    if let Some(sampler) = sampler.filter(|_| settings::get().clock != Clock::Itimer) {
+        // No tick can find the time so far, which went into the fork and our own start.
+        let now = own_cpu_time().unwrap_or(0);
+        sampler.start_from(now, None);
+        sampler.youth.begin(now, clock::kernel_tick());
+    }
+    clocks::start(guard);
+}
+
 /// Adds each thread's CPU time since its last sample to that sample's stack; `short_threads` deals
 /// with threads that have none. Call before a last profile.
-pub fn attribute_unsampled_time(_: &Guard) {
+pub fn attribute_unsampled_time(guard: &Guard) {
     for (thread, tid) in threads::running() {
         if let Some(sampler) = SAMPLERS.get(thread) {
-            sampler.attribute_unsampled_time(tid);
+            sampler.attribute_unsampled_time(guard, tid);
         }
     }
     short_threads::attribute_waiting_time();
@@ -134,7 +153,7 @@ impl Part for Sampling {
     fn thread_ends(&self, guard: &Guard, thread: &'static Thread) {
         if let Some(sampler) = SAMPLERS.get(thread) {
             clocks::thread_ends(guard, sampler);
-            sampler.attribute_unsampled_time(thread.id());
+            sampler.attribute_unsampled_time(guard, thread.id());
         }
     }
 

@@ -82,6 +82,15 @@ impl StackStore {
         }
     }
 
+    /// Adds time or takes some away, but leaves the stack an eighth of what it had. Returns the
+    /// change that was made, which is 0 for no stack.
+    pub fn correct_time(&self, stack: StackId, nanos: i64) -> i64 {
+        let Some(node) = self.node(stack).filter(|_| stack != 0) else { return 0 };
+        let change = nanos.max(-node.nanos.load(Relaxed).cast_signed() / 8 * 7);
+        self.add_time(stack, change.cast_unsigned());
+        change
+    }
+
     pub fn times(&self) -> impl Iterator<Item = (StackId, u64)> {
         (1..=self.used.load(Relaxed))
             .filter_map(|stack| Some((stack, self.node(stack)?.nanos.load(Acquire))))

@@ -5,8 +5,10 @@
 
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use super::short_processes::Youth;
 use super::short_threads;
 use super::stacks::{Label, STORE, StackId};
+use crate::guard::Guard;
 use crate::modules::Frame;
 use crate::os::{clock, process, timer::Timer};
 use crate::state::{self, Phase};
@@ -34,6 +36,7 @@ pub struct ThreadSampler {
     is_labelled: AtomicBool,
     /// The frame of the thread's start function, or 0 if that is not known.
     routine: AtomicU64,
+    pub youth: Youth,
 }
 
 impl ThreadSampler {
@@ -44,6 +47,7 @@ impl ThreadSampler {
         self.was_sampled.store(false, Relaxed);
         self.last_stack.store(0, Relaxed);
         self.routine.store(routine.map_or(0, |frame| frame.0), Relaxed);
+        self.youth.end();
     }
 
     pub fn routine(&self) -> Option<Frame> {
@@ -78,21 +82,29 @@ impl ThreadSampler {
         self.take_unattributed(now);
         self.paused_at.store(now, Relaxed);
         self.last_stack.store(0, Relaxed);
+        self.youth.forget_excess();
     }
 
     /// Adds the time since the last sample to that sample's stack, as no further sample will come.
-    pub fn attribute_unsampled_time(&self, tid: u32) {
-        let last_stack: StackId = self.last_stack.load(Relaxed);
-        let take = || match state::phase() {
-            Phase::Running => {
-                self.take_unattributed(clock::read(clock::of_thread(tid)).unwrap_or(0))
-            }
-            _ => self.take_unattributed(self.paused_at.load(Relaxed)),
+    pub fn attribute_unsampled_time(&self, guard: &Guard, tid: u32) {
+        let now = match state::phase() {
+            Phase::Running => clock::read(clock::of_thread(tid)).unwrap_or(0),
+            _ => self.paused_at.load(Relaxed),
         };
+        self.settle_youth(guard, now);
+        let last_stack: StackId = self.last_stack.load(Relaxed);
         if last_stack != 0 {
-            STORE.add_time(last_stack, take());
+            STORE.add_time(last_stack, self.take_unattributed(now));
         } else if let Some(routine) = self.routine() {
-            short_threads::add_unsampled(routine, take());
+            short_threads::add_unsampled(routine, self.take_unattributed(now));
+        }
+    }
+
+    /// Deals with the time since the last sample, if the thread ends young.
+    fn settle_youth(&self, guard: &Guard, now: u64) {
+        if self.youth.is_unsettled() {
+            let last_stack = self.last_stack.load(Relaxed);
+            self.youth.settle(guard, now, self.take_unattributed(now), last_stack);
         }
     }
 

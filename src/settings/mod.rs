@@ -1,4 +1,4 @@
-//! What the process was started with: its variables, folder and command line.
+//! What the process was started with: its variables, host, folder and command line.
 //!
 //! They are read when the library loads, as the program may change them before profiling starts.
 
@@ -45,8 +45,13 @@ pub struct Settings {
     pub patch: bool,
     pub count: bool,
     pub always: bool,
+    pub merge: bool,
     /// The patterns of `RGMON_LIB_CALLS`, as they were typed.
     pub library_calls: Option<&'static [u8]>,
+    /// The rank that a launcher of parallel jobs has given the process.
+    pub rank: Option<u32>,
+    /// The host's name, without commas.
+    pub host: &'static [u8],
     /// One line for each bad value.
     complaints: &'static [u8],
 }
@@ -68,7 +73,10 @@ const DEFAULTS: Settings = Settings {
     patch: false,
     count: true,
     always: false,
+    merge: false,
     library_calls: None,
+    rank: None,
+    host: &[],
     complaints: &[],
 };
 
@@ -105,6 +113,9 @@ fn read() -> Settings {
     }
     // With nothing counted, the stubs would only cost time.
     settings.library_calls = settings.library_calls.filter(|_| settings.count);
+    let host = process::host_name().map(|byte| if byte == b',' { b'_' } else { byte });
+    let host = host.split(|byte| *byte == 0).next().unwrap_or_default();
+    settings.host = keep_bytes(host).unwrap_or_default();
     let mut path = Path::new();
     if file::current_folder(&mut path).is_ok() {
         settings.starting_folder = keep_bytes(path.bytes()).ok();

@@ -6,6 +6,8 @@
 use core::ffi::c_int;
 use core::fmt::Write;
 
+use rgmon_common::format::RANK_VARIABLES;
+
 use super::{ALL_LIBRARY_CALLS, Clock, Formats, Settings};
 use crate::os::clock::SECOND;
 use crate::os::{Text, message::Lossy};
@@ -17,14 +19,19 @@ impl Settings {
     /// Takes in `NAME=value` strings.
     pub(super) fn apply<'a>(&mut self, environment: impl Iterator<Item = &'a [u8]>) {
         let mut complaints = Text::<2048>::new();
+        let mut ranks = [None; RANK_VARIABLES.len()];
         for variable in environment {
             let mut parts = variable.splitn(2, |byte| *byte == b'=');
             let (Some(name), Some(value)) = (parts.next(), parts.next()) else { continue };
+            if let Some(place) = RANK_VARIABLES.iter().position(|known| known.as_bytes() == name) {
+                ranks[place] = number(value.trim_ascii()).and_then(|rank| rank.try_into().ok());
+            }
             if let Err(wanted) = self.set(name, value) {
                 let (name, value) = (Lossy(name), Lossy(&value[..value.len().min(60)]));
                 let _ = writeln!(complaints, "ignoring {name}={value}: it must be {wanted}");
             }
         }
+        self.rank = ranks.into_iter().flatten().next();
         self.complaints = keep_bytes(complaints.bytes()).unwrap_or_default();
     }
 
@@ -58,6 +65,7 @@ impl Settings {
             b"RGMON_PATCH" => self.patch = switch(value).ok_or(SWITCH)?,
             b"RGMON_COUNT" => self.count = switch(value).ok_or(SWITCH)?,
             b"RGMON_ALWAYS" => self.always = switch(value).ok_or(SWITCH)?,
+            b"RGMON_MERGE" => self.merge = switch(value).ok_or(SWITCH)?,
             b"RGMON_LIB_CALLS" => {
                 self.library_calls = library_calls(value)
                     .ok_or("0, 1, or function names with commas between them")?;
@@ -208,6 +216,14 @@ mod tests {
         assert_eq!(with("RGMON_INTERVAL=60s").interval, Some(60 * SECOND));
         assert_eq!(with("RGMON_FORMATS=PPROF, ").formats, Formats { gmon: false, pprof: true });
         assert!(with("RGMON_PAUSED=Yes").paused);
+    }
+
+    #[test]
+    fn the_rank_is_that_of_the_first_launcher_that_gives_one() {
+        let mut settings = DEFAULTS;
+        let variables = ["SLURM_PROCID=0", "PMI_RANK= 7", "PMIX_RANK=", "OMPI_COMM_WORLD_RANK=x"];
+        settings.apply(variables.map(str::as_bytes).into_iter());
+        assert_eq!((settings.rank, with("SLURM_PROCID=0").rank), (Some(7), Some(0)));
     }
 
     #[test]

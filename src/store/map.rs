@@ -1,5 +1,6 @@
 //! A hash map from a pair of `u64` to a `u64`, with linear probing. A value of 0 stands for absent.
 
+use super::mix;
 use crate::os::{Result, memory::Pages};
 
 /// Any pair but all ones.
@@ -74,10 +75,6 @@ impl Map {
 
 /// Differs with the capacity, or copying a large map into a small one would pile its keys up.
 fn hash(key: Key, capacity: usize) -> usize {
-    let mix = |word: u64| {
-        let product = u128::from(word) * 0x9e37_79b9_7f4a_7c15;
-        (product >> 64) as u64 ^ product as u64
-    };
     mix(mix(key[0] ^ capacity as u64) ^ key[1]) as usize
 }
 

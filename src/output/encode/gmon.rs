@@ -10,15 +10,27 @@ const HISTOGRAM: u8 = 0;
 const ARC: u8 = 1;
 /// The finest that gprof reads correctly.
 const BIN_BYTES: u64 = 2;
-/// gprof rejects ranges that overlap in part, so every file of a program cuts its code alike.
-const RANGE_BYTES: u64 = 64 << 10;
 /// How much code the bins that are filled in at one time cover.
 const PIECE_BYTES: u64 = 4 << 10;
 
+/// Where the header has room that gprof ignores.
+pub const SPARE_BYTES: Range<usize> = 8..20;
+/// The [`Histogram::rounding`] that gives the nearest whole tick.
+pub const NEAREST: u8 = 128;
+
+/// How times become records of ticks.
+pub struct Histogram {
+    pub code: Range<u64>,
+    /// The code is cut into ranges of this size, and each that has ticks gets a record.
+    pub range_bytes: u64,
+    pub hz: u32,
+    /// So many 256ths of a tick are added to the total before it is rounded down.
+    pub rounding: u8,
+}
+
 /// `times` are (address, nanoseconds), and `arcs` are (caller, callee, count).
 pub fn encode(
-    code: Range<u64>,
-    hz: u32,
+    Histogram { code, range_bytes, hz, rounding }: Histogram,
     times: impl Iterator<Item = (u64, u64)>,
     arcs: impl Iterator<Item = (u64, u64, u64)>,
     sink: Sink,
@@ -26,12 +38,12 @@ pub fn encode(
     let mut file = Stream::new(sink)?;
     file.write(b"gmon")?;
     file.write(&1u32.to_ne_bytes())?;
-    file.write(&[0; 12])?;
+    file.write(&[0; SPARE_BYTES.end - SPARE_BYTES.start])?;
 
     let code = code.start / BIN_BYTES * BIN_BYTES..code.end.next_multiple_of(BIN_BYTES);
-    let mut ticks = to_ticks(times.filter(|(address, _)| code.contains(address)), hz)?;
-    let range_start = |address: u64| address - (address - code.start) % RANGE_BYTES;
-    let range = |start: u64| start..(start + RANGE_BYTES).min(code.end);
+    let mut ticks = to_ticks(times.filter(|(address, _)| code.contains(address)), hz, rounding)?;
+    let range_start = |address: u64| address - (address - code.start) % range_bytes;
+    let range = |start: u64| start..(start + range_bytes).min(code.end);
     if ticks.is_empty() {
         // gprof wants a histogram even so.
         histogram(&mut file, range(code.start), hz, &mut [])?;
@@ -59,7 +71,11 @@ pub fn encode(
 
 /// Sorts by address and rounds to whole ticks. The rounding error is carried to the next address,
 /// so that each function's total, and the program's, is right to within one tick.
-fn to_ticks(mut times: impl Iterator<Item = (u64, u64)>, hz: u32) -> Result<Buffer<(u64, u64)>> {
+fn to_ticks(
+    mut times: impl Iterator<Item = (u64, u64)>,
+    hz: u32,
+    rounding: u8,
+) -> Result<Buffer<(u64, u64)>> {
     let mut ticks = Buffer::new();
     times.try_for_each(|time| ticks.push(time))?;
     ticks.sort_unstable_by_key(|(address, _)| *address);
@@ -67,8 +83,9 @@ fn to_ticks(mut times: impl Iterator<Item = (u64, u64)>, hz: u32) -> Result<Buff
     for index in 0..ticks.len() {
         let (address, nanos) = ticks[index];
         nanos_so_far += u128::from(nanos);
-        let total =
-            ((nanos_so_far * u128::from(hz) + u128::from(SECOND / 2)) / u128::from(SECOND)) as u64;
+        let total = ((nanos_so_far * u128::from(hz)
+            + u128::from(SECOND / 256 * u64::from(rounding)))
+            / u128::from(SECOND)) as u64;
         ticks[kept] = (address, total - ticks_so_far);
         kept += usize::from(total != ticks_so_far);
         ticks_so_far = total;
@@ -162,9 +179,11 @@ mod tests {
         fn records_add_up_to_the_truth(
             times in vec((CODE, prop_oneof![0..2_000_000u64, 0..200 * SECOND]), 0..40),
             arcs in btree_map((CODE, CODE), 1..1u64 << 35, 1..20),
+            range_bytes in prop_oneof![Just(256), Just(64 << 10)],
         ) {
+            let histogram = Histogram { code: CODE, range_bytes, hz: 1000, rounding: NEAREST };
             let listed = arcs.iter().map(|((caller, callee), count)| (*caller, *callee, *count));
-            let (ticks, calls) = read(&collect(|sink| encode(CODE, 1000, times.iter().copied(), listed, sink)));
+            let (ticks, calls) = read(&collect(|sink| encode(histogram, times.iter().copied(), listed, sink)));
             prop_assert_eq!(calls, arcs);
             for end in times.iter().map(|(address, _)| address / 2 * 2 + 2) {
                 let nanos: u64 = times.iter().filter(|time| time.0 < end).map(|time| time.1).sum();

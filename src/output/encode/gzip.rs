@@ -27,6 +27,28 @@ pub fn wrap(sink: Sink, write_content: impl FnOnce(Sink) -> Result) -> Result {
     sink(&trailer)
 }
 
+/// Undoes [`wrap`] in place, and returns the content. `None` if the file is damaged, or was written
+/// by anything else.
+pub fn unwrap(file: &mut [u8]) -> Option<&[u8]> {
+    let (mut next, mut length) = (file.starts_with(&HEADER).then_some(HEADER.len())?, 0);
+    loop {
+        let block: [u8; 5] = *file.get(next..)?.first_chunk()?;
+        next += block.len();
+        if block == EMPTY_LAST_BLOCK {
+            break;
+        }
+        let [0, low, high, ..] = block else { return None };
+        let size = usize::from(u16::from_le_bytes([low, high]));
+        if block[3..] != [!low, !high] || next + size > file.len() {
+            return None;
+        }
+        file.copy_within(next..next + size, length);
+        (next, length) = (next + size, length + size);
+    }
+    let trailer = [crc32fast::hash(&file[..length]), length as u32].map(u32::to_le_bytes);
+    (file[next..] == *trailer.as_flattened()).then(|| &file[..length])
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -36,7 +58,7 @@ mod tests {
         #![proptest_config(crate::seeded(32))]
 
         #[test]
-        fn a_real_decoder_gives_the_content_back(blocks in 0..3usize, extra in 0..3usize, seed: u8) {
+        fn a_real_decoder_and_ours_give_the_content_back_and_ours_notices_damage(blocks in 0..3usize, extra in 0..3usize, seed: u8) {
             let length = (blocks * 65535 + extra).saturating_sub(1);
             let content: Vec<u8> = (0..length).map(|index| (index * 31 / 7) as u8 ^ seed).collect();
             let mut decoded = Vec::new();
@@ -44,6 +66,13 @@ mod tests {
             let file = super::super::stream::collect(|sink| super::wrap(sink, |sink| sink(first).and(sink(second))));
             flate2::read::GzDecoder::new(&file[..]).read_to_end(&mut decoded).unwrap();
             prop_assert!(decoded == content);
+
+            prop_assert!(super::unwrap(&mut file.clone()) == Some(&content[..]));
+            let place = usize::from(seed) * 521 % file.len();
+            prop_assert!(super::unwrap(&mut file.clone()[..place]).is_none());
+            let mut changed = file;
+            changed[place] ^= 1;
+            prop_assert!(super::unwrap(&mut changed).is_none());
         }
     }
 }

@@ -1,42 +1,85 @@
 //! The two file formats. Each encoder hands its bytes to a sink as it goes.
 
 mod gmon;
-mod gzip;
+pub mod gzip;
 mod library_calls;
+pub mod message;
 mod pprof;
-mod protobuf;
+pub mod protobuf;
 mod stream;
 
 use crate::guard::Guard;
+use crate::modules::{self, Frame};
 use crate::os::{Errno, Result};
 use crate::profile::Profile;
-use crate::{arch, imports, modules, sampling::stacks::STORE, settings};
+use crate::{arch, imports, sampling::stacks::STORE, settings, store};
+use gmon::Histogram;
+pub use gmon::SPARE_BYTES as GMON_SPARE_BYTES;
+pub use message::field;
 pub use stream::Sink;
+#[cfg(test)]
+pub use stream::collect;
+
+/// gprof rejects ranges that overlap in part, so every process of a program cuts its code alike.
+const RANGE_BYTES: u64 = 64 << 10;
+/// A sum has samples all over the code, and is written at each exit. Small ranges keep it small.
+const SUM_RANGE_BYTES: u64 = 256;
 
 #[inline(never)]
 pub fn pprof(guard: &Guard, profile: Profile, sink: Sink) -> Result {
-    imports::locate_targets(guard);
-    gzip::wrap(sink, |sink| pprof::encode(profile, sink))
+    gzip::wrap(sink, |sink| bare_pprof(guard, profile, sink))
 }
 
-/// `gmon.out` holds the executable alone, by its link-time addresses.
+/// Without the gzip wrapper.
+pub fn bare_pprof(guard: &Guard, profile: Profile, sink: Sink) -> Result {
+    imports::locate_targets(guard);
+    pprof::encode(profile, sink)
+}
+
+/// `is_one_of_many` says that the file is meant to be summed with others. Its times are then rounded
+/// up or down at random, in proportion, so that the sum is right even if each is under one tick.
 #[inline(never)]
-pub fn gmon(_: &Guard, profile: Profile, sink: Sink) -> Result {
-    let executable = modules::executable().ok_or(Errno(libc::ENOEXEC))?;
-    let own_code = arch::own_code();
-    let link_time = |frame: modules::Frame| {
-        let is_kept = frame.module() == executable.id && !own_code.contains(&frame.address());
-        is_kept.then(|| frame.address().wrapping_sub(executable.bias) as u64)
-    };
-    let code = [executable.code.start, executable.code.end]
-        .map(|end| end.wrapping_sub(executable.bias) as u64);
-    let times = profile
-        .contents
-        .stacks()
-        .filter_map(|(stack, nanos)| Some((link_time(STORE.innermost(stack))?, nanos)));
+pub fn gmon(_: &Guard, profile: Profile, is_one_of_many: bool, sink: Sink) -> Result {
+    let executable = modules::executable().map_or(modules::NONE, |executable| executable.id);
+    let address = |frame: Frame| (frame.module() == executable).then(|| frame.address());
+    let stacks = profile.contents.stacks();
+    let times = stacks.filter_map(|(stack, nanos)| Some((address(STORE.innermost(stack))?, nanos)));
     // A return address may be the first byte of the next function.
     let arcs = profile.contents.arcs().filter_map(|(arc, count)| {
-        Some((link_time(arc.caller)? - 1, link_time(arc.callee)? - 1, count))
+        Some((address(arc.caller)? - 1, address(arc.callee)? - 1, count))
     });
-    gmon::encode(code[0]..code[1], settings::get().hz, times, arcs, sink)
+    let rounding = if is_one_of_many { store::mix(profile.started) as u8 } else { gmon::NEAREST };
+    gmon_of_executable(RANGE_BYTES, rounding, times, arcs, sink)
+}
+
+/// The addresses are in this process's executable.
+pub fn gmon_of_sum(
+    times: impl Iterator<Item = (usize, u64)>,
+    arcs: impl Iterator<Item = (usize, usize, u64)>,
+    sink: Sink,
+) -> Result {
+    gmon_of_executable(SUM_RANGE_BYTES, gmon::NEAREST, times, arcs, sink)
+}
+
+/// `gmon.out` holds the executable alone, by its link-time addresses, without the archive's code.
+fn gmon_of_executable(
+    range_bytes: u64,
+    rounding: u8,
+    times: impl Iterator<Item = (usize, u64)>,
+    arcs: impl Iterator<Item = (usize, usize, u64)>,
+    sink: Sink,
+) -> Result {
+    let executable = modules::executable().ok_or(Errno(libc::ENOEXEC))?;
+    let own_code = arch::own_code();
+    let link_time = |address: usize| address.wrapping_sub(executable.bias) as u64;
+    let kept = |address| (!own_code.contains(&address)).then(|| link_time(address));
+    let times = times.filter_map(|(address, nanos)| Some((kept(address)?, nanos)));
+    let arcs = arcs.filter_map(|(from, to, count)| Some((kept(from)?, kept(to)?, count)));
+    let code = link_time(executable.code.start)..link_time(executable.code.end);
+    gmon::encode(
+        Histogram { code, range_bytes, hz: settings::get().hz, rounding },
+        times,
+        arcs,
+        sink,
+    )
 }

@@ -1,5 +1,5 @@
-//! pprof's `profile.proto`. Fields may come in any order, so each string and location is written
-//! when it is first needed.
+//! One process's profile in pprof's format. Each string and location is written when it is first
+//! needed.
 
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use rgmon_common::format::{self, label, note};
 
 use super::library_calls;
+use super::message::{Header, Mapping, Message, SMALL, field, write_location};
 use super::protobuf::{self, NUMBER_BYTES, Writer};
 use super::stream::{Sink, Stream};
 use crate::arch::PAGE;
@@ -19,33 +20,11 @@ use crate::state::{self, Phase};
 use crate::store::{Buffer, Map};
 use crate::{imports, settings};
 
-/// The fields of `Profile`. Those of the small messages are numbered where they are written.
-mod field {
-    pub const SAMPLE_TYPE: u64 = 1;
-    pub const SAMPLE: u64 = 2;
-    pub const MAPPING: u64 = 3;
-    pub const LOCATION: u64 = 4;
-    pub const FUNCTION: u64 = 5;
-    pub const STRING: u64 = 6;
-    pub const TIME_NANOS: u64 = 9;
-    pub const DURATION_NANOS: u64 = 10;
-    pub const PERIOD_TYPE: u64 = 11;
-    pub const PERIOD: u64 = 12;
-    pub const COMMENT: u64 = 13;
-    pub const DEFAULT_SAMPLE_TYPE: u64 = 14;
-}
-
-/// Our own field of `Mapping`: the bytes of a path that is not UTF-8, and so cannot be a string.
-const EXACT_FILENAME: u64 = 1001;
-
-/// Room for a few small messages.
-const SMALL: usize = 12 * NUMBER_BYTES;
 /// The most callees whose locations are remembered at a time.
 const RECENT_CALLEES: usize = 8192;
 
 struct Encoder<'a> {
-    out: Stream<'a>,
-    strings: u64,
+    out: Message<'a>,
     locations: u64,
     /// For the frames of stacks. An address may have several locations, so this only saves space.
     location_ids: Map,
@@ -56,15 +35,15 @@ struct Encoder<'a> {
 
 pub fn encode(profile: Profile, sink: Sink) -> Result {
     let mut encoder = Encoder {
-        out: Stream::new(sink)?,
-        strings: 0,
+        out: Message::new(sink)?,
         locations: 0,
         location_ids: Map::new(),
         thread_names: Map::new(),
         lacks_files: exports::check_files(),
     };
-    encoder.string(&[])?;
-    encoder.header(profile)?;
+    encoder.out.string(&[])?;
+    let duration = profile.contents.total(Total::Wall);
+    encoder.out.header(Header { period: clocks::period(), began: profile.began, duration })?;
     encoder.notes(profile)?;
     encoder.arcs(profile)?;
     encoder.library_calls(profile)?;
@@ -75,16 +54,14 @@ pub fn encode(profile: Profile, sink: Sink) -> Result {
         .into_iter()
         .chain(libraries)
         .try_for_each(|module| encoder.mapping(module))?;
-    encoder.out.flush()
+    encoder.out.stream.flush()
 }
 
+/// The byte before a return address is inside the call.
 #[inline(always)]
-fn write_location(out: &mut Writer, id: u64, module: modules::Id, address: usize) {
-    let start = out.begin_nested(field::LOCATION);
-    out.number(1, id);
-    out.number(2, module.into());
-    out.number(3, address as u64);
-    out.end_nested(start);
+fn write_call_location(out: &mut Writer, id: u64, returns_to: Frame) {
+    let address = returns_to.address().saturating_sub(1);
+    write_location(out, id, returns_to.module().into(), address as u64, 0);
 }
 
 /// Writes an arc's sample and its new locations. `ids` are those of the callee's and the caller's.
@@ -98,16 +75,10 @@ fn write_arc(
     is_callee_new: bool,
 ) -> Result {
     let mut out = Writer::new(stream, SMALL)?;
-    // The byte before a return address is inside the call.
     if is_callee_new {
-        write_location(
-            &mut out,
-            ids[0],
-            arc.callee.module(),
-            arc.callee.address().saturating_sub(1),
-        );
+        write_call_location(&mut out, ids[0], arc.callee);
     }
-    write_location(&mut out, ids[1], arc.caller.module(), arc.caller.address().saturating_sub(1));
+    write_call_location(&mut out, ids[1], arc.caller);
     let sample = out.begin_nested(field::SAMPLE);
     out.packed_pair(1, ids);
     out.packed_pair(2, [count, 0]);
@@ -118,46 +89,13 @@ fn write_arc(
 }
 
 impl Encoder<'_> {
-    fn message(&mut self, field: u64, numbers: &[(u64, u64)]) -> Result {
-        protobuf::write(&mut self.out, SMALL, |out| out.message(field, numbers))
-    }
-
-    fn numbers(&mut self, numbers: &[(u64, u64)]) -> Result {
-        protobuf::write(&mut self.out, SMALL, |out| out.numbers(numbers))
-    }
-
-    /// Returns its index.
-    fn string(&mut self, parts: &[&[u8]]) -> Result<u64> {
-        protobuf::write(&mut self.out, protobuf::string_bytes(parts), |out| {
-            out.string(field::STRING, parts)
-        })?;
-        self.strings += 1;
-        Ok(self.strings - 1)
-    }
-
-    fn word(&mut self, word: &str) -> Result<u64> {
-        self.string(&[word.as_bytes()])
-    }
-
-    fn header(&mut self, profile: Profile) -> Result {
-        let calls = [(1, self.word(format::CALLS.0)?), (2, self.word(format::CALLS.1)?)];
-        let cpu = [(1, self.word(format::CPU.0)?), (2, self.word(format::CPU.1)?)];
-        self.message(field::SAMPLE_TYPE, &calls)?;
-        self.message(field::SAMPLE_TYPE, &cpu)?;
-        self.message(field::PERIOD_TYPE, &cpu)?;
-        self.numbers(&[
-            (field::DEFAULT_SAMPLE_TYPE, cpu[0].1),
-            (field::PERIOD, clocks::period()),
-            (field::TIME_NANOS, profile.began),
-            (field::DURATION_NANOS, profile.contents.total(Total::Wall)),
-        ])
-    }
-
     fn notes(&mut self, profile: Profile) -> Result {
         let total = |total| profile.contents.total(total);
         let numbers = [
             (note::FORMAT, format::VERSION),
             (note::PID, state::pid().into()),
+            (note::PARENT, state::parent().into()),
+            (note::STARTED_NS, profile.started),
             (note::USER_NS, total(Total::User)),
             (note::SYSTEM_NS, total(Total::System)),
             (note::SAMPLES, total(Total::Samples)),
@@ -168,23 +106,23 @@ impl Encoder<'_> {
             (note::LOST_CALLS, total(Total::LostCalls)),
             (note::SHORTENED_SAMPLES, total(Total::ShortenedSamples)),
         ];
-        for (key, number) in numbers {
-            let mut digits = Text::<24>::new();
-            let _ = write!(digits, "{number}");
-            self.note(key, digits.bytes())?;
+        let rank = settings::get().rank.map(|rank| (note::RANK, rank.into()));
+        let exec = profile.is_before_exec.then_some((note::EXEC, 1));
+        for (key, number) in numbers.into_iter().chain(rank).chain(exec) {
+            self.out.number_note(key, number)?;
         }
-        self.note(note::COMMAND, settings::command())?;
-        match settings::get().library_calls {
-            Some(settings::ALL_LIBRARY_CALLS) => self.note(note::LIB_CALLS, b"1")?,
-            Some(list) => self.note(note::LIB_CALLS, list)?,
-            None => {}
-        }
-        profile.region.map_or(Ok(()), |name| self.note(note::REGION, name))
-    }
-
-    fn note(&mut self, key: &str, value: &[u8]) -> Result {
-        let index = self.string(&[key.as_bytes(), b"=", value])?;
-        self.numbers(&[(field::COMMENT, index)])
+        let library_calls = match settings::get().library_calls {
+            Some(settings::ALL_LIBRARY_CALLS) => Some(&b"1"[..]),
+            list => list,
+        };
+        let texts = [
+            (note::HOST, Some(settings::get().host)),
+            (note::COMMAND, Some(settings::command())),
+            (note::LIB_CALLS, library_calls),
+            (note::REGION, profile.region),
+        ];
+        let mut present = texts.into_iter().filter_map(|(key, text)| Some((key, text?)));
+        present.try_for_each(|(key, text)| self.out.note(key, &[text]))
     }
 
     fn mapping(&mut self, module: &Module) -> Result {
@@ -192,22 +130,14 @@ impl Encoder<'_> {
         let _ = module.build_id.iter().try_for_each(|byte| write!(build_id, "{byte:02x}"));
         // As the kernel would list it, which is what pprof expects.
         let slack = (module.code.start % PAGE) as u64;
-        let mapping = [
-            (1, module.id.into()),
-            (2, module.code.start as u64 - slack),
-            (3, module.code.end.next_multiple_of(PAGE) as u64),
-            (4, module.code_offset.saturating_sub(slack)),
-            (5, self.string(&[module.path])?),
-            (6, self.string(&[build_id.bytes()])?),
-        ];
-        protobuf::write(&mut self.out, SMALL + module.path.len(), |out| {
-            out.nested(field::MAPPING, |fields| {
-                fields.numbers(&mapping);
-                if str::from_utf8(module.path).is_err() {
-                    fields.nested(EXACT_FILENAME, |path| path.bytes(module.path));
-                }
-            });
-        })
+        let mapping = Mapping {
+            start: module.code.start as u64 - slack,
+            limit: module.code.end.next_multiple_of(PAGE) as u64,
+            offset: module.code_offset.saturating_sub(slack),
+            path: module.path,
+            build_id: build_id.bytes(),
+        };
+        self.out.mapping(module.id.into(), &mapping)
     }
 
     /// Returns its id.
@@ -221,23 +151,21 @@ impl Encoder<'_> {
         }
         self.locations = id;
         let exported = self.lacks_files.then(|| exports::name_if_gone(frame)).flatten();
-        let name = frame.mark().map(str::as_bytes).or(exported);
-        let name = name.map(|name| self.string(&[name])).transpose()?;
-        protobuf::write(&mut self.out, SMALL, |out| match name {
-            None => write_location(out, id, frame.module(), frame.address()),
-            Some(name) => {
-                out.message(field::FUNCTION, &[(1, id), (2, name), (3, name)]);
-                out.nested(field::LOCATION, |location| {
-                    location.numbers(&[(1, id)]);
-                    if exported.is_some() {
-                        location
-                            .numbers(&[(2, frame.module().into()), (3, frame.address() as u64)]);
-                    }
-                    location.message(4, &[(1, id)]);
-                });
-            }
-        })?;
+        match frame.mark() {
+            Some(mark) => self.write_location(id, Frame(0), Some(mark.as_bytes()))?,
+            None => self.write_location(id, frame, exported)?,
+        }
         Ok(id)
+    }
+
+    /// A location with a name gets a function with the same id.
+    fn write_location(&mut self, id: u64, frame: Frame, name: Option<&[u8]>) -> Result {
+        if let Some(name) = name {
+            let name = self.out.string(&[name])?;
+            self.out.function(id, name)?;
+        }
+        let function = if name.is_some() { id } else { 0 };
+        self.out.location(id, frame.module().into(), frame.address() as u64, function)
     }
 
     /// An arc is a sample of two locations. Few arcs share a caller's address, so each gets a new
@@ -261,7 +189,13 @@ impl Encoder<'_> {
                 (*known, *callee_id) = (arc.callee, self.locations);
             }
             self.locations += 1;
-            write_arc(&mut self.out, arc, count, [*callee_id, self.locations], is_callee_new)?;
+            write_arc(
+                &mut self.out.stream,
+                arc,
+                count,
+                [*callee_id, self.locations],
+                is_callee_new,
+            )?;
         }
         Ok(())
     }
@@ -275,7 +209,7 @@ impl Encoder<'_> {
             return Ok(false);
         }
         let locations = [self.location(callee)?, self.location(caller)?];
-        protobuf::write(&mut self.out, SMALL, |out| {
+        protobuf::write(&mut self.out.stream, SMALL, |out| {
             out.nested(field::SAMPLE, |sample| {
                 sample.packed(1, &locations);
                 sample.packed(2, &[count, 0]);
@@ -288,21 +222,14 @@ impl Encoder<'_> {
     fn library_calls(&mut self, profile: Profile) -> Result {
         let mut label_key = None;
         library_calls::visit(profile, |caller, callee, name, count| {
-            let key = *label_key.insert(label_key.map_or_else(|| self.word(label::IMPORT), Ok)?);
-            let (name, id) = (self.string(&[name])?, self.locations + 1);
-            self.locations = id;
+            let key =
+                *label_key.insert(label_key.map_or_else(|| self.out.word(label::IMPORT), Ok)?);
+            self.locations += 1;
+            let id = self.locations;
+            self.write_location(id, callee, Some(name))?;
             let caller =
                 self.location(Frame::new(caller.module(), caller.address().saturating_sub(1)))?;
-            protobuf::write(&mut self.out, 2 * SMALL, |out| {
-                out.message(field::FUNCTION, &[(1, id), (2, name), (3, name)]);
-                out.nested(field::LOCATION, |location| {
-                    location.numbers(&[
-                        (1, id),
-                        (2, callee.module().into()),
-                        (3, callee.address() as u64),
-                    ]);
-                    location.message(4, &[(1, id)]);
-                });
+            protobuf::write(&mut self.out.stream, SMALL, |out| {
                 out.nested(field::SAMPLE, |sample| {
                     sample.packed(1, &[id, caller]);
                     sample.packed(2, &[count, 0]);
@@ -313,7 +240,7 @@ impl Encoder<'_> {
     }
 
     fn stacks(&mut self, profile: Profile) -> Result {
-        let (tid_key, name_key) = (self.word(label::TID)?, self.word(label::THREAD_NAME)?);
+        let (tid_key, name_key) = (self.out.word(label::TID)?, self.out.word(label::THREAD_NAME)?);
         let (mut room, mut locations) = (Room::new(), [0; MAX_DEPTH]);
         profile.contents.stacks().try_for_each(|(stack, nanos)| {
             let (label, frames) = STORE.read(stack, &mut room);
@@ -324,7 +251,7 @@ impl Encoder<'_> {
                 [(1, tid_key), (3, label.tid.into())],
                 [(1, name_key), (2, self.thread_name(label.name)?)],
             ];
-            protobuf::write(&mut self.out, SMALL + frames.len() * NUMBER_BYTES, |out| {
+            protobuf::write(&mut self.out.stream, SMALL + frames.len() * NUMBER_BYTES, |out| {
                 out.nested(field::SAMPLE, |sample| {
                     sample.packed(1, &locations[..frames.len()]);
                     sample.packed(2, &[0, nanos]);
@@ -341,7 +268,7 @@ impl Encoder<'_> {
         let whole = u128::from_le_bytes(padded);
         let key = [whole as u64, (whole >> 64) as u64];
         if !name.is_empty() && *self.thread_names.value(key)? == 0 {
-            *self.thread_names.value(key)? = self.string(&[name])?;
+            *self.thread_names.value(key)? = self.out.string(&[name])?;
         }
         self.thread_names.value(key).copied()
     }

@@ -9,7 +9,7 @@ const DELIMITED: u64 = 2;
 /// The most bytes that a number takes, with its field's tag.
 pub const NUMBER_BYTES: usize = 12;
 /// Room for a field's tag and length, and for writing a whole word past the end.
-const SLACK: usize = 24;
+pub const SLACK: usize = 24;
 
 /// Writes fields into room that is known to be enough.
 pub struct Writer<'a> {
@@ -37,6 +37,15 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub fn new(stream: &'a mut Stream, most: usize) -> Result<Self> {
         Ok(Self { room: stream.room(most + SLACK)?, length: 0 })
+    }
+
+    /// The room must have [`SLACK`] bytes more than the fields need.
+    pub fn over(room: &'a mut [u8]) -> Self {
+        Self { room, length: 0 }
+    }
+
+    pub fn so_far(&self) -> &[u8] {
+        &self.room[..self.length]
     }
 
     pub fn written(&self) -> usize {

@@ -44,17 +44,8 @@ pub fn put(target: &CStr, content: Content, may_replace: bool) -> Result<Option<
     {
         return in_place();
     }
-    let folder =
-        target.to_bytes().iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1);
-    let mut temporary = Path::from(&target.to_bytes()[..folder]);
-    // Processes in different containers may share both a folder and a PID.
-    let _ = write!(
-        temporary,
-        ".rgmon-{}-{:x}-{:x}",
-        state::pid(),
-        clock::monotonic(),
-        target.as_ptr() as usize >> 12
-    );
+    let mut temporary = Path::new();
+    name_temporary(target, false, &mut temporary);
     let temporary = temporary.c_str()?;
 
     let identity = match write(temporary, content, OFlags::CREATE | OFlags::EXCL) {
@@ -75,7 +66,22 @@ pub fn put(target: &CStr, content: Content, may_replace: bool) -> Result<Option<
     }
 }
 
-fn write(path: &CStr, content: Content, flags: OFlags) -> Result<Option<Identity>> {
+/// Sets `temporary` to a hidden name beside `target`. If `is_locked`, no other process is writing
+/// `target`, and the name is always the same. What a killed writer left there is then removed.
+pub fn name_temporary(target: &CStr, is_locked: bool, temporary: &mut Path) {
+    let target_bytes = target.to_bytes();
+    let folder = target_bytes.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1);
+    temporary.push(&target_bytes[..folder]).push(b".rgmon-");
+    if is_locked {
+        let _ = temporary.push(&target_bytes[folder..]).c_str().and_then(file::remove);
+    } else {
+        // Processes in different containers, or on different hosts, may share a folder and a PID.
+        let stack = target.as_ptr() as usize >> 12;
+        let _ = write!(temporary, "{}-{:x}-{stack:x}", state::pid(), clock::monotonic());
+    }
+}
+
+pub fn write(path: &CStr, content: Content, flags: OFlags) -> Result<Option<Identity>> {
     let opened = Descriptor::open(path, OFlags::WRONLY | flags)?;
     let written = content(&mut |bytes| file::write_all(opened.as_fd(), bytes));
     let identity = file::status_of_open(opened.as_fd()).ok().map(Identity::of);
@@ -86,19 +92,21 @@ fn write(path: &CStr, content: Content, flags: OFlags) -> Result<Option<Identity
     outcome.map(|()| identity)
 }
 
-fn replace(temporary: &CStr, target: &CStr) -> Result {
+pub fn replace(temporary: &CStr, target: &CStr) -> Result {
     // Renaming over a file makes ext4 flush it, which takes milliseconds. An exchange does not.
-    let is_file =
-        file::status(target).is_ok_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFREG);
+    let is_file = file::status(target).is_ok_and(|status| file::is_regular(&status));
     if is_file && file::rename(temporary, target, RenameFlags::EXCHANGE).is_ok() {
         return Ok(());
     }
     file::rename(temporary, target, RenameFlags::empty())
 }
 
-fn rename_if_free(temporary: &CStr, target: &CStr) -> Result {
-    match file::rename(temporary, target, RenameFlags::NOREPLACE) {
-        Err(error) if error != Errno::EXISTS => file::link(temporary, target),
+/// Fails with `EEXIST` if the new name is taken.
+pub fn rename_if_free(from: &CStr, to: &CStr) -> Result {
+    match file::rename(from, to, RenameFlags::NOREPLACE) {
+        Err(error) if error != Errno::EXISTS => file::link(from, to).inspect(|()| {
+            let _ = file::remove(from);
+        }),
         renamed => renamed,
     }
 }

@@ -1,6 +1,8 @@
 //! Writes a profile's files to the first place that takes them, and remembers which are ours.
 
 mod atomic;
+mod lock;
+mod merged;
 mod names;
 
 use core::fmt::Write;
@@ -13,6 +15,7 @@ use crate::profile::Profile;
 use crate::settings;
 use crate::store::Buffer;
 use atomic::{Content, Identity};
+use merged::Shares;
 use names::{Format, Name, Place, Style};
 
 /// Ends the search for a free name on a file system that calls every name taken.
@@ -22,7 +25,7 @@ const LAST_NUMBER: u32 = 1_000_000;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Writer {
     Alone,
-    /// It has forked, or was forked.
+    /// It has forked, was forked, or has a rank.
     InFamily,
     AboutToExec,
 }
@@ -38,6 +41,7 @@ struct Written {
 
 pub struct Files {
     written: Buffer<Written>,
+    shares: Shares,
 }
 
 /// Creates `RGMON_DIR`, if that is set.
@@ -49,18 +53,10 @@ pub fn make_chosen_folder() {
 
 impl Files {
     pub const fn new() -> Self {
-        Self { written: Buffer::new() }
+        Self { written: Buffer::new(), shares: Shares::new() }
     }
 
     pub fn write(&mut self, guard: &Guard, profile: Profile, writer: Writer) -> Result {
-        let formats = settings::get().formats;
-        let pprof: Content = &|sink| encode::pprof(guard, profile, sink);
-        let gmon: Content = &|sink| encode::gmon(guard, profile, sink);
-        let contents = [
-            (Format::Pprof, formats.pprof.then_some(pprof)),
-            (Format::Gmon, formats.gmon.then_some(gmon)),
-        ];
-
         let (mut path, mut trouble, mut first_error) = (Path::new(), Text::<700>::new(), None);
         for place in names::places() {
             if place.is_daemons_root() {
@@ -69,21 +65,8 @@ impl Files {
                 }
                 continue;
             }
-            let styles: &[Style] = match writer {
-                Writer::AboutToExec => &[Style::Exec],
-                _ if place.prefix.is_some() => &[Style::Pid],
-                Writer::InFamily => &[Style::Pid, Style::Plain],
-                Writer::Alone => &[Style::Plain],
-            };
-            let mut write_all = |path: &mut Path| {
-                styles.iter().try_for_each(|style| {
-                    contents.iter().try_for_each(|(format, content)| {
-                        let name =
-                            Name { place, region: profile.region, format: *format, style: *style };
-                        content.map_or(Ok(()), |content| self.put(name, content, path))
-                    })
-                })
-            };
+            let mut write_all =
+                |path: &mut Path| self.write_to(guard, profile, writer, place, path);
             let mut outcome = write_all(&mut path);
             if outcome == Err(Errno::MISSING) {
                 place.prepare();
@@ -105,6 +88,50 @@ impl Files {
         }
         warn_once!("{}; no other folder would take the profile", Lossy(trouble.bytes()));
         Err(first_error.unwrap_or(Errno::MISSING))
+    }
+
+    /// Leaves in `path` the last file that it tried.
+    fn write_to(
+        &mut self,
+        guard: &Guard,
+        profile: Profile,
+        writer: Writer,
+        place: Place,
+        path: &mut Path,
+    ) -> Result {
+        let (settings, region) = (settings::get(), profile.region);
+        let mut merge_failure = Text::<512>::new();
+        if settings.merge {
+            match self.shares.merge(guard, profile, place, path) {
+                Ok(()) => {
+                    self.remove_where(|name| name.region == region);
+                    return Ok(());
+                }
+                Err(error) => drop(write!(merge_failure, "{}: {error}", Brief(path.bytes()))),
+            }
+        }
+        let styles: &[Style] = match writer {
+            Writer::AboutToExec => &[Style::Exec],
+            _ if place.prefix.is_some() || settings.merge => &[Style::Pid],
+            Writer::InFamily => &[Style::Pid, Style::Plain],
+            Writer::Alone => &[Style::Plain],
+        };
+        for &style in styles {
+            let name = |format| Name { place, region, format, style };
+            if settings.formats.pprof {
+                self.put(name(Format::Pprof), &|sink| encode::pprof(guard, profile, sink), path)?;
+            }
+            if settings.formats.gmon {
+                let is_one_of_many = style != Style::Plain && writer != Writer::Alone;
+                let gmon: Content = &|sink| encode::gmon(guard, profile, is_one_of_many, sink);
+                self.put(name(Format::Gmon), gmon, path)?;
+            }
+        }
+        if settings.merge {
+            let (failure, own) = (Lossy(merge_failure.bytes()), Brief(path.bytes()));
+            warn_once!("cannot merge into {failure}; this process has files of its own, as {own}");
+        }
+        Ok(())
     }
 
     /// Writes one file. A name with a PID never replaces another process's file: it gets the first
@@ -138,17 +165,20 @@ impl Files {
 
     /// Removes what was written in this role, and says if there was any. In a family `gmon.out`
     /// stays, as it is the others' too.
-    #[inline(never)]
     pub fn remove(&mut self, writer: Writer) -> bool {
-        let is_doomed = |style| match style {
+        self.remove_where(|name| match name.style {
             Style::Exec => writer == Writer::AboutToExec,
             Style::Pid => writer != Writer::AboutToExec,
             Style::Plain => writer == Writer::Alone,
-        };
+        })
+    }
+
+    #[inline(never)]
+    fn remove_where(&mut self, is_doomed: impl Fn(Name) -> bool) -> bool {
         let (mut path, mut kept, before) = (Path::new(), 0, self.written.len());
         for index in 0..before {
             let written = self.written[index];
-            if !is_doomed(written.name.style) {
+            if !is_doomed(written.name) {
                 self.written[kept] = written;
                 kept += 1;
             } else if written.name.path(written.number, &mut path).is_ok()

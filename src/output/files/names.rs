@@ -3,12 +3,14 @@
 use core::fmt::Write;
 
 use crate::os::{Errno, Path, Result, file, process};
-use crate::{settings, state};
+use crate::{family, settings, state};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Folder {
     /// `RGMON_DIR`.
     Chosen,
+    /// Under `RGMON_MERGE`, the folder that the family was in at its first fork.
+    Family,
     Current,
     /// The folder that the program started in.
     Starting,
@@ -33,9 +35,11 @@ pub fn places() -> impl Iterator<Item = Place> {
     let settings = settings::get();
     let with = |prefix| {
         let folders =
-            [Chosen, Current, Starting, Temporary, SystemTemporary, CurrentAfterAll].into_iter();
+            [Chosen, Family, Current, Starting, Temporary, SystemTemporary, CurrentAfterAll]
+                .into_iter();
         folders
             .filter(|folder| *folder != Chosen || settings.folder.is_some())
+            .filter(|folder| *folder != Family || family::folder().is_some())
             .map(move |folder| Place { folder, prefix })
     };
     let prefixed = settings.prefix.into_iter().flat_map(move |prefix| {
@@ -80,6 +84,7 @@ impl Place {
             _ if below.starts_with(b"/") => {}
             Folder::Current | Folder::CurrentAfterAll => {}
             Folder::Chosen => drop(path.push(settings.folder.ok_or(Errno::MISSING)?)),
+            Folder::Family => drop(path.push(family::folder().ok_or(Errno::MISSING)?)),
             Folder::Starting => drop(path.push(settings.starting_folder.ok_or(Errno::MISSING)?)),
             Folder::Temporary => {
                 private_folder(path.push(settings.temporary_folder.ok_or(Errno::MISSING)?))?
@@ -140,8 +145,12 @@ impl Name {
         if let Some(region) = self.region {
             path.push(region).push(b".");
         }
+        let (_, prefix) = self.place.prefix_parts();
+        // A prefix that only names a folder makes a name only with a PID after it.
+        let has_prefix =
+            self.place.prefix.is_some() && (!prefix.is_empty() || self.style != Style::Plain);
         path.push(match self.format {
-            Format::Gmon if self.place.prefix.is_some() => self.place.prefix_parts().1,
+            Format::Gmon if has_prefix => prefix,
             Format::Gmon => b"gmon.out",
             Format::Pprof => b"rgmon",
         });

@@ -50,7 +50,7 @@ fn the_shared_library_is_small_needs_only_libc_and_asks_for_no_executable_stack(
     assert_eq!(lines("TEXTREL").count(), 0);
 
     let size = library.metadata().unwrap().len();
-    assert!(size <= 448 * 1024, "{size} bytes");
+    assert!(size <= 512 * 1024, "{size} bytes");
 }
 
 #[test]

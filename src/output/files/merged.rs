@@ -1,0 +1,215 @@
+//! The two files that a whole family adds to, under `RGMON_MERGE`.
+//!
+//! `rgmon.pb` holds the sum, and its lock covers both files. `gmon.out` is made afresh from the sum
+//! each time: its whole ticks could not add up the times of short processes.
+
+use core::ffi::CStr;
+use core::fmt::Write;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::lock;
+use super::names::{Format, Name, Place, Style};
+use crate::guard::Guard;
+use crate::os::file::{self, AsFd, Descriptor, Locked, OFlags};
+use crate::os::message::Brief;
+use crate::os::{Errno, Path, Result, clock};
+use crate::output::encode::{self, GMON_SPARE_BYTES, gzip};
+use crate::output::sum::{MALFORMED, Share, Source, Stamp, Sum};
+use crate::profile::Profile;
+use crate::store::{Buffer, keep, mix};
+use crate::{family, modules, settings, state};
+
+/// A process is kept apart while the sum stays under this size, since each later one must rewrite
+/// all of it. A rank ends once, after much work, and may cost more than a server's worker.
+const APART_UP_TO: usize = 16 << 10;
+const RANK_APART_UP_TO: usize = 2 << 20;
+/// A larger file is not read, and counts as foreign.
+const LARGEST_SUM: usize = 1 << 30;
+/// So often may another process get in first, or a file be set aside, before we give up.
+const MOST_TRIES: usize = 16;
+/// So many programs of one name can each have a `gmon.out.NAME`.
+const MOST_NAMESAKES: u32 = 100;
+
+/// What this process has added to one sum. Its next write takes that out again.
+struct Added {
+    region: Option<&'static [u8]>,
+    sum_id: u64,
+    message: Buffer<u8>,
+    is_apart: bool,
+    next: Option<&'static mut Added>,
+}
+
+/// A list with an entry for the main profile and for each region, once they have been written.
+pub struct Shares(Option<&'static mut Added>);
+
+impl Shares {
+    pub const fn new() -> Self {
+        Self(None)
+    }
+
+    /// Brings this process's share of the family's files in `place` up to date. If it fails, the sum
+    /// is as it was, and `path` names it.
+    #[inline(never)]
+    pub fn merge(
+        &mut self,
+        guard: &Guard,
+        profile: Profile,
+        place: Place,
+        path: &mut Path,
+    ) -> Result {
+        let name = |format| Name { place, region: profile.region, format, style: Style::Plain };
+        name(Format::Pprof).path(0, path)?;
+        let mut message = Buffer::new();
+        encode::bare_pprof(guard, profile, &mut |bytes| message.extend(bytes))?;
+        let added = self.entry(profile.region)?;
+        for _ in 0..MOST_TRIES {
+            if let Some(done) = try_merge(path.c_str()?, name(Format::Gmon), added, &message)? {
+                (added.sum_id, added.is_apart) = done;
+                added.message = message;
+                return Ok(());
+            }
+        }
+        Err(Errno(libc::EBUSY))
+    }
+
+    fn entry(&mut self, region: Option<&'static [u8]>) -> Result<&mut Added> {
+        let mut link = &mut self.0;
+        while link.as_ref().is_some_and(|entry| entry.region != region) {
+            link = &mut link.as_mut().ok_or(Errno::INVALID)?.next;
+        }
+        if link.is_none() {
+            let message = Buffer::new();
+            *link = Some(keep(Added { region, sum_id: 0, message, is_apart: false, next: None })?);
+        }
+        link.as_deref_mut().ok_or(Errno::INVALID)
+    }
+}
+
+/// Returns the sum's id, and whether the process is kept apart in it. `None` asks for another try.
+fn try_merge(
+    path: &CStr,
+    gmon: Name,
+    before: &Added,
+    message: &[u8],
+) -> Result<Option<(u64, bool)>> {
+    const DAMAGED: &str = "is damaged, or was not written under RGMON_MERGE";
+    let own = Source::parse(message)?;
+    let old_lock = lock::acquire(path)?;
+    let mut old_bytes = Buffer::new();
+    let old = match old_lock.as_ref().map(|file| read_sum(file, &mut old_bytes)).transpose() {
+        Err(MALFORMED) => return lock::set_aside(path, DAMAGED).map(|()| None),
+        old => old?,
+    };
+    let job = family::job();
+    let now = clock::read(libc::CLOCK_REALTIME)?;
+    let id = match old.as_ref().map(|(_, stamp)| *stamp) {
+        Some(old) if old.job != job.id && old.merged < job.began => {
+            return lock::set_aside(path, "is from an earlier run").map(|()| None);
+        }
+        Some(old) => old.id,
+        None => mix(job.id ^ now) | 1,
+    };
+    let old = old.as_ref().map(|(source, _)| source);
+
+    let earlier = (before.sum_id == id).then(|| Source::parse(&before.message)).transpose()?;
+    let withdrawn = earlier.as_ref().map(|source| Share { source, is_apart: before.is_apart });
+    let limit = if settings::get().rank.is_some() { RANK_APART_UP_TO } else { APART_UP_TO };
+    let fits = old.map_or(0, |old| old.message.len()) + message.len() <= limit;
+    let is_apart = withdrawn.map_or(fits, |share| share.is_apart);
+    let sum = match Sum::new(old, withdrawn, Share { source: &own, is_apart }) {
+        Err(MALFORMED) if old.is_some() => return lock::set_aside(path, DAMAGED).map(|()| None),
+        sum => sum?,
+    };
+
+    let stamp = Stamp { id, job: job.id, merged: now };
+    let content = |sink: encode::Sink| sum.encode_pprof(stamp, sink);
+    let _new_lock = match lock::publish(path, old_lock.is_some(), &content, |_| Ok(())) {
+        Err(Errno::EXISTS) if old_lock.is_none() => return Ok(None),
+        published => published?,
+    };
+    drop(old_lock);
+    if settings::get().formats.gmon {
+        write_gmon(&sum, id, gmon);
+    }
+    Ok(Some((id, is_apart)))
+}
+
+/// Fails with `MALFORMED` if the file is no whole sum.
+fn read_sum<'a>(file: &Locked, room: &'a mut Buffer<u8>) -> Result<(Source<'a>, Stamp)> {
+    let size = file::status_of_open(file.0.as_fd())?.st_size as usize;
+    let bytes =
+        room.extend_with(Some(size).filter(|it| *it <= LARGEST_SUM).ok_or(MALFORMED)?, 0)?;
+    let length = file::read(&file.0, bytes)?;
+    let source = Source::parse(gzip::unwrap(&mut bytes[..length]).ok_or(MALFORMED)?)?;
+    Stamp::of(&source).ok_or(MALFORMED).map(|stamp| (source, stamp))
+}
+
+/// What a merged `gmon.out` has in its header's spare bytes: numbers for its sum and its program,
+/// and its own length. The program's is 0 if that was not built with `-pg`.
+type Seal = [u32; 3];
+
+/// The sum is safe by now, so a failure here only gets a message.
+#[inline(never)]
+fn write_gmon(sum: &Sum, sum_id: u64, name: Name) {
+    let mut path = Path::new();
+    let executable = modules::executable().filter(|_| state::INSTRUMENTED.load(Relaxed));
+    let program =
+        executable.map_or(0, |it| crc32fast::hash(it.path) ^ crc32fast::hash(it.build_id));
+    let own = [sum_id as u32, program];
+    let written = find_gmon_name(name, own, &mut path).and_then(|is_found| {
+        let seal = |file: &Locked| {
+            let length = file::status_of_open(file.0.as_fd())?.st_size as u32;
+            let seal: Seal = [own[0], own[1], length];
+            let bytes = seal.map(u32::to_ne_bytes);
+            file::overwrite(&file.0, bytes.as_flattened(), GMON_SPARE_BYTES.start)
+        };
+        match is_found {
+            true => lock::publish(path.c_str()?, true, &|it| sum.encode_gmon(it), seal).map(drop),
+            false => Ok(()),
+        }
+    });
+    if let Err(error) = written {
+        warn_once!("cannot write {}: {error}", Brief(path.bytes()));
+    }
+}
+
+/// Sets `path` to the file for this process's program, and clears the way there. A `gmon.out` covers
+/// one program: the first that was built with `-pg`. Another such gets `gmon.out.NAME`. For any
+/// other there is then no file, and the result is false.
+fn find_gmon_name(name: Name, [sum, program]: [u32; 2], path: &mut Path) -> Result<bool> {
+    for number in 0..MOST_NAMESAKES {
+        name.path(0, path)?;
+        if number > 0 {
+            let executable = modules::executable().map_or(&[][..], |executable| executable.path);
+            path.push(b".")
+                .push(executable.rsplit(|byte| *byte == b'/').next().unwrap_or_default());
+        }
+        if number > 1 {
+            let _ = write!(path, ".{number}");
+        }
+        match read_seal(path.c_str()?) {
+            Err(Errno::MISSING) => return Ok(true),
+            Ok([its_sum, its_program, _]) if its_sum == sum => {
+                let may_replace = its_program == program || its_program == 0;
+                if may_replace || program == 0 {
+                    return Ok(may_replace);
+                }
+            }
+            _ => {
+                let reason = "is damaged, or from another run";
+                return lock::set_aside(path.c_str()?, reason).map(|()| true);
+            }
+        }
+    }
+    Err(Errno::EXISTS)
+}
+
+/// Fails with `MALFORMED` unless the file has the length that its seal gives.
+fn read_seal(path: &CStr) -> Result<Seal> {
+    let file = Descriptor::open(path, OFlags::RDONLY)?;
+    let mut words = [[0; 4]; 3];
+    file::read_at(&file, words.as_flattened_mut(), GMON_SPARE_BYTES.start)?;
+    let seal: Seal = words.map(u32::from_ne_bytes);
+    let is_whole = file::status_of_open(file.as_fd())?.st_size as u32 == seal[2];
+    if is_whole { Ok(seal) } else { Err(MALFORMED) }
+}

@@ -1,0 +1,180 @@
+//! Adds one process's `rgmon.pb` to the sum that its family keeps under `RGMON_MERGE`.
+//!
+//! It works on encoded profiles, and reads only what the runtime writes. A process may write more
+//! than once, so what it added before can be taken out again.
+
+mod samples;
+mod source;
+mod wire;
+
+use core::fmt::Write;
+
+use rgmon_common::format::{self, label, note};
+
+use super::encode::message::{Header, Message};
+use super::encode::{self, Sink};
+use crate::os::{Result, Text, message::Lossy};
+use samples::{Label, Labels, Move, Samples};
+pub use source::Source;
+pub use wire::MALFORMED;
+
+/// The notes whose numbers add up.
+const TOTALS: [&str; 5] =
+    [note::USER_NS, note::SYSTEM_NS, note::SAMPLES, note::LOST_CALLS, note::SHORTENED_SAMPLES];
+/// The notes that are 1 if they are for any process.
+const FLAGS: [&str; 2] = [note::INSTRUMENTED, note::COUNTING];
+/// The notes that the first process to have them gives to the sum.
+const TEXTS: [&str; 3] = [note::COMMAND, note::LIB_CALLS, note::REGION];
+
+/// One process's profile, and whether its samples keep labels that say whose they are.
+#[derive(Clone, Copy)]
+pub struct Share<'a> {
+    pub source: &'a Source<'a>,
+    pub is_apart: bool,
+}
+
+/// The notes by which a later process knows a sum.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    /// It stays the same for the life of the sum.
+    pub id: u64,
+    /// The job of the process that wrote last, and when that was.
+    pub job: u64,
+    pub merged: u64,
+}
+
+impl Stamp {
+    /// `None` for a profile that is no sum of this runtime's.
+    pub fn of(source: &Source) -> Option<Self> {
+        source.number(note::FORMAT).filter(|version| *version == format::VERSION)?;
+        let [id, job, merged] =
+            [note::MERGE_ID, note::JOB, note::MERGED_NS].map(|key| source.number(key));
+        Some(Self { id: id?, job: job?, merged: merged? })
+    }
+}
+
+pub struct Sum<'a> {
+    samples: Samples<'a>,
+    old: Option<&'a Source<'a>>,
+    withdrawn: Option<Share<'a>>,
+    added: Share<'a>,
+    /// Where the executable of the added process is in the sum.
+    executable: Move,
+}
+
+impl<'a> Sum<'a> {
+    /// `old`, less what this process added to it before, plus what it has now. Fails with
+    /// [`MALFORMED`] if `old` is not as the runtime writes it.
+    pub fn new(
+        old: Option<&'a Source<'a>>,
+        withdrawn: Option<Share<'a>>,
+        added: Share<'a>,
+    ) -> Result<Self> {
+        let mut samples = Samples::new()?;
+        if let Some(old) = old {
+            samples.add(old, Labels::With(&[]), 1)?;
+        }
+        if let Some(withdrawn) = withdrawn {
+            withdrawn.add_to(&mut samples, -1)?;
+        }
+        let executable = added.add_to(&mut samples, 1)?;
+        Ok(Self { samples, old, withdrawn, added, executable })
+    }
+
+    pub fn encode_pprof(&self, stamp: Stamp, sink: Sink) -> Result {
+        encode::gzip::wrap(sink, |sink| {
+            let mut out = Message::new(sink)?;
+            self.samples.encode_strings(&mut out)?;
+            let began = self.sources().map(|source| source.began).min().unwrap_or(0);
+            let ended = self.sources().map(|source| source.ended).max().unwrap_or(0);
+            let period = self.sources().map(|source| source.period).max().unwrap_or(0);
+            out.header(Header { period, began, duration: ended - began })?;
+            self.encode_notes(stamp, &mut out)?;
+            self.encode_processes(&mut out)?;
+            self.samples.encode(&mut out)?;
+            out.stream.flush()
+        })
+    }
+
+    /// The part of the sum that is in this process's executable, for gprof.
+    pub fn encode_gmon(&self, sink: Sink) -> Result {
+        let (times, arcs) =
+            (self.samples.times_in(self.executable), self.samples.arcs_in(self.executable));
+        encode::gmon_of_sum(times, arcs, sink)
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &'a Source<'a>> {
+        self.old.into_iter().chain([self.added.source])
+    }
+
+    fn encode_notes(&self, stamp: Stamp, out: &mut Message) -> Result {
+        let processes = self.old.and_then(|old| old.number(note::PROCESSES)).unwrap_or(0);
+        for (key, number) in [
+            (note::FORMAT, format::VERSION),
+            (note::PROCESSES, processes.saturating_add(self.withdrawn.is_none().into())),
+            (note::MERGE_ID, stamp.id),
+            (note::JOB, stamp.job),
+            (note::MERGED_NS, stamp.merged),
+        ] {
+            out.number_note(key, number)?;
+        }
+        let numbers = |key| self.sources().filter_map(move |source| source.number(key));
+        for key in TOTALS {
+            let withdrawn = self.withdrawn.and_then(|share| share.source.number(key)).unwrap_or(0);
+            let total = numbers(key).fold(0, u64::saturating_add);
+            out.number_note(key, total.saturating_sub(withdrawn))?;
+        }
+        for key in FLAGS {
+            out.number_note(key, numbers(key).max().unwrap_or(0))?;
+        }
+        for key in TEXTS {
+            let first = self.sources().find_map(|source| source.notes(key).next());
+            first.map_or(Ok(()), |text| out.note(key, &[text]))?;
+        }
+        Ok(())
+    }
+
+    /// Writes a note for each process that is kept apart.
+    fn encode_processes(&self, out: &mut Message) -> Result {
+        let own = self.added.source;
+        let text = |key| own.notes(key).next().unwrap_or_default();
+        let mut record = Text::<384>::new();
+        for key in [note::PID, note::PARENT, note::RANK, note::HOST, note::STARTED_NS] {
+            let _ = write!(record, "{},", Lossy(text(key)));
+        }
+        for other in self.old.iter().flat_map(|old| old.notes(note::PROCESS)) {
+            if !other.starts_with(record.bytes()) {
+                out.note(note::PROCESS, &[other])?;
+            }
+        }
+        if self.added.is_apart {
+            let times = [note::USER_NS, note::SYSTEM_NS].map(|key| own.number(key).unwrap_or(0));
+            let _ = write!(record, "{},", times[0] + times[1]);
+            out.note(note::PROCESS, &[record.bytes(), text(note::COMMAND)])?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Share<'a> {
+    fn add_to(self, samples: &mut Samples<'a>, times: i64) -> Result<Move> {
+        if !self.is_apart {
+            return samples.add(self.source, Labels::Pooled, times);
+        }
+        let number = |key| self.source.number(key).unwrap_or(0);
+        let host = self.source.notes(note::HOST).next().unwrap_or_default();
+        let mut key = |key: &str| samples.string(key.as_bytes());
+        let rank = key(label::RANK)?;
+        let labels: [Label; 4] = [
+            [key(label::PID)?, 0, number(note::PID), 0],
+            [key(label::STARTED_NS)?, 0, number(note::STARTED_NS), 0],
+            [key(label::HOST)?, samples.string(host)?, 0, 0],
+            [rank, 0, number(note::RANK), rank],
+        ];
+        let count = if self.source.number(note::RANK).is_some() { 4 } else { 3 };
+        samples.add(self.source, Labels::With(&labels[..count]), times)
+    }
+}
+
+#[cfg(test)]
+mod tests;
