@@ -8,7 +8,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
 use procfs::process::Status;
-use rgmon_common::request::{self, Action, Request};
+use rgmon_common::request::{self, Action, Reply, Request};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::rand::{GetRandomFlags, getrandom};
 
@@ -31,16 +31,43 @@ pub fn fetch(process: &Process, timeout: Duration) -> Result<Vec<u8>, Refusal> {
     read_profile(ask(process, Action::Dump, timeout)?)
 }
 
+/// The same, and leaves word for the follower with this id. Also returns the process's token, unless
+/// its runtime cannot be followed.
+pub fn fetch_and_follow(
+    process: &Process,
+    follower: u32,
+    timeout: Duration,
+) -> Result<(Vec<u8>, Option<u64>), Refusal> {
+    let (token, file) =
+        exchange(process, timeout, |runtime, random| match runtime.is_first_release() {
+            true => Request::new(Action::Dump, random),
+            false => Request::follow(follower, random),
+        })?;
+    Ok((read_profile(file)?, (token != 0).then_some(token)))
+}
+
 /// Returns once the process has acted, with the file that it sent, if any.
 pub fn ask(process: &Process, action: Action, timeout: Duration) -> Result<Option<File>, Refusal> {
+    exchange(process, timeout, |_, random| Request::new(action, random)).map(|(_, file)| file)
+}
+
+pub(super) fn random() -> Result<u64, Refusal> {
+    let mut bytes = [0; 8];
+    getrandom(&mut bytes, GetRandomFlags::empty()).map_err(|it| Refusal::System(it.into()))?;
+    Ok(u64::from_ne_bytes(bytes))
+}
+
+/// Returns the reply's token and file.
+fn exchange(
+    process: &Process,
+    timeout: Duration,
+    make_request: impl FnOnce(Runtime, u64) -> Request,
+) -> Result<(u64, Option<File>), Refusal> {
     process.check_may_signal()?;
     std::thread::sleep(SETTLING_TIME.saturating_sub(process.age()));
     let runtime = inspect::find_runtime(process)?;
 
-    let mut nonce = [0; 8];
-    getrandom(&mut nonce, GetRandomFlags::empty())
-        .map_err(|error| Refusal::System(error.into()))?;
-    let request = Request::new(action, u64::from_ne_bytes(nonce));
+    let request = make_request(runtime, random()?);
     let listener = listener::listen(process, &request.socket_name())?;
     let stream = signal_until_connected(process, request, &listener, timeout, runtime)?;
     read_reply(&stream, timeout).map_err(|refusal| {
@@ -124,25 +151,30 @@ fn accept_from(pid: i32, listener: &UnixListener, deadline: Instant) -> Option<U
     }
 }
 
-fn read_reply(stream: &UnixStream, timeout: Duration) -> Result<Option<File>, Refusal> {
+fn read_reply(stream: &UnixStream, timeout: Duration) -> Result<(u64, Option<File>), Refusal> {
     stream.set_read_timeout(Some(timeout)).map_err(Refusal::System)?;
-    let mut status = [0; size_of::<i32>()];
+    let mut message = [0; Reply::BYTES];
     let (length, file) =
-        listener::receive(stream, &mut status).map_err(|error| match error.kind() {
+        listener::receive(stream, &mut message).map_err(|error| match error.kind() {
             io::ErrorKind::WouldBlock => Refusal::Unfinished,
             _ => Refusal::System(error),
         })?;
-    if length < status.len() {
+    if length < size_of::<i32>() {
         return Err(Refusal::BadReply("it was cut short".into()));
     }
-    match i32::from_ne_bytes(status) {
-        0 => Ok(file.map(File::from)),
+    let reply = Reply::from_bytes(message);
+    outcome(reply.status).map(|()| (reply.token, file.map(File::from)))
+}
+
+pub(super) fn outcome(status: i32) -> Result<(), Refusal> {
+    match status {
+        0 => Ok(()),
         libc::ESHUTDOWN => Err(Refusal::Finished),
         errno => Err(Refusal::Failed(io::Error::from_raw_os_error(errno))),
     }
 }
 
-fn read_profile(file: Option<File>) -> Result<Vec<u8>, Refusal> {
+pub(super) fn read_profile(file: Option<File>) -> Result<Vec<u8>, Refusal> {
     let no_file = || Refusal::BadReply("it holds no profile".into());
     let file = file.ok_or_else(no_file)?;
     // Check that it is a file in memory, as only those support seals. Reading anything else could
@@ -172,7 +204,7 @@ mod tests {
         let (ours, mut theirs) = UnixStream::pair().unwrap();
         theirs.write_all(reply).unwrap();
         let _kept_open = (!close).then_some(theirs);
-        read_reply(&ours, SHORT).and_then(read_profile).unwrap_err().to_string()
+        read_reply(&ours, SHORT).and_then(|(_, file)| read_profile(file)).unwrap_err().to_string()
     }
 
     fn memory_file() -> File {

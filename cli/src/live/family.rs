@@ -62,7 +62,7 @@ impl Family {
         })
     }
 
-    pub fn root(&self) -> &Process {
+    pub fn root(&self) -> &Arc<Process> {
         &self.root
     }
 

@@ -29,6 +29,10 @@ pub struct Runtime {
 }
 
 impl Runtime {
+    pub fn is_first_release(self) -> bool {
+        self.unblockable_signal.is_none()
+    }
+
     /// The signals that it takes requests by, the best first.
     pub fn request_signals(self) -> Vec<i32> {
         self.unblockable_signal.map_or(vec![libc::SIGPROF], |signal| vec![libc::SIGURG, signal])

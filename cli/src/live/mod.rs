@@ -1,10 +1,11 @@
 //! Getting profiles from running processes.
 //!
 //! `inspect` decides whether a process may be signalled, `client` asks one, `family` asks it with
-//! its descendants, and `snapshot` turns the answers into a profile.
+//! its descendants, `follower` hears from those that end, and `snapshot` turns the answers into a profile.
 
 pub mod client;
 pub mod family;
+pub mod follower;
 mod inspect;
 mod listener;
 pub mod modules;

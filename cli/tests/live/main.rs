@@ -10,3 +10,4 @@ mod refusals;
 mod support;
 mod top;
 mod waiting;
+mod workers;

@@ -96,7 +96,7 @@ fn collect(
 ) -> Result<Combined> {
     let naming = || Progress::start("Finding names");
     let Some(length) = length else {
-        let snapshot = Snapshot::take(family)?;
+        let snapshot = Snapshot::take(family, None)?;
         let _progress = naming();
         return Ok(snapshot.whole(symbolizer));
     };

@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 
 use crate::binary::Symbolizer;
 use crate::live::family::Family;
-use crate::live::snapshot::{Combined, Snapshot};
+use crate::live::follower::Follower;
+use crate::live::snapshot::{Combined, LastProfiles, Snapshot};
 use crate::raw::{RawProfile, Sum};
 use crate::waits::{Scope, Watcher};
 
@@ -13,6 +14,9 @@ pub struct Window {
     /// only `--wall` allows.
     opening: Option<Snapshot>,
     watcher: Option<Watcher>,
+    /// With `--children`, it hears from the processes that end.
+    follower: Option<Follower>,
+    last_profiles: LastProfiles,
 }
 
 impl Window {
@@ -20,14 +24,21 @@ impl Window {
     pub fn open(family: &mut Family, wall: bool) -> Result<Self> {
         let pid = family.root().pid;
         let scope = if family.includes_children() { Scope::Tree(pid) } else { Scope::Process(pid) };
-        let opening = snapshot(family, wall)?;
+        // Whatever keeps us from listening also keeps the root from answering, and is told then.
+        let follower =
+            family.includes_children().then(|| Follower::start(family.root()).ok()).flatten();
+        let opening = match Snapshot::take(family, follower.as_ref()) {
+            // A process that has no rgmon is looked at, but never signalled.
+            Err(_) if wall && family.lacks_runtime => None,
+            taken => Some(taken?),
+        };
         let watcher = wall.then(|| Watcher::start(scope));
         if opening.is_none()
             && let Some(refusal) = watcher.as_ref().and_then(Watcher::refusal_of_all)
         {
             bail!(refusal);
         }
-        Ok(Self { opening, watcher })
+        Ok(Self { opening, watcher, follower, last_profiles: LastProfiles::default() })
     }
 
     pub fn is_paused(&self) -> bool {
@@ -40,14 +51,15 @@ impl Window {
         family: &mut Family,
         symbolizer: &mut Symbolizer,
     ) -> Result<Combined> {
-        let closing = snapshot(family, self.watcher.is_some())?;
+        let closing = self.close(family)?;
         let watched = self.watcher.as_ref().map(|watcher| watcher.take(symbolizer));
         let (waits, refusals) =
             watched.map_or_else(Default::default, |it| (it.profile, it.refusals));
         let opening = std::mem::replace(&mut self.opening, closing);
         let mut combined = match (opening.zip(self.opening.as_ref()), waits) {
             (Some((opening, closing)), waits) => {
-                let mut combined = closing.since(&opening, symbolizer);
+                let mut combined =
+                    closing.since(&opening, &mut self.last_profiles, family.root(), symbolizer);
                 combined.profile = with_waits(combined.profile, waits);
                 combined
             }
@@ -71,13 +83,17 @@ impl Window {
         combined.warnings = refusals;
         Ok(combined)
     }
-}
 
-/// With `wall`, a process that has no rgmon is no failure. It is looked at, but never signalled.
-fn snapshot(family: &mut Family, wall: bool) -> Result<Option<Snapshot>> {
-    match Snapshot::take(family) {
-        Err(_) if wall && family.lacks_runtime => Ok(None),
-        taken => taken.map(Some),
+    fn close(&mut self, family: &mut Family) -> Result<Option<Snapshot>> {
+        let taken = Snapshot::take(family, self.follower.as_ref());
+        self.follower.iter().flat_map(Follower::take).for_each(|it| self.last_profiles.add(it));
+        match taken {
+            Err(_) if family.lacks_runtime && !self.last_profiles.is_empty() => {
+                Ok(Some(Snapshot::of_ended_family()))
+            }
+            Err(_) if family.lacks_runtime && self.watcher.is_some() => Ok(None),
+            taken => taken.map(Some),
+        }
     }
 }
 
