@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 # check COMPILER PATTERN: optimises, since some warnings need that.
 check() {
     git ls-files -z --cached --others --exclude-standard "$2" |
-        xargs -0 -r -n 1 -P "$(nproc)" "$1" -Wall -Wextra -Werror -O1 \
+        xargs -0 -r -n 1 -P "$(nproc)" "$1" -Wall -Wextra -Werror -O1 -fopenmp \
             -Iinclude -Ic-tests -S -o /dev/null
 }
 
