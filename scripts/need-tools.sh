@@ -34,15 +34,16 @@ test                       llvm                     command -v llvm-symbolizer
 test                       xz-utils                 command -v xz
 test                       graphviz                 command -v dot
 test                       libxml2-utils            command -v xmllint
-test                       chromium                 command -v chromium
+test,bench                 chromium                 command -v chromium
+test                       firefox-esr              command -v firefox-esr || command -v firefox
 test                       fonts-dejavu-core        compgen -G "/usr/share/fonts/*/[Dd]eja*"
 distcheck                  jq                       command -v jq
 distcheck                  cmake                    command -v cmake
 distcheck                  pkg-config               command -v pkg-config
 distcheck                  man-db                   command -v man
 test,bench                 valgrind                 command -v callgrind_annotate
-test,lint                  nodejs                   command -v node
-test,lint                  npm                      command -v npm
+test,lint,bench            nodejs                   command -v node
+test,lint,bench            npm                      command -v npm
 lint                       shellcheck               command -v shellcheck
 hosts-posix,hosts-boehm    dpkg-dev                 command -v dpkg-source
 hosts-boehm                cmake                    command -v cmake

@@ -53,6 +53,10 @@ pub struct Options {
     /// Take the profiler's own time out of the stacks, so that only the program's is ranked.
     #[arg(skip)]
     pub profiler_apart: bool,
+    /// Fill in `Profile::profiler_stacks` and `Thread::main_wait`, for a reader that decides for
+    /// itself what to leave out.
+    #[arg(skip)]
+    pub keep_set_aside: bool,
     /// Frames to add outside every stack, innermost first.
     #[arg(skip)]
     pub roots: Vec<Dimension>,
@@ -163,7 +167,8 @@ impl Profile {
         };
         let hidden: Vec<bool> = self.functions.iter().map(is_hidden).collect();
         let nothing_left = self.add_mark(HIDDEN);
-        for stack in self.stacks.iter_mut().chain(&mut self.waits) {
+        for stack in self.stacks.iter_mut().chain(&mut self.waits).chain(&mut self.profiler_stacks)
+        {
             stack.frames.retain(|frame| !hidden[frame.function]);
             if stack.frames.is_empty() {
                 stack.frames.push(nothing_left);

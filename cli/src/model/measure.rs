@@ -47,7 +47,7 @@ impl Profile {
     /// Leaves in `stacks` only what the measure counts, and fills in `waits` on request.
     pub(super) fn apply_measure(&mut self, options: &Options) {
         if options.profiler_apart {
-            self.set_profiler_aside();
+            self.set_profiler_aside(options.keep_set_aside);
         }
         let is_waiting = |state: &State| matches!(state, State::Waiting(_));
         if options.keep_waits {
@@ -59,6 +59,8 @@ impl Profile {
         // Whoever asks for certain threads or functions wants to see all of their time.
         if !options.idle && self.calls_match_time {
             self.set_idle_threads_aside();
+        } else if options.keep_set_aside && self.calls_match_time {
+            self.note_main_waits();
         }
     }
 
@@ -91,11 +93,12 @@ impl Profile {
     }
 
     /// Takes the time spent in the profiler out of the stacks, and so out of every total.
-    fn set_profiler_aside(&mut self) {
+    fn set_profiler_aside(&mut self, keeps_stacks: bool) {
         self.stacks.retain(|stack| {
             let is_profiler = self.functions[stack.frames[0].function].name == mark::PROFILER;
             if is_profiler {
                 self.profiler_nanos = self.profiler_nanos.saturating_add(stack.nanos);
+                self.profiler_stacks.extend(keeps_stacks.then(|| stack.clone()));
             }
             !is_profiler
         });

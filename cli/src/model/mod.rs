@@ -25,6 +25,7 @@ pub use crate::raw::{RunInfo, Shares, State, Text, Wait, WaitKind};
 pub use balance::{Balance, Peers, Slowest};
 pub use dimension::{Dimension, Group};
 pub use filter::Options;
+pub use idle::MainWait;
 pub use measure::{Measure, WaitLeaf};
 pub use occupation::Occupation;
 pub use openmp::{OpenMp, RegionBalance};
@@ -70,6 +71,8 @@ pub struct Profile {
     /// All waiting stacks, whether or not the measure counts them. These, and the figures on
     /// waiting of functions and threads, are filled in only under `Options::keep_waits`.
     pub waits: Vec<Stack>,
+    /// The stacks behind `profiler_nanos`, under `Options::keep_set_aside`.
+    pub profiler_stacks: Vec<Stack>,
     pub call_sites: Vec<CallSite>,
     pub threads: Vec<Thread>,
     /// By rank, and then by start. The pool is last, if there is one. Never empty.
@@ -184,6 +187,8 @@ pub struct Thread {
     pub queued_nanos: u64,
     /// It only waited, and that waiting is not in `stacks`.
     pub is_idle: bool,
+    /// Under `Options::keep_set_aside`: what could make it idle.
+    pub main_wait: Option<MainWait>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -225,7 +230,7 @@ impl Profile {
     /// The share of the CPU time that the profiler took, whether or not it has a row.
     pub fn profiler_share(&self) -> f64 {
         let row = self.functions.iter().find(|function| function.name == mark::PROFILER);
-        let nanos = row.map_or(self.profiler_nanos, |function| function.self_nanos);
+        let nanos = row.map_or(0, |function| function.self_nanos).max(self.profiler_nanos);
         let running = self.stacks.iter().filter(|stack| stack.state == State::Running);
         let whole = running.map(|stack| stack.nanos).fold(self.profiler_nanos, u64::saturating_add);
         nanos as f64 / whole.max(1) as f64

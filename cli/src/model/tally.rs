@@ -69,9 +69,8 @@ impl Profile {
         let mut used: Vec<bool> =
             self.functions.iter().map(|function| function.calls.is_some()).collect();
         let callers = self.call_sites.iter().filter_map(|site| site.caller.as_ref());
-        for frame in
-            self.stacks.iter().chain(&self.waits).flat_map(|stack| &stack.frames).chain(callers)
-        {
+        let stacks = self.stacks.iter().chain(&self.waits).chain(&self.profiler_stacks);
+        for frame in stacks.flat_map(|stack| &stack.frames).chain(callers) {
             used[frame.function] = true;
         }
         let mut order: Vec<FunctionId> = (0..used.len()).filter(|&id| used[id]).collect();
@@ -92,9 +91,8 @@ impl Profile {
             new_id[old] = new;
         }
         self.functions = order.iter().map(|&id| mem::take(&mut self.functions[id])).collect();
-        for frame in
-            self.stacks.iter_mut().chain(&mut self.waits).flat_map(|stack| &mut stack.frames)
-        {
+        let stacks = self.stacks.iter_mut().chain(&mut self.waits).chain(&mut self.profiler_stacks);
+        for frame in stacks.flat_map(|stack| &mut stack.frames) {
             frame.function = new_id[frame.function];
         }
         for site in &mut self.call_sites {

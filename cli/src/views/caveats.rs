@@ -12,11 +12,14 @@ const NOTICEABLE_NANOS: u64 = 100_000_000;
 const NOTICEABLE_SHARE: f64 = 0.1;
 
 pub fn caveats(profile: &Profile) -> Vec<String> {
+    let topics =
+        [some_processes(profile), filtered(profile), few_samples(profile), idle_threads(profile)];
+    topics.into_iter().flatten().chain(run_caveats(profile)).collect()
+}
+
+/// The caveats on the run itself, which hold for any choice of its threads and processes.
+pub fn run_caveats(profile: &Profile) -> Vec<String> {
     let topics = [
-        some_processes(profile),
-        filtered(profile),
-        few_samples(profile),
-        idle_threads(profile),
         off_cpu(profile),
         queued(profile),
         cut_waits(profile),

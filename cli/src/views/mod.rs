@@ -22,7 +22,7 @@ use regex::Regex;
 
 use crate::model::{FunctionId, Measure, Profile};
 use crate::text::{Page, Table, Tone};
-pub use caveats::caveats;
+pub use caveats::{caveats, run_caveats};
 use cells::Cells;
 pub use flat::per_call;
 use flat::{Detail, Sort};

@@ -5,6 +5,7 @@ mod command;
 mod dot;
 mod fixtures;
 mod folded;
+mod jobs;
 mod page;
 mod pprof;
 mod properties;

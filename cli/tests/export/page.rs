@@ -1,33 +1,39 @@
-//! Runs the tests in `browser/`, which use the page in headless Chromium.
+//! Runs the tests in `browser/`, which use the page in headless Chromium and Firefox.
 
 use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
-use rgmon_cli::raw::SourceFrame;
-use rgmon_tests::{Run, Scratch, target_folder};
+use rgmon_cli::raw::{Identity, SourceFrame};
+use rgmon_tests::{Link, Run, Scratch, target_folder};
 
-use crate::export;
-use crate::fixtures::{self, Fixture, PROGRAM};
+use crate::fixtures::{self, Fixture, LIBRARY, PROGRAM};
+use crate::{export, jobs};
 
 const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 
-fn install_playwright() {
+fn install_drivers() {
     fs::create_dir_all(target_folder()).unwrap();
     let lock = File::create(target_folder().join("npm.lock")).unwrap();
     lock.lock().unwrap();
     // npm writes this file last.
-    if !Path::new(PACKAGE).join("node_modules/.package-lock.json").exists() {
+    let modified = |name| fs::metadata(Path::new(PACKAGE).join(name)).and_then(|it| it.modified());
+    if modified("node_modules/.package-lock.json").ok() < modified("package-lock.json").ok() {
         let arguments = ["ci", "--ignore-scripts", "--no-audit", "--no-fund"];
         Run::new("npm").args(arguments).current_dir(PACKAGE).run().assert_success();
     }
 }
 
-/// Runs a test file in the folder that holds its pages.
+/// Runs a test file in Chromium, in the folder that holds its pages.
 pub fn browse(scratch: &Scratch, test_file: &str) {
-    install_playwright();
+    browse_in("chromium", scratch, test_file);
+}
+
+fn browse_in(browser: &str, scratch: &Scratch, test_file: &str) {
+    install_drivers();
     let path = Path::new(PACKAGE).join("tests/export/browser").join(test_file);
     let node = scratch.command("node").arg("--test-reporter=spec").arg(path);
+    let node = node.env("RGMON_BROWSER", browser).env("RGMON", env!("CARGO_BIN_EXE_rgmon"));
     node.timeout(Duration::from_secs(600)).run().assert_success();
 }
 
@@ -68,10 +74,41 @@ fn unusual_profiles() {
     browse(&scratch, "unusual.test.js");
 }
 
+/// The pages of `main.test.js`, and their profiles.
+fn main_pages() -> Scratch {
+    let scratch = fixtures::shop().saved();
+    export(&scratch, "-o shop.html");
+    export(&scratch, "-o shop-own.html --hide main|memcpy");
+    jobs::job().write(&scratch.path("job.pb")).unwrap();
+    export(&scratch, "job.pb -o job.html");
+    export(&scratch, "job.pb -o job-wall.html --wall");
+    export(&scratch, "job.pb -o job-hidden.html --hide part[12]|memcpy");
+    add_page(&scratch, "names", &namesakes(), "");
+    export(&scratch, "-o names-full.html --full-names");
+
+    let program = scratch.build("three_calls.c").flags(["-g"]).link(Link::Glibc).compile();
+    fs::copy(&program.path, scratch.path("three_calls")).unwrap();
+    program.command().run().assert_clean();
+    export(&scratch, "-o estimated.html gmon.out --exe three_calls");
+    scratch
+}
+
 #[test]
-fn a_hundred_thousand_functions() {
+fn figures_address_and_layout_in_chromium() {
+    browse(&main_pages(), "main.test.js");
+}
+
+#[test]
+fn figures_address_and_layout_in_firefox() {
+    browse_in("firefox", &main_pages(), "main.test.js");
+}
+
+#[test]
+fn many_functions_and_many_ranks() {
     let scratch = Scratch::new();
     add_page(&scratch, "wide", &fixtures::wide(100_000), "");
+    jobs::ranks(1000).write(&scratch.path("rgmon.pb")).unwrap();
+    export(&scratch, "-o ranks.html");
     browse(&scratch, "large.test.js");
 }
 
@@ -116,5 +153,19 @@ fn overhead() -> Fixture {
     let frames = ["main", "[rgmon]"].map(|name| fixture.at(PROGRAM, name, 0));
     fixture.raw.locations[frames[1]].mapping = None;
     fixture.sample(7, &frames, 1000);
+    fixture
+}
+
+/// `init` in two modules, two overloads, a method, and `digest`, which `checksum` was folded into.
+fn namesakes() -> Fixture {
+    let mut fixture = Fixture::new("names");
+    let main = fixture.at(PROGRAM, "main", 0);
+    let symbols = ["init", "init", "_Z3addi", "_Z3addd", "_ZN6Parser4nextEi", "digest"];
+    for (symbol, place) in symbols.into_iter().zip(0..) {
+        let function = fixture.at(if place == 0 { LIBRARY } else { PROGRAM }, symbol, 0);
+        fixture.sample(7, &[main, function], 600 - 100 * place);
+    }
+    let identity = Identity { aliases: vec!["checksum".into()], ..Identity::default() };
+    fixture.raw.locations.last_mut().unwrap().frames[0].identity = Some(identity.into());
     fixture
 }

@@ -37,6 +37,13 @@ fn number(text: &str) -> u64 {
     text.replace(',', "").parse().unwrap_or_else(|_| panic!("{text:?} is no number"))
 }
 
+/// The sum of the numbers in one of the page's strings of digits.
+fn sum_of_digits(text: &str) -> u64 {
+    let numbers = text.as_bytes().split_inclusive(|&character| character >= b']');
+    let value = |character: &u8| u64::from((character - b'=') % 32);
+    numbers.map(|digits| digits.iter().rev().fold(0, |sum, digit| sum * 31 + value(digit))).sum()
+}
+
 proptest! {
     #![proptest_config(Config {
         cases: 24,
@@ -86,7 +93,7 @@ proptest! {
         let json = page.split_once("application/json\">").unwrap().1.split('<').next().unwrap();
         let data: Value = serde_json::from_str(json).unwrap();
         let rows = |table: &str| data[table].as_array().unwrap().iter();
-        let time: u64 = rows("stacks").map(|stack| stack[1].as_u64().unwrap()).sum();
+        let time: u64 = sum_of_digits(data["samples"]["time"].as_str().unwrap());
         prop_assert_eq!(time, fixture.raw.info.user_nanos);
         let lines: Vec<_> = rows("lines").map(|line| (line[0].as_u64(), line[2].as_u64())).collect();
         prop_assert!(lines.is_sorted_by(|first, second| first.0 != second.0 || first.1 < second.1));

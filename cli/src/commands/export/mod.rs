@@ -22,6 +22,7 @@ use clap::{Args, ValueEnum};
 use crate::files::write_atomically;
 use crate::input::{DEFAULT_FILE, GPROF_FILE, Input, hint_at_family, model_of};
 use crate::model::{Dimension, FunctionId, Options, Profile, WaitLeaf};
+use crate::raw::RawProfile;
 use crate::text::{Progress, printable, tell};
 
 const EXAMPLES: &str = "\
@@ -95,11 +96,12 @@ impl Format {
         })
     }
 
-    /// Pictures show a wait's kind and target as a frame. pprof has labels for them.
+    /// Pictures show a wait's kind and target as a frame. pprof has labels for them, and the page
+    /// adds its own frames.
     fn wait_leaf(self) -> WaitLeaf {
         match self {
-            Self::Html | Self::Flamegraph | Self::Folded | Self::Dot => WaitLeaf::Reason,
-            Self::Pprof | Self::Callgrind => WaitLeaf::SystemCall,
+            Self::Flamegraph | Self::Folded | Self::Dot => WaitLeaf::Reason,
+            Self::Html | Self::Pprof | Self::Callgrind => WaitLeaf::SystemCall,
         }
     }
 
@@ -130,17 +132,19 @@ impl Arguments {
         let options = Options {
             wait_leaf: format.wait_leaf(),
             keep_waits: matches!(format, Format::Pprof),
-            profiler_apart: matches!(format, Format::Html),
             roots: self.roots(format),
             ..self.input.options()
         };
         // The command is about to end, and freeing this piece by piece only takes time.
         let raw = ManuallyDrop::new(self.input.read()?);
-        let profile = model_of(&raw, &options)?;
+        let profile = match format {
+            Format::Html => model_of(&raw, &html::model_options(&raw, &options))?,
+            _ => model_of(&raw, &options)?,
+        };
         if self.input.files.is_empty() {
             hint_at_family(&profile);
         }
-        let bytes = self.render(&profile, format)?;
+        let bytes = self.render(&raw, &options, &profile, format)?;
         let Some(file) = file else {
             let mut stdout = io::stdout().lock();
             return Ok(stdout.write_all(&bytes).and_then(|()| stdout.flush())?);
@@ -174,13 +178,25 @@ impl Arguments {
         wanted.into_iter().filter(|it| it.0 && needs_frames).map(|it| it.1).collect()
     }
 
-    fn render(&self, profile: &Profile, format: Format) -> Result<Vec<u8>> {
+    fn render(
+        &self,
+        raw: &RawProfile,
+        options: &Options,
+        profile: &Profile,
+        format: Format,
+    ) -> Result<Vec<u8>> {
         let _progress = Progress::start("Exporting");
         let mut bytes = Vec::new();
         match format {
             Format::Html => {
                 let sources = self.input.binaries.sources(&self.source_dir, profile);
-                html::write(profile, (!self.no_source).then_some(sources), &mut bytes)?;
+                html::write(
+                    raw,
+                    options,
+                    profile,
+                    (!self.no_source).then_some(sources),
+                    &mut bytes,
+                )?;
             }
             Format::Flamegraph => folded::write_flame_graph(profile, &mut bytes)?,
             Format::Folded => folded::write(profile, &mut bytes)?,

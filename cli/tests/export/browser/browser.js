@@ -1,34 +1,21 @@
-// Opens the exported pages of the current folder in headless Chromium. page.rs makes them.
+// Opens the exported pages of the current folder, which page.rs makes. The browser is Chromium, or
+// Firefox under RGMON_BROWSER=firefox. The helpers here work in both. Tests that also run in
+// Firefox use only these, and what Playwright's and Puppeteer's pages have in common.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { isDeepStrictEqual } from "node:util";
-import { chromium } from "playwright-core";
+import { launchChromium, launchFirefox } from "./launch.js";
 
 /** @import { BrowserContextOptions, Page } from "playwright-core" */
 
 /** Long enough for a busy machine. Only a fault should reach it. */
 const PATIENCE_MILLISECONDS = 30_000;
 
-/** @returns {string} */
-function findChromium() {
-  const folders = (process.env.PATH ?? "").split(delimiter);
-  const names = ["chromium", "chromium-browser", "google-chrome"];
-  const found = process.env.CHROMIUM ?? names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
-  assert.ok(found, "Chromium is missing: install it, or set CHROMIUM");
-  return found;
-}
-
-const browser = await chromium.launch({
-  executablePath: findChromium(),
-  // Chromium refuses to start its sandbox as root.
-  chromiumSandbox: process.getuid?.() !== 0,
-  args: ["--disable-gpu", "--disable-quic"],
-});
+export const isFirefox = process.env.RGMON_BROWSER === "firefox";
+const browser = await (isFirefox ? launchFirefox() : launchChromium());
 after(() => browser.close());
 
 /** Runs in the page: keeps the text that was drawn since the canvas was last cleared. */
@@ -45,24 +32,43 @@ function recordCanvasText() {
 }
 
 /**
- * A test on a fresh page. It also fails on any script error, and on any request for another file.
- * @param {string} name The page's file, without `.html`.
+ * @param {BrowserContextOptions} options In Firefox, only the viewport counts.
+ * @returns {Promise<Page>}
+ */
+async function newPage(options) {
+  const settings = { viewport: { width: 1400, height: 900 }, reducedMotion: "reduce", ...options };
+  const page = await browser.newPage(isFirefox ? undefined : settings);
+  if (isFirefox) await page.setViewport(settings.viewport);
+  await (isFirefox ? page.evaluateOnNewDocument(recordCanvasText) : page.addInitScript(recordCanvasText));
+  page.setDefaultTimeout(PATIENCE_MILLISECONDS);
+  return page;
+}
+
+/**
+ * @param {string} name A page's file without `.html`, and perhaps `#` and its choices.
+ * @returns {string}
+ */
+export function addressOf(name) {
+  const [file, ...choices] = name.split("#");
+  return [pathToFileURL(`${file}.html`).href, ...choices].join("#");
+}
+
+/**
+ * A test on a fresh page. It also fails on any script error, and on any request but for a page.
+ * @param {string} name As for `addressOf`.
  * @param {string} title
  * @param {(page: Page) => Promise<void>} body
  * @param {BrowserContextOptions} options
  */
 export function testPage(name, title, body, options = {}) {
   test(title, async () => {
-    const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, reducedMotion: "reduce", ...options });
-    const address = pathToFileURL(`${name}.html`).href;
+    const page = await newPage(options);
     const faults = [];
-    page.setDefaultTimeout(PATIENCE_MILLISECONDS);
     page.on("pageerror", (error) => faults.push(error.stack));
     page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
-    page.on("request", (request) => request.url().startsWith(address) || faults.push(request.url()));
-    await page.addInitScript(recordCanvasText);
+    page.on("request", (request) => /^(file:[^#]*\.html(#|$)|data:)/.test(request.url()) || faults.push(request.url()));
     try {
-      await page.goto(address);
+      await page.goto(addressOf(name));
       assert.deepEqual(faults, []);
       await body(page);
       assert.deepEqual(faults, []);
@@ -70,6 +76,51 @@ export function testPage(name, title, body, options = {}) {
       await page.close();
     }
   });
+}
+
+/**
+ * Edits the address, as a reader would.
+ * @param {Page} page
+ * @param {string} choices
+ */
+export function goTo(page, choices) {
+  return page.evaluate((hash) => {
+    if (location.hash.slice(1) === hash) return undefined;
+    location.hash = hash;
+    return new Promise((resolve) => addEventListener("hashchange", () => resolve(), { once: true }));
+  }, choices);
+}
+
+/**
+ * Clicks the first visible match that has this text, with the pointer.
+ * @param {Page} page
+ * @param {string} selector
+ * @param {string} text
+ */
+export async function click(page, selector, text = "") {
+  const point = await page.evaluate(
+    ([selector, text]) => {
+      const found = Array.from(document.querySelectorAll(selector)).find((it) => it.checkVisibility() && it.innerText.includes(text));
+      found?.scrollIntoView({ block: "nearest" });
+      const box = found?.getBoundingClientRect();
+      return box && [box.x + box.width / 2, box.y + box.height / 2];
+    },
+    [selector, text],
+  );
+  assert.ok(point, `no ${selector} has ${text}`);
+  await page.mouse.click(...point);
+}
+
+/**
+ * Picks the option of a menu whose label starts so.
+ * @param {Page} page
+ * @param {string} selector
+ * @param {string} label
+ */
+export async function pick(page, selector, label) {
+  const find = ([selector, label]) => Array.from(document.querySelector(selector).options).find(({ text }) => text.startsWith(label)).value;
+  const value = await page.evaluate(find, [selector, label]);
+  await (isFirefox ? page.select(selector, value) : page.selectOption(selector, value));
 }
 
 /**
@@ -90,7 +141,7 @@ export async function eventually(read, expected) {
  * @returns {Promise<string[]>} The text of each visible match, with single spaces.
  */
 export async function texts(page, selector) {
-  const found = await page.locator(selector).filter({ visible: true }).allInnerTexts();
+  const found = await page.$$eval(selector, (all) => all.filter((it) => it.checkVisibility()).map((it) => it.innerText));
   return found.map((text) => text.replace(/\s+/g, " ").trim());
 }
 
@@ -131,7 +182,7 @@ export function draws(page, ...expected) {
  * @returns {Promise<[number, number]>} Where the flame graph shows it.
  */
 export async function pointAt(page, label) {
-  const canvas = await page.locator("canvas").boundingBox();
+  const canvas = await page.$eval("canvas", (it) => it.getBoundingClientRect().toJSON());
   const found = (await page.evaluate(() => window.drawn)).find(({ text }) => text === label);
   assert.ok(found, `the flame graph does not show ${label}`);
   return [canvas.x + found.x + 2, canvas.y + found.y - 3];

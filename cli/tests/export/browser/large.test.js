@@ -1,4 +1,4 @@
-// The profile `wide` of fixtures.rs, with 100,000 functions.
+// The profiles `wide` of fixtures.rs, with 100,000 functions, and `ranks` of jobs.rs.
 
 import assert from "node:assert/strict";
 import { draws, eventually, press, shows, testPage, texts } from "./browser.js";
@@ -25,4 +25,20 @@ testPage("wide", "everything can be reached, while the page stays small", async 
 
   await press(page, "Escape");
   assert.ok((await page.locator("*").count()) < 2000);
+});
+
+testPage("ranks", "a thousand ranks fit in a few rows, with the outliers named", async (page) => {
+  await page.getByRole("button", { name: "Slowest: rank 617" }).click();
+  await shows(page, "button.member .label", "rank 617 slowest", "rank 40 outlier", "the other 998 of 1,000 ranks of heat means; work from 100 ms to 104 ms");
+  await shows(page, ".spread:not(.titles)", "relax 20 ms 102 ms 300 ms rank 617", "main 0 ms 0 ms 0 ms");
+
+  const facts = (time, calls, perCall) => shows(page, "#details dd", time, time, calls, perCall);
+  await page.locator(".member", { hasText: "rank 40" }).click();
+  await facts("20 ms", "41", "488 µs");
+  await page.locator(".member", { hasText: "the other" }).click();
+  await facts("101.798 s", "499,841", "204 µs");
+  assert.match(page.url(), /#rank=0-39,41-616,618-999&/);
+  const plot = page.locator("#details .plot");
+  await plot.click({ position: { x: (await plot.boundingBox()).width * 0.615, y: 20 } });
+  await facts("300 ms", "618", "485 µs");
 });

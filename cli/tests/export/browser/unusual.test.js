@@ -16,6 +16,10 @@ testPage("awkward", "names stay text everywhere", async (page) => {
     await shows(page, "[aria-label=Callers] .name", name);
     await page.mouse.move(...(await pointAt(page, name)));
     await shows(page, "#tooltip strong", name);
+    await page.mouse.click(...(await pointAt(page, name)));
+    await page.reload();
+    await shows(page, "#details h2, #unfocus, #unzoom", `✕ Callees of ${name}`, "Reset zoom", name);
+    assert.equal(await page.getByRole("searchbox").inputValue(), name);
   }
   assert.ok((await page.title()).startsWith(names[0]));
   assert.equal(await page.locator("script, img").count(), 2);
@@ -24,7 +28,7 @@ testPage("awkward", "names stay text everywhere", async (page) => {
 testPage("unsampled", "with no samples there are still calls", async (page) => {
   await shows(page, "#flame-empty", "There are no samples to draw.");
   await shows(page, "#notes li", "Too few samples: none was taken, so there are no times.");
-  assert.equal((await texts(page, "#table-body .row"))[0], "hash 0% 0 0% 0 1,200,034 – shop");
+  assert.equal((await texts(page, "#table-body .row"))[0], "hash 0.0% 0 ms 0.0% 0 ms 1,200,034 – shop");
 });
 
 testPage("empty", "an empty profile says so, and takes every key", async (page) => {
@@ -40,7 +44,7 @@ testPage("filtered", "a filter is noted, and leaves no time per call", async (pa
 });
 
 testPage("distorted", "inlining, tail calls and edited source are marked", async (page) => {
-  await shows(page, "#table-body .label", "tiny inlined", "target", "main", "relay tail call");
+  await shows(page, "#table-body .label", "tiny inlined", "target", "relay tail call", "main");
   await press(page, "2 ArrowDown");
   await shows(page, "[aria-label=Callers] .label", "main via relay");
   assert.match((await texts(page, ".heading"))[0], /shop\.c, edited since the run/);
@@ -56,9 +60,11 @@ testPage("scoped", "a name that does not fit loses its outer scopes first", asyn
   await draws(page, "all", "main Parser::next");
 });
 
-testPage("overhead", "the profiler's own time is in the masthead, and has no row", async (page) => {
+testPage("overhead", "the profiler's own time is in the masthead, and has a row only on request", async (page) => {
   await shows(page, "#details h2", "hash");
   await press(page, "2 Home");
   await shows(page, "#details h2", "hash");
-  assert.match((await texts(page, "#facts"))[0], /Profiler \d+\.\d%/);
+  assert.match((await texts(page, "#facts"))[0], /Profiler 50\.0%/);
+  await page.getByRole("button", { name: "50.0%" }).click();
+  assert.equal((await texts(page, "#table-body .row"))[0], "[rgmon] 50.0% 1.000 s 50.0% 1.000 s – – -");
 });

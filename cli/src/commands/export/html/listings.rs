@@ -1,16 +1,13 @@
 //! Chooses the source lines that the HTML export shows: those with time or calls, and a few around
 //! them.
 
-use std::collections::BTreeMap;
-
-use serde::Serialize;
+use std::collections::BTreeSet;
 
 use crate::commands::export::heaviest_first;
-use crate::model::{FileId, FunctionId, Profile, SourceLine};
+use crate::model::{FunctionId, Profile, SourceLine};
 use crate::sources::Sources;
 use crate::text::printable;
 use crate::text::units::shortened;
-use crate::views::lines::{Figures, tally};
 
 const LINES_BEFORE: u32 = 4;
 const LINES_AFTER: u32 = 3;
@@ -22,36 +19,39 @@ const LONGEST_LINE: usize = 240;
 /// hold all its source. The others get line numbers only.
 const MOST_FUNCTIONS_WITH_TEXT: usize = 2000;
 
-/// One line of a listing, which the page gets as a JSON array: function, file, line number, self
-/// time and total time in nanoseconds, calls made from the line, and text.
-#[derive(Serialize)]
-pub struct LineRow(FunctionId, pub FileId, u32, u64, u64, Option<u64>, Option<String>);
+/// One line of a function's listing.
+pub struct Line {
+    pub function: FunctionId,
+    pub place: SourceLine,
+    pub text: Option<String>,
+}
 
-/// The lines of each function whose source position is known, the heaviest function first. Without
-/// `sources`, the rows have no text.
-pub fn rows(profile: &Profile, mut sources: Option<&mut Sources>) -> Vec<LineRow> {
-    let functions = heaviest_first(profile);
-    let mut tallies: BTreeMap<_, _> = tally(profile, &functions).into_iter().collect();
-    let starts = functions.iter().filter_map(|&id| Some((id, profile.functions[id].source?)));
-    let mut rows = Vec::new();
+/// The lines of each function whose source position is known. Without `sources`, they have no text.
+pub fn lines(profile: &Profile, mut sources: Option<&mut Sources>) -> Vec<Line> {
+    let mut used = vec![BTreeSet::new(); profile.functions.len()];
+    let stacks = profile.stacks.iter().chain(&profile.profiler_stacks);
+    let callers = profile.call_sites.iter().filter_map(|site| site.caller.as_ref());
+    for frame in stacks.flat_map(|stack| &stack.frames).chain(callers) {
+        used[frame.function].extend(frame.source);
+    }
+    let functions = heaviest_first(profile).into_iter();
+    let starts = functions.filter_map(|id| Some((id, profile.functions[id].source?)));
+    let mut lines = Vec::new();
     for (rank, (function, start)) in starts.enumerate() {
-        let mut lines = tallies.remove(&function).unwrap_or_default();
-        lines.entry(start).or_default();
-        let places: Vec<SourceLine> = lines.keys().copied().collect();
+        used[function].insert(start);
+        let places: Vec<SourceLine> = used[function].iter().copied().collect();
         for in_file in places.chunk_by(|first, second| first.file == second.file) {
             let file = in_file[0].file;
             let sources = sources.as_mut().filter(|_| rank < MOST_FUNCTIONS_WITH_TEXT);
             let text = sources.and_then(|all| all.lines(&profile.files[file])).unwrap_or_default();
             for line in numbers_shown(in_file, text.len()) {
-                let Figures { self_nanos, total_nanos, calls, .. } =
-                    lines.get(&SourceLine { file, line }).copied().unwrap_or_default();
                 let text = text.get(line as usize - 1);
                 let text = text.map(|text| printable(&shortened(text, LONGEST_LINE)).into());
-                rows.push(LineRow(function, file, line, self_nanos, total_nanos, calls, text));
+                lines.push(Line { function, place: SourceLine { file, line }, text });
             }
         }
     }
-    rows
+    lines
 }
 
 /// The line numbers to show, in order: those of `places`, which must be sorted, and those near

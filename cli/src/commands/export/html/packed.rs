@@ -1,100 +1,180 @@
-//! The JSON that the page reads. `Packed` in `page/profile.js` names the columns.
+//! The JSON that the page reads. `Packed` in `page/profile.js` describes it.
+//!
+//! It holds stacks and calls, and no sums by function: the page adds those up for the thread,
+//! process and measure that its reader picks.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::listings::{self, LineRow};
-use crate::model::{FileId, Function, FunctionId, Module, ModuleId, Profile, Thread, ThreadId};
+use super::balances::{self, Balances};
+use super::calls::{self, ProcessCalls, Sites};
+use super::listings;
+use super::numbering::Numbering;
+use super::stacks::{self, Samples, Tree};
+use crate::model::{
+    self, FileId, Function, Measure, Module, ModuleId, Options, ProcessId, Profile,
+};
+use crate::raw::RawProfile;
 use crate::sources::Sources;
 use crate::text::printable;
-use crate::views::{caveats, per_call};
+use crate::views::run_caveats;
 
 /// Names are shown as in a report, with their control characters spelled out.
 type Shown<'a> = Cow<'a, str>;
-type EdgeRow = (FunctionId, FunctionId, Option<u64>, u64, Option<FunctionId>);
-type StackRow = (ThreadId, u64, usize, Vec<FunctionId>);
 
 #[derive(Serialize)]
 pub struct Packed<'a> {
+    run: Run<'a>,
+    options: Start,
+    modules: Vec<(String, &'static str)>,
+    files: Vec<(Shown<'a>, bool)>,
+    processes: Vec<Process<'a>>,
+    balances: Balances,
+    threads: Vec<Thread<'a>>,
+    functions: Vec<FunctionRow<'a>>,
+    waits: Vec<(&'static str, Shown<'a>)>,
+    lines: Vec<(usize, FileId, u32, Option<String>)>,
+    tree: Tree,
+    samples: Samples,
+    sites: Sites,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Run<'a> {
     command: Shown<'a>,
     origin: String,
-    facts: Vec<(&'static str, u64, bool)>,
-    /// The share of the CPU time that the profiler took. It is in none of the other figures.
-    profiler: f64,
-    notes: Vec<String>,
+    wall: Option<u64>,
+    cpu: Option<u64>,
+    sampled: u64,
+    waiting: u64,
+    samples: u64,
+    wait_samples: u64,
+    watched: bool,
     estimated: bool,
-    total: u64,
-    modules: Vec<(Shown<'a>, &'static str)>,
-    files: Vec<(Shown<'a>, bool)>,
-    threads: Vec<(String, u64)>,
-    functions: Vec<FunctionRow<'a>>,
-    edges: Vec<EdgeRow>,
-    stacks: Vec<StackRow>,
-    lines: Vec<LineRow>,
+    library_calls: bool,
+    notes: Vec<String>,
+}
+
+/// What the export's options mean for the page.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Start {
+    wall: bool,
+    idle: bool,
+    drops_stacks: bool,
+    processes_left_out: u64,
+}
+
+#[derive(Serialize)]
+struct Process<'a> {
+    id: Shown<'a>,
+    label: Shown<'a>,
+    pid: Option<u32>,
+    rank: Option<u32>,
+    host: Shown<'a>,
+    command: Shown<'a>,
+    count: u64,
+    cpu: Option<u64>,
+    /// For each of its files: its start after that of the run, its wall time and its samples.
+    parts: Vec<[u64; 3]>,
+    #[serde(flatten)]
+    calls: ProcessCalls,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Thread<'a> {
+    name: Shown<'a>,
+    tid: Option<u64>,
+    label: String,
+    process: ProcessId,
+    queued: u64,
+    main_wait: Option<(usize, [u8; 2])>,
 }
 
 #[derive(Serialize)]
 struct FunctionRow<'a>(
     Shown<'a>,
-    Option<Shown<'a>>,
     ModuleId,
-    u64,
-    u64,
-    Option<u64>,
-    Option<f32>,
     u8,
     Option<FileId>,
     u32,
+    Option<Shown<'a>>,
+    Vec<Shown<'a>>,
 );
 
 impl<'a> Packed<'a> {
-    pub fn new(profile: &'a Profile, mut sources: Option<Sources>) -> Self {
-        let lines = listings::rows(profile, sources.as_mut());
+    /// `profile` is the model of `raw` under [`super::model_options`] of `asked`.
+    pub fn new(
+        raw: &RawProfile,
+        asked: &Options,
+        profile: &'a Profile,
+        mut sources: Option<Sources>,
+    ) -> Self {
+        let numbering = Numbering::new(profile, listings::lines(profile, sources.as_mut()));
         let mut edited = vec![false; profile.files.len()];
-        for file in lines.iter().map(|row| row.1) {
+        for file in numbering.lines.iter().map(|line| line.place.file) {
             edited[file] = sources.as_mut().is_some_and(|all| all.was_edited(&profile.files[file]));
         }
-        let modules = profile.modules.iter().enumerate();
-        let edges = profile.edges.iter();
+        let (tree, samples, waits) = stacks::pack(profile, &numbering);
+        let (sites, calls) = calls::pack(profile, &numbering);
+        let functions = numbering.functions.iter().map(|&id| &profile.functions[id]);
+        let lines = numbering.lines.iter().map(|line| {
+            (numbering.function(line.function), line.place.file, line.place.line, line.text.clone())
+        });
         Self {
-            command: printable(&profile.info.command),
-            origin: printable(&profile.info.facts().join(" · ")).into(),
-            facts: facts(profile),
-            profiler: profile.profiler_share(),
-            notes: caveats(profile),
-            estimated: profile.info.estimated,
-            total: profile.sampled_nanos,
-            modules: modules
-                .map(|(id, module)| (printable(&module.name), origin(id, module)))
-                .collect(),
+            run: run(profile),
+            options: Start {
+                wall: asked.measure == Measure::Wall,
+                idle: asked.idle,
+                drops_stacks: !profile.calls_match_time,
+                processes_left_out: profile.processes_left_out,
+            },
+            modules: modules(profile),
             files: profile.files.iter().map(|path| printable(path)).zip(edited).collect(),
-            threads: profile.threads.iter().map(|it| (thread_name(it), it.nanos)).collect(),
-            functions: profile.functions.iter().map(|it| function_row(profile, it)).collect(),
-            edges: edges.map(|it| (it.caller, it.callee, it.calls, it.nanos, it.through)).collect(),
-            stacks: stacks(profile),
-            lines,
+            processes: processes(profile, calls),
+            balances: balances::pack(raw, &super::model_options(raw, asked), profile, &numbering),
+            threads: profile.threads.iter().map(|it| thread(profile, it)).collect(),
+            functions: functions.map(|function| function_row(profile, function)).collect(),
+            waits: waits.iter().map(|wait| (wait.kind.name(), printable(&wait.target))).collect(),
+            lines: lines.collect(),
+            tree,
+            samples,
+            sites,
         }
     }
 }
 
-fn facts(profile: &Profile) -> Vec<(&'static str, u64, bool)> {
+fn run(profile: &Profile) -> Run<'_> {
     let info = &profile.info;
-    let mut facts = match info.estimated {
-        true => vec![("Sampled", profile.unfiltered_nanos, true)],
-        false if !info.has_cpu_time() => vec![("Wall", info.wall_nanos, true)],
-        false => vec![("Wall", info.wall_nanos, true), ("CPU", info.cpu_nanos(), true)],
-    };
-    if info.watched {
-        facts.extend([
-            ("Waiting", profile.wait_nanos, true),
-            ("Queued", profile.queued_nanos, true),
-        ]);
+    Run {
+        command: printable(&info.command),
+        origin: printable(&info.facts().join(" · ")).into(),
+        wall: (!info.estimated).then_some(info.wall_nanos),
+        cpu: info.has_cpu_time().then(|| info.cpu_nanos()),
+        sampled: profile.unfiltered_nanos,
+        waiting: profile.wait_nanos,
+        samples: info.samples,
+        wait_samples: info.wait_samples,
+        watched: info.watched,
+        estimated: info.estimated,
+        library_calls: info.lib_calls.is_some(),
+        notes: run_caveats(profile).iter().map(|note| printable(note).into()).collect(),
     }
-    facts.push(("Samples", info.samples, false));
-    facts.extend(profile.calls().map(|calls| ("Calls", calls, false)));
-    facts
+}
+
+/// The address tells functions apart by their modules' names, so no two of those may be alike.
+fn modules(profile: &Profile) -> Vec<(String, &'static str)> {
+    let row = |(id, module): (ModuleId, &Module)| {
+        let name = match profile.modules[..id].iter().filter(|it| it.name == module.name).count() {
+            0 => printable(&module.name).into(),
+            earlier => format!("{} #{}", printable(&module.name), earlier + 1),
+        };
+        (name, origin(id, module))
+    };
+    profile.modules.iter().enumerate().map(row).collect()
 }
 
 /// What colour the module's functions get.
@@ -106,41 +186,50 @@ fn origin(id: ModuleId, module: &Module) -> &'static str {
     }
 }
 
-fn thread_name(thread: &Thread) -> String {
-    let name = if thread.name.is_empty() { "thread".into() } else { printable(&thread.name) };
-    thread.tid.map_or_else(|| name.to_string(), |tid| format!("{name} ({tid})"))
+fn processes(profile: &Profile, calls: Vec<ProcessCalls>) -> Vec<Process<'_>> {
+    let members = profile.info.process_list();
+    let rows = profile.processes.iter().zip(calls).map(|(process, calls)| {
+        let parts = process.raw_index.into_iter().flat_map(|index| &members[index as usize].parts);
+        let start = |nanos: u64| nanos.saturating_sub(profile.info.start_nanos);
+        Process {
+            id: printable(&process.id),
+            label: printable(&process.label),
+            pid: process.pid,
+            rank: process.rank,
+            host: printable(process.host.as_deref().unwrap_or_default()),
+            command: printable(&process.command),
+            count: process.count,
+            cpu: process.cpu_nanos,
+            parts: parts.map(|it| [start(it.start_nanos), it.wall_nanos, it.samples]).collect(),
+            calls,
+        }
+    });
+    rows.collect()
+}
+
+fn thread<'a>(profile: &Profile, thread: &'a model::Thread) -> Thread<'a> {
+    let name = printable(&thread.name);
+    let shown = if name.is_empty() { "thread" } else { &name };
+    let label = match thread.tid {
+        Some(tid) => format!("{shown} ({tid})"),
+        None if profile.info.estimated => "all threads".into(),
+        None => format!("{shown} (short threads)"),
+    };
+    let main_wait = thread.main_wait.as_ref().map(|wait| (wait.place, wait.grades));
+    let model::Thread { tid, process, queued_nanos: queued, .. } = *thread;
+    Thread { name, tid, label, process, queued, main_wait }
 }
 
 fn function_row<'a>(profile: &Profile, function: &'a Function) -> FunctionRow<'a> {
-    let per_call = per_call(function).map(|[_, total]| total as f32);
+    let marks = [function.inlined, function.tail_calls, profile.is_system_code(function)];
     FunctionRow(
         printable(&function.name),
-        (function.full_name != function.name).then(|| printable(&function.full_name)),
         function.module,
-        function.self_nanos,
-        function.total_nanos,
-        function.calls,
-        per_call.filter(|&nanos| nanos > 0.0 && profile.calls_match_time),
-        // The bits of `MARKS` in `page/profile.js`.
-        u8::from(function.inlined) | u8::from(function.tail_calls) << 1,
+        // The bits that `unpackFunctions` in `page/profile.js` reads.
+        marks.into_iter().zip(0..).map(|(is_set, bit)| u8::from(is_set) << bit).sum(),
         function.source.map(|source| source.file),
         function.source.map_or(0, |source| source.line),
+        (function.full_name != function.name).then(|| printable(&function.full_name)),
+        function.aliases.iter().map(|alias| printable(alias)).collect(),
     )
-}
-
-/// Sorted, so that each stack need only give the frames in which it differs from the last.
-fn stacks(profile: &Profile) -> Vec<StackRow> {
-    let mut merged = BTreeMap::<(Vec<FunctionId>, ThreadId), u64>::new();
-    for stack in &profile.stacks {
-        let functions = stack.frames.iter().rev().map(|frame| frame.function).collect();
-        let nanos = merged.entry((functions, stack.thread)).or_default();
-        *nanos = nanos.saturating_add(stack.nanos);
-    }
-    let mut previous = Vec::new();
-    let rows = merged.into_iter().map(|((functions, thread), nanos)| {
-        let shared = previous.iter().zip(&functions).take_while(|(old, new)| old == new).count();
-        previous = functions;
-        (thread, nanos, shared, previous[shared..].to_vec())
-    });
-    rows.collect()
 }

@@ -1,8 +1,9 @@
-// Pieces that the table, the details and the masthead have in common.
+// Pieces that several panes have in common.
 
 import { element } from "./dom.js";
-import { duration, grouped, percent } from "./numbers.js";
+import { duration, grouped, percent, sampledTime } from "./numbers.js";
 
+/** @import { Figures } from "./figures.js" */
 /** @import { Func } from "./profile.js" */
 
 /**
@@ -14,41 +15,140 @@ export function isScoped(name) {
 }
 
 /**
+ * Every figure that depends on stacks goes through here, since a gmon.out has none.
+ * @param {Figures} figures
+ * @param {string} text
+ * @returns {string} With `~` before it if it is an estimate.
+ */
+export function inclusive(figures, text) {
+  return figures.profile.run.estimated ? `~${text}` : text;
+}
+
+/**
+ * @param {Func} func
+ * @returns {{ label: string, meaning: string }[]}
+ */
+export function marksOf({ aliases, inlined, tailCalls }) {
+  const marks = [];
+  if (aliases.length > 0) {
+    const meaning = `The linker folded it with ${aliases.join(", ")}. They share their code, and so their time and calls.`;
+    marks.push({ label: `= ${aliases.join(", ")}`, meaning });
+  }
+  if (inlined) marks.push({ label: "inlined", meaning: "Inlined copies have time, but their calls are not counted." });
+  if (tailCalls) marks.push({ label: "tail call", meaning: "It ends in a jump, and the time after that is missing from its total." });
+  return marks;
+}
+
+/**
  * @param {Func} func
  * @returns {HTMLElement}
  */
 export function nameCell(func) {
   const style = isScoped(func.name) ? "name clip scoped" : "name clip";
-  const name = element("span", { class: style, title: func.fullName ?? func.name }, element("bdi", {}, func.name));
-  const marks = func.marks.map((mark) => element("span", { class: "mark", title: mark.meaning }, mark.label));
+  const name = element("span", { class: style, title: `${func.fullName ?? func.name}\n${func.module}` }, element("bdi", {}, func.name));
+  const marks = marksOf(func).map((mark) => element("span", { class: "mark", title: mark.meaning }, mark.label));
   return element("span", { class: "label" }, element("span", { class: `swatch ${func.origin}` }), name, ...marks);
 }
 
 /**
- * A bar, a percentage and a time.
- * @param {number} time
- * @param {number} whole
- * @param {"self" | "total" | "edge"} kind
+ * @param {string} kind
+ * @param {string} target
  * @returns {HTMLElement}
  */
-export function shareCell(time, whole, kind) {
-  const style = time === 0 ? "faint" : kind === "self" ? "" : "inclusive";
-  return element(
-    "span",
-    { class: "share" },
-    element("span", { class: `bar ${kind}`, style: `--share: ${whole ? (100 * time) / whole : 0}%` }),
-    element("span", { class: `number ${style}` }, percent(time, whole)),
-    element("span", { class: "number faint" }, duration(time)),
-  );
+export function waitCell(kind, target) {
+  const swatch = element("span", { class: "swatch", style: `--swatch: var(--wait-${kind})` });
+  return element("span", { class: "label" }, swatch, element("b", {}, kind), element("span", { class: "name target", title: target }, target));
 }
 
 /**
+ * A bar whose end is coloured by the kinds of wait in it.
+ * @param {number} time
+ * @param {number} whole
+ * @param {string} style
+ * @param {Map<string, number>} waits
+ * @returns {HTMLElement}
+ */
+export function bar(time, whole, style, waits = new Map()) {
+  let end = time;
+  const stops = Array.from(waits, ([kind, part]) => `var(--wait-${kind}) ${100 - (100 * end) / time}% ${100 - (100 * (end -= part)) / time}%`);
+  const fill = stops.length > 0 ? `; --waits: linear-gradient(to left, ${stops.join(", ")}, transparent 0)` : "";
+  return element("span", { class: `bar ${style}`, style: `--share: ${whole ? (100 * time) / whole : 0}%${fill}` });
+}
+
+/**
+ * @param {HTMLElement} picture
+ * @param {number} time
+ * @param {string[]} texts The percentage and the time.
+ * @returns {HTMLElement}
+ */
+function barAndFigures(picture, time, [share, length]) {
+  const percentage = element("span", { class: time === 0 ? "number faint" : "number" }, share);
+  return element("span", { class: "share" }, picture, percentage, element("span", { class: "number faint" }, length));
+}
+
+/**
+ * A bar, a percentage and a time, for a time that rests on stacks.
+ * @param {Figures} figures
+ * @param {number} time
+ * @param {number} whole
+ * @param {string} waitKind
+ * @returns {HTMLElement}
+ */
+export function shareCell(figures, time, whole, waitKind = "") {
+  const texts = [percent(time, whole), sampledTime(time)].map((text) => inclusive(figures, text));
+  return barAndFigures(bar(time, whole, "edge", new Map(waitKind ? [[waitKind, time]] : [])), time, texts);
+}
+
+/**
+ * @param {Figures} figures
+ * @param {Func} func
+ * @param {"self" | "total"} kind
+ * @returns {string[]} The percentage and the time.
+ */
+export function functionShare(figures, func, kind) {
+  const texts = [figures.share(func, kind), sampledTime(figures[kind][func.id])];
+  return kind === "self" ? texts : texts.map((text) => inclusive(figures, text));
+}
+
+/**
+ * @param {Figures} figures
+ * @param {Func} func
+ * @param {"self" | "total"} kind
+ * @returns {HTMLElement}
+ */
+export function functionShareCell(figures, func, kind) {
+  const time = figures[kind][func.id];
+  return barAndFigures(bar(time, figures.whole, kind, figures.waitsByKind(func, kind)), time, functionShare(figures, func, kind));
+}
+
+/**
+ * @param {Figures} figures
+ * @param {Func} func
+ * @returns {string}
+ */
+export function perCallText(figures, func) {
+  const time = figures.perCall(func);
+  return time === null ? "–" : inclusive(figures, duration(time));
+}
+
+/**
+ * @param {Figures} figures
+ * @returns {string} What to call the counts, which says so if they cover more than the times do.
+ */
+export function callsTitle({ callsMatchTime, scope }) {
+  if (callsMatchTime) return "Calls";
+  return scope.threads ? "Calls, all threads" : "Calls, unfiltered";
+}
+
+/**
+ * @param {Figures} figures
  * @param {number | null} calls
  * @returns {HTMLElement}
  */
-export function callsCell(calls) {
+export function callsCell(figures, calls) {
   if (calls === null) return element("span", { class: "number faint", title: "Not counted" }, "–");
-  return element("span", { class: "number" }, grouped(calls));
+  if (figures.callsMatchTime) return element("span", { class: "number" }, grouped(calls));
+  return element("span", { class: "number faint", title: `All calls in ${figures.callsOwner}, whatever the filter` }, grouped(calls));
 }
 
 /**

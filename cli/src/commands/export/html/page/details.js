@@ -1,15 +1,21 @@
-// The selected function: its figures, callers, callees and source.
+// The selected function: its figures, waits, callers, callees and source.
 
-import { callsCell, fact, nameCell, shareCell } from "./cells.js";
-import { byId, element, hasModifier } from "./dom.js";
-import { baseName, revealHottest, sourceSection } from "./listing.js";
-import { duration, grouped, percent } from "./numbers.js";
+import { callsCell, callsTitle, fact, functionShare, inclusive, marksOf, nameCell, perCallText, shareCell, waitCell } from "./cells.js";
+import { appendSome, button, byId, element, hasModifier, keepingFocus } from "./dom.js";
+import { Listing, baseName } from "./listing.js";
+import { grouped, sampledTime } from "./numbers.js";
+import { spreadChart } from "./spread-chart.js";
+import { balanceOf, spreadOver } from "./spread.js";
+import { waitGroups } from "./wait-list.js";
 
-/** @import { Edge, Func, Profile } from "./profile.js" */
+/** @import { Edge } from "./figures.js" */
+/** @import { Func } from "./profile.js" */
 /** @import { State } from "./state.js" */
 
 const CALLS_AT_FIRST = 5;
-const CALLS_PER_REQUEST = 100;
+/** In a window that is less high than this, fewer calls are listed at first, to leave room for the source. */
+const TALL_WINDOW = 760;
+const FEW_CALLS = 2;
 
 /** Frames that stand for no function. */
 const STAND_INS = new Map([
@@ -17,26 +23,31 @@ const STAND_INS = new Map([
   ["[shortened]", "The outer frames of stacks that came after the stack store was full"],
   ["[hidden]", "Stacks of which a filter left no frame"],
   ["[generated code]", "Code outside any module, with no name in a perf map"],
+  ["[rgmon]", "The profiler's own time, mostly for counting calls"],
 ]);
 
 export class Details {
   #pane = byId("details");
-  #focusButton = element("button", { class: "chip", title: "Merge all its stacks in the flame graph (F)" }, "Focus");
-  #profile;
+  #focusButton;
   #state;
+  /** @type {Listing | null} */
+  #listing = null;
 
-  /**
-   * @param {Profile} profile
-   * @param {State} state
-   */
-  constructor(profile, state) {
-    this.#profile = profile;
+  /** @param {State} state */
+  constructor(state) {
     this.#state = state;
-    this.#focusButton.addEventListener("click", () => state.toggleFocus());
+    const attributes = { class: "chip", title: "Merge all its stacks in the flame graph (F)", "data-key": "focus" };
+    this.#focusButton = button(attributes, () => state.toggleFocus(), "Focus");
     this.#pane.addEventListener("keydown", (event) => this.#onKey(event));
-    state.selected.watch(() => this.#draw());
-    state.focus.watch(() => this.#showFocus());
-    this.#draw();
+    const firstLink = () => this.#links()[0] ?? this.#pane;
+    state.watch(["selected", "figures", "spread"], () => keepingFocus(this.#pane, firstLink, () => this.#draw()));
+    state.watch(["lines", "line"], () => keepingFocus(this.#pane, firstLink, () => this.#listing?.rank()));
+    state.watch(null, () => {
+      const { focus, selected, line } = state.view;
+      this.#focusButton.setAttribute("aria-pressed", String(focus === selected));
+      if (this.#listing?.isLineLost) state.problems.set("line", `The address names line \`${line}\`, which is not in this function's listing.`);
+    });
+    new ResizeObserver(() => this.#listing?.reveal()).observe(this.#pane);
   }
 
   /** Moves the keyboard to the first caller or callee. */
@@ -44,30 +55,22 @@ export class Details {
     (this.#links()[0] ?? this.#pane).focus();
   }
 
+  goToNextHottestLine() {
+    this.#listing?.goToNextHottest();
+  }
+
   #draw() {
-    const func = this.#state.selected.value;
-    if (!func) {
+    const func = this.#state.view.selected;
+    this.#listing = func && new Listing(this.#state, func);
+    if (!func || !this.#listing) {
       this.#pane.replaceChildren(element("p", { class: "empty" }, "No function is selected."));
       return;
     }
-    const hadKeyboard = this.#pane.contains(document.activeElement);
-    const source = sourceSection(func, this.#profile.total);
-    source.hidden = STAND_INS.has(func.name);
-    this.#pane.replaceChildren(
-      this.#header(func),
-      this.#figures(func),
-      this.#calls("Callers", func.callers, "caller", func),
-      this.#calls("Callees", func.callees, "callee", func),
-      source,
-    );
+    this.#listing.section.hidden = STAND_INS.has(func.name);
+    const sections = [...this.#waits(func), this.#calls("Callers", "caller", func), this.#calls("Callees", "callee", func), ...this.#spread(func)];
+    this.#pane.replaceChildren(this.#header(func), this.#figures(func), element("div", { class: "relations" }, ...sections), this.#listing.section);
     this.#pane.scrollTop = 0;
-    revealHottest(source);
-    this.#showFocus();
-    if (hadKeyboard) this.enter();
-  }
-
-  #showFocus() {
-    this.#focusButton.setAttribute("aria-pressed", String(this.#state.focus.value === this.#state.selected.value));
+    this.#listing.rank();
   }
 
   /**
@@ -75,18 +78,19 @@ export class Details {
    * @returns {HTMLElement}
    */
   #header(func) {
+    const { present, scope } = this.#state.view.figures;
     const place = func.file && func.line ? `${baseName(func.file)}:${func.line}` : "";
     const where = STAND_INS.get(func.name) ?? [func.module, place].filter(Boolean).join(" · ");
-    const header = element(
-      "header",
-      {},
-      element("h2", {}, func.name),
-      this.#focusButton,
+    const remarks = marksOf(func).map((mark) => mark.meaning);
+    if (!present[func.id]) remarks.unshift(`It has no ${scope.wall ? "time" : "CPU time"}${scope.label && ` in ${scope.label}`}.`);
+    const about = element(
+      "div",
+      { class: "about" },
       element("p", { class: "aside", title: func.file ?? "" }, where),
-      ...func.marks.map((mark) => element("p", { class: "aside" }, mark.meaning)),
+      ...remarks.map((remark) => element("p", { class: "aside" }, remark)),
     );
-    if (func.fullName) header.append(element("p", { class: "name faint full-name" }, func.fullName));
-    return header;
+    if (func.fullName) about.append(element("p", { class: "name faint full-name" }, func.fullName));
+    return element("header", {}, element("h2", {}, func.name), this.#focusButton, about);
   }
 
   /**
@@ -94,75 +98,99 @@ export class Details {
    * @returns {HTMLElement}
    */
   #figures(func) {
+    const { figures } = this.#state.view;
+    const [self, total] = [functionShare(figures, func, "self"), functionShare(figures, func, "total")];
+    const calls = figures.callsOf(func);
     return element(
       "dl",
       { class: "facts" },
-      fact(`Self · ${percent(func.self, this.#profile.total)}`, duration(func.self)),
-      fact(`Total · ${percent(func.total, this.#profile.total)}`, element("span", { class: "inclusive" }, duration(func.total))),
-      fact("Calls", func.calls === null ? "not counted" : grouped(func.calls)),
-      fact("Per call", func.perCall === null ? "–" : duration(func.perCall)),
+      fact(`Self · ${self[0]}`, self[1]),
+      fact(`Total · ${total[0]}`, total[1]),
+      fact(callsTitle(figures), calls !== null ? grouped(calls) : figures.present[func.id] ? "not counted" : "–"),
+      fact("Per call", perCallText(figures, func)),
     );
   }
 
   /**
+   * @template T
    * @param {string} title
-   * @param {Edge[]} edges
-   * @param {"caller" | "callee"} end Which end of each edge to list.
-   * @param {Func} func
+   * @param {string} legend
+   * @param {T[]} items
+   * @param {(item: T) => HTMLElement} draw
    * @returns {HTMLElement}
    */
-  #calls(title, edges, end, func) {
-    const heading = element("h3", {}, title);
+  #list(title, legend, items, draw) {
+    const heading = element("h3", {}, title, element("span", { class: "aside" }, items.length === 0 ? "none" : grouped(items.length)));
+    if (items.length > 0) heading.append(element("span", { class: "aside end" }, legend));
     const section = element("section", { "aria-label": title }, heading);
-    if (edges.length === 0) {
-      heading.append(element("span", { class: "aside" }, "none"));
-      return section;
-    }
-    const legend = `calls, and ${this.#profile.estimated ? "estimated " : ""}share of its total`;
-    heading.append(element("span", { class: "aside" }, grouped(edges.length)), element("span", { class: "aside end" }, legend));
-
-    const waiting = edges.slice().sort((a, b) => b.time - a.time || (b.calls ?? 0) - (a.calls ?? 0));
-    const more = section.appendChild(element("button", { class: "more" }));
-    /** @param {number} count */
-    const show = (count) => {
-      const links = waiting.splice(0, count).map((edge) => this.#link(edge, edge[end], func));
-      more.before(...links);
-      more.textContent = `${grouped(waiting.length)} more…`;
-      if (waiting.length === 0) more.remove();
-      return links;
-    };
-    // The button takes a row too, so it never stands for just one.
-    show(edges.length === CALLS_AT_FIRST + 1 ? edges.length : CALLS_AT_FIRST);
-    more.addEventListener("click", () => show(CALLS_PER_REQUEST)[0].focus());
+    appendSome(section, items, innerHeight < TALL_WINDOW ? FEW_CALLS : CALLS_AT_FIRST, draw);
     return section;
   }
 
   /**
-   * @param {Edge} edge
-   * @param {Func} other
+   * @param {Func} func
+   * @returns {HTMLElement[]} Nothing if no wait is in it or below it.
+   */
+  #waits(func) {
+    const { figures } = this.#state.view;
+    const groups = waitGroups(figures, (path) => path.includes(func.id));
+    const list = this.#list("Waits", "in it and below it, and share of its total", groups, ({ wait, time }) =>
+      element("div", { class: "entry" }, waitCell(wait.kind, wait.target), shareCell(figures, time, figures.total[func.id], wait.kind)),
+    );
+    return groups.length > 0 ? [list] : [];
+  }
+
+  /**
+   * @param {Func} func
+   * @returns {HTMLElement[]} Its time in the like processes that have most of it, if there are any.
+   */
+  #spread(func) {
+    const comparisons = balanceOf(this.#state)?.comparisons ?? [];
+    if (comparisons.length === 0) return [];
+    const spread = spreadOver(this.#state, "processes");
+    const kind = spread.self[func.id] > 0 ? this.#state.view.spread : "total";
+    const times = spread.timesOf(func, kind);
+    const sums = comparisons.map(({ members }) => members.reduce((sum, member) => sum + times[member], 0));
+    if (Math.max(...sums) === 0) return [];
+    const { title, members } = comparisons[sums.indexOf(Math.max(...sums))];
+    const heading = element("h3", {}, "By process", element("span", { class: "aside" }, `${kind} time in all ${title}`));
+    /** @param {number} time */
+    const text = (time) => (kind === "self" ? sampledTime(time) : inclusive(this.#state.view.figures, sampledTime(time)));
+    return [element("section", { "aria-label": "By process" }, heading, spreadChart(this.#state, spread, members, times, text))];
+  }
+
+  /**
+   * @param {string} title
+   * @param {"caller" | "callee"} side
    * @param {Func} func
    * @returns {HTMLElement}
    */
-  #link(edge, other, func) {
+  #calls(title, side, func) {
+    const { figures } = this.#state.view;
+    const legend = `${callsTitle(figures).toLowerCase()}, and ${figures.profile.run.estimated ? "estimated " : ""}share of its total`;
+    return this.#list(title, legend, figures.edges(func, side), (edge) => this.#link(edge, side, func));
+  }
+
+  /**
+   * @param {Edge} edge
+   * @param {"caller" | "callee"} side
+   * @param {Func} func
+   * @returns {HTMLElement}
+   */
+  #link({ other, through, calls, time }, side, func) {
+    const { figures } = this.#state.view;
     const name = nameCell(other);
-    if (edge.through) {
-      const title = `${edge.caller.name} called ${edge.through.name}, which jumped on to ${edge.callee.name}.`;
-      name.append(element("span", { class: "mark", title }, `via ${edge.through.name}`));
+    if (through) {
+      const [caller, callee] = side === "caller" ? [other, func] : [func, other];
+      const title = `${caller.name} called ${through.name}, which jumped on to ${callee.name}.`;
+      name.append(element("span", { class: "mark", title }, `via ${through.name}`));
     }
-    const cells = [name, callsCell(edge.calls), shareCell(edge.time, func.total, "edge")];
-    const link = element("button", { class: "call" }, ...cells);
-    link.addEventListener("click", () => {
-      // A new entry, so that the browser's Back returns along the calls that were followed.
-      history.replaceState(null, "", `#${func.id}`);
-      history.pushState(null, "", `#${other.id}`);
-      this.#state.selected.set(other);
-    });
-    return link;
+    return button({ class: "call" }, () => this.#state.select(other), name, callsCell(figures, calls), shareCell(figures, time, figures.total[func.id]));
   }
 
   /** @returns {HTMLElement[]} */
   #links() {
-    return Array.from(this.#pane.querySelectorAll(".call, .more"));
+    return Array.from(this.#pane.querySelectorAll(".call, .call ~ .more"));
   }
 
   /** @param {KeyboardEvent} event */

@@ -1,5 +1,7 @@
 // Builds elements. Text only ever enters the page as text nodes, so no name can become markup.
 
+import { grouped } from "./numbers.js";
+
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
@@ -41,4 +43,71 @@ export function hasModifier(event) {
  */
 export function clamp(value, least, most) {
   return Math.max(least, Math.min(most, value));
+}
+
+/**
+ * @param {Record<string, string>} attributes
+ * @param {() => void} action
+ * @param {...(Node | string)} children
+ * @returns {HTMLButtonElement}
+ */
+export function button(attributes, action, ...children) {
+  const made = element("button", attributes, ...children);
+  onSingleClick(made, action);
+  return made;
+}
+
+/**
+ * Ignores the second click of a double click, which lands on whatever the first has put there.
+ * @param {HTMLElement} target
+ * @param {(event: MouseEvent) => void} action
+ */
+export function onSingleClick(target, action) {
+  target.addEventListener("click", (event) => event.detail > 1 || action(event));
+}
+
+/**
+ * Runs `redraw`, which may replace or hide the control that has the keyboard. The keyboard then
+ * goes to the control with the same `data-key`, or else to `fallback`.
+ * @param {HTMLElement} pane
+ * @param {() => HTMLElement} fallback
+ * @param {() => void} redraw
+ */
+export function keepingFocus(pane, fallback, redraw) {
+  const before = document.activeElement;
+  const hadKeyboard = pane.contains(before);
+  redraw();
+  if (!hadKeyboard || !(before instanceof HTMLElement)) return;
+  if (before === document.activeElement && before.getClientRects().length > 0) return;
+  const keyed = /** @type {HTMLElement[]} */ (Array.from(pane.querySelectorAll("[data-key]")));
+  (keyed.find((control) => control.dataset.key === before.dataset.key) ?? fallback()).focus({ preventScroll: true });
+}
+
+/**
+ * Lists the first few items, and a button for more.
+ * @template T
+ * @param {HTMLElement} parent
+ * @param {T[]} items
+ * @param {number} atFirst
+ * @param {(item: T) => HTMLElement} draw
+ */
+export function appendSome(parent, items, atFirst, draw) {
+  const PER_REQUEST = 100;
+  let shown = 0;
+  /** @param {number} count */
+  const show = (count) => {
+    const rows = items.slice(shown, (shown += count)).map(draw);
+    more.before(...rows);
+    more.textContent = `${grouped(items.length - shown)} more…`;
+    if (shown >= items.length) more.remove();
+    return rows;
+  };
+  const showMore = () => {
+    const [first] = show(PER_REQUEST);
+    if (first.tabIndex < 0) first.tabIndex = -1;
+    first.focus();
+  };
+  const more = parent.appendChild(button({ class: "more" }, showMore));
+  // The button takes a row too, so it never stands for just one.
+  show(items.length === atFirst + 1 ? items.length : atFirst);
 }

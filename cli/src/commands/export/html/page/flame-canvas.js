@@ -13,6 +13,7 @@ import { counted } from "./numbers.js";
  * @property {string} name
  * @property {string} count
  * @property {import("./profile.js").Origin} origin
+ * @property {string} wait Its kind, if the frame is a wait.
  * @property {string} family Frames of one family get one hue.
  * @property {boolean} faded
  * @property {boolean} outlined
@@ -124,7 +125,7 @@ export class FlameCanvas {
       this.#pen.fillStyle = this.#style("--flame-faded");
       this.#trace(left, top, width, 0);
       this.#pen.fill();
-      if (width > (name.length + 2) * this.#characterWidth) this.#label({ name, count: "", faded: true }, left, top, width);
+      if (width > (name.length + 2) * this.#characterWidth) this.#label({ name, count: "", faded: true, wait: "" }, left, top, width);
     }
   }
 
@@ -169,16 +170,16 @@ export class FlameCanvas {
 
   /**
    * The name, and after it the count if both fit.
-   * @param {Pick<Look, "name" | "count" | "faded">} look
+   * @param {Pick<Look, "name" | "count" | "faded" | "wait">} look
    * @param {number} x
    * @param {number} top
    * @param {number} width
    */
-  #label({ name, count, faded }, x, top, width) {
+  #label({ name, count, faded, wait }, x, top, width) {
     const room = width - 2 * LABEL_MARGIN;
     const fits = Math.floor(room / this.#characterWidth);
     const baseline = top + FRAME_HEIGHT - 6.5;
-    this.#pen.fillStyle = this.#style(faded ? "--flame-faded-text" : "--flame-text");
+    this.#pen.fillStyle = this.#style(faded ? "--flame-faded-text" : wait ? "--wait-text" : "--flame-text");
     this.#pen.fillText(fitted(name, fits), x + LABEL_MARGIN, baseline, room);
     if (count === "" || name.length + 1 + count.length > fits) return;
     this.#pen.globalAlpha = 0.72;
@@ -190,7 +191,8 @@ export class FlameCanvas {
    * @param {Look} look
    * @returns {string}
    */
-  #fill({ origin, family, name }) {
+  #fill({ origin, family, name, wait }) {
+    if (wait) return this.#style(`--wait-${wait}`);
     const [hue, range, chroma] = HUES[origin];
     const lightness = Number(this.#style("--flame-lightness")) + 0.05 * (scatter(name) - 0.5);
     return `oklch(${lightness} ${chroma * Number(this.#style("--flame-chroma"))} ${hue + range * scatter(family)})`;

@@ -1,31 +1,32 @@
 // What the flame graph says about a frame: its label, its tooltip and its status line.
 
+import { inclusive, marksOf } from "./cells.js";
 import { element } from "./dom.js";
-import { counted, duration, grouped, percent } from "./numbers.js";
-import { FOLD, ROOT, threadFrame } from "./stack-tree.js";
+import { counted, grouped, percent, sampledTime } from "./numbers.js";
+import { FOLD, ROOT, columnFrame } from "./stack-tree.js";
 
-/** @import { Func, Profile } from "./profile.js" */
+/** @import { Func } from "./profile.js" */
 /** @import { StackNode } from "./stack-tree.js" */
+/** @import { View } from "./state.js" */
 
 export class FrameText {
+  #view;
   #profile;
-  #bottomUp;
   #folded;
 
   /**
-   * @param {Profile} profile
-   * @param {boolean} bottomUp
+   * @param {View} view
    * @param {number[]} folded
    */
-  constructor(profile, bottomUp, folded) {
-    this.#profile = profile;
-    this.#bottomUp = bottomUp;
+  constructor(view, folded) {
+    this.#view = view;
+    this.#profile = view.figures.profile;
     this.#folded = folded;
   }
 
   /**
    * @param {StackNode | null} node
-   * @returns {Func | undefined} Nothing for the root, the fold and threads.
+   * @returns {Func | undefined} Nothing for the root, the fold, waits, threads and processes.
    */
   func(node) {
     return node && node.id >= 0 ? this.#profile.functions[node.id] : undefined;
@@ -33,12 +34,21 @@ export class FrameText {
 
   /**
    * @param {StackNode} node
+   * @returns {Func | undefined} Its function or, for a wait, the one above that made it.
+   */
+  owner(node) {
+    return this.func(this.#profile.wait(node.id) ? node.parent : node);
+  }
+
+  /**
+   * @param {StackNode} node
    * @returns {string}
    */
   name(node) {
-    if (node.id === ROOT) return "all";
+    if (node.id === ROOT) return this.#view.figures.scope.label || "all";
     if (node.id === FOLD) return `⋯ ${this.#folded.length} frames`;
-    return this.func(node)?.name ?? this.#profile.threads[threadFrame(node.id)].name;
+    if (node.id >= 0) return (this.#profile.wait(node.id) ?? this.#profile.functions[node.id]).name;
+    return (this.#view.split === "threads" ? this.#profile.threads : this.#profile.processes)[columnFrame(node.id)].label;
   }
 
   /**
@@ -47,10 +57,10 @@ export class FrameText {
    * @returns {number | null} The calls between this frame's function and the one above.
    */
   calls(node) {
-    const [func, above] = [this.func(node), this.func(node.parent)];
-    if (!func || !above) return func?.calls ?? null;
-    const [caller, callee] = this.#bottomUp ? [func, above] : [above, func];
-    return this.#profile.callsBetween(caller.id, callee.id);
+    const { figures, bottomUp } = this.#view;
+    const [func, above] = [this.func(node), this.#above(node)];
+    if (!func || !above) return func ? figures.callsOf(func) : null;
+    return bottomUp ? figures.callsBetween(func.id, above.id) : figures.callsBetween(above.id, func.id);
   }
 
   /**
@@ -59,7 +69,7 @@ export class FrameText {
    */
   summary(node) {
     const calls = this.calls(node);
-    const parts = [this.name(node), this.#time(node.time)];
+    const parts = [this.name(node), this.#time(node.time, this.#isMeasured(node))];
     if (calls !== null) parts.push(counted(calls, "call") + this.#partner(node));
     return parts.join(" · ");
   }
@@ -69,25 +79,48 @@ export class FrameText {
    * @returns {HTMLElement[]}
    */
   tooltip(node) {
-    const [func, calls] = [this.func(node), this.calls(node)];
-    const rows = [[this.#profile.estimated ? "Estimated" : "Time", this.#time(node.time)]];
-    if (func && !this.#bottomUp) rows.push(["Self", this.#time(node.self)]);
+    const [func, wait, calls] = [this.func(node), this.#profile.wait(node.id), this.calls(node)];
+    const rows = [[wait ? "Waiting" : "Time", this.#time(node.time, this.#isMeasured(node))]];
+    if (func && !this.#view.bottomUp) {
+      const self = node.children.reduce((rest, child) => (this.func(child) ? rest - child.time : rest), node.time);
+      rows.push(["Self", this.#time(self, false)]);
+    }
     if (calls !== null) rows.push(["Calls", grouped(calls) + this.#partner(node)]);
-    const about = func ? [func.module, ...func.marks.map((mark) => mark.label)] : [];
+    const about = func ? [func.module, ...marksOf(func).map((mark) => mark.label)] : [];
     if (node.id === FOLD) about.push("Nearly all stacks share these. Click to show them.");
     return [
       element("strong", {}, this.name(node)),
       element("p", { class: "faint" }, about.join(" · ")),
-      element("dl", {}, ...rows.flatMap(([label, value]) => [element("dt", {}, label), element("dd", { class: "clip" }, value)])),
+      element("dl", {}, ...rows.flatMap(([label, value]) => [element("dt", {}, label), element("dd", {}, value)])),
     ];
   }
 
   /**
+   * @param {StackNode} node
+   * @returns {Func | undefined} The function of the frame above, which may be the last of the fold.
+   */
+  #above({ parent }) {
+    return parent?.id === FOLD ? this.#profile.functions[this.#folded[this.#folded.length - 1]] : this.func(parent);
+  }
+
+  /**
+   * @param {StackNode} node
+   * @returns {boolean} Whether its time needs no stacks: it is all of the time, or a function's own.
+   */
+  #isMeasured(node) {
+    const { focus, bottomUp } = this.#view;
+    return focus === null && node.id !== FOLD && (node.id < 0 || (bottomUp && !this.#above(node)));
+  }
+
+  /**
    * @param {number} time
+   * @param {boolean} isMeasured
    * @returns {string}
    */
-  #time(time) {
-    return `${duration(time)} (${percent(time, this.#profile.total)})`;
+  #time(time, isMeasured) {
+    const { figures } = this.#view;
+    const texts = [sampledTime(time), percent(time, figures.whole)].map((text) => (isMeasured ? text : inclusive(figures, text)));
+    return `${texts[0]} (${texts[1]})`;
   }
 
   /**
@@ -95,7 +128,7 @@ export class FrameText {
    * @returns {string}
    */
   #partner(node) {
-    const above = this.func(node.parent);
-    return above ? ` ${this.#bottomUp ? "to" : "from"} ${above.name}, in the whole run` : " in the whole run";
+    const above = this.#above(node);
+    return `${above ? ` ${this.#view.bottomUp ? "to" : "from"} ${above.name},` : ""} in ${this.#view.figures.callsOwner}`;
   }
 }

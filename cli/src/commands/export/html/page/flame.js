@@ -1,14 +1,16 @@
-// The flame graph's controls: direction, threads, zoom, pointer and keys.
+// The flame graph's controls: direction, zoom, pointer and keys.
 
-import { byId, clamp, hasModifier } from "./dom.js";
+import { inclusive } from "./cells.js";
+import { byId, clamp, element, hasModifier, keepingFocus, onSingleClick } from "./dom.js";
 import { FRAME_HEIGHT, FlameCanvas } from "./flame-canvas.js";
 import { FrameText } from "./flame-text.js";
-import { compact, duration, percent } from "./numbers.js";
-import { FOLD, buildTree } from "./stack-tree.js";
+import { compact, percent, sampledTime } from "./numbers.js";
+import { FOLD, ROOT, StackNode, buildTree, timeThrough } from "./stack-tree.js";
+import { findZoom, zoomPath } from "./zoom-path.js";
 
+/** @import { Choices } from "./address.js" */
 /** @import { Look, Span } from "./flame-canvas.js" */
-/** @import { Profile } from "./profile.js" */
-/** @import { StackNode, TreeOptions } from "./stack-tree.js" */
+/** @import { TreeOptions } from "./stack-tree.js" */
 /** @import { State } from "./state.js" */
 
 const ZOOM_MILLISECONDS = 180;
@@ -19,15 +21,14 @@ export class FlameGraph {
   #scroller = byId("flame");
   #tooltip = byId("tooltip");
   #canvas = new FlameCanvas();
-  #profile;
   #state;
-  /** @type {TreeOptions} */
-  #options = { bottomUp: false, focus: null, threads: "merged", foldsTrunk: true };
   #text;
   #root;
   /** @type {number[]} */
   #folded = [];
   #zoomed;
+  /** Whether the address names a frame to zoom to that the graph lacks. */
+  #isZoomLost = false;
   /** The frame that the keys move from. */
   #cursor;
   /** @type {StackNode | null} */
@@ -37,67 +38,65 @@ export class FlameGraph {
   #animation = 0;
   #matchedTime = 0;
 
-  /**
-   * @param {Profile} profile
-   * @param {State} state
-   */
-  constructor(profile, state) {
-    this.#profile = profile;
+  /** @param {State} state */
+  constructor(state) {
     this.#state = state;
-    this.#text = new FrameText(profile, false, []);
-    this.#span = this.#cursor = this.#zoomed = this.#root = buildTree([], this.#options).root;
+    this.#text = new FrameText(state.view, []);
+    this.#span = this.#cursor = this.#zoomed = this.#root = new StackNode({ id: ROOT, time: 0, expand: () => [] }, null);
     this.#listenToControls();
     this.#listenToCanvas();
-    state.selected.watch(() => this.#paint());
-    state.focus.watch(() => this.#rebuild({ focus: state.focus.value?.id ?? null }));
-    state.matches.watch(() => {
-      this.#sumMatches();
+    /** @type {(keyof import("./state.js").View)[]} */
+    const shape = ["figures", "focus", "bottomUp", "split", "unfolded"];
+    state.watch(shape, () => this.#rebuild());
+    state.watch([...shape, "matches"], () => this.#sumMatches());
+    state.watch([...shape, "zoom"], () => this.#followZoom());
+    state.watch(["figures"], () => this.#drawLegend());
+    state.watch(null, () => {
+      const frame = state.view.zoom.split("\n").at(-1);
+      if (this.#isZoomLost) state.problems.set("zoom", `The address zooms to \`${frame}\`, which is not at that place in this flame graph.`);
       this.#paint();
     });
-    state.theme.watch(() => {
-      this.#canvas.forgetStyles();
-      this.#paint();
-    });
-    this.#rebuild({});
   }
 
   invert() {
-    this.#rebuild({ bottomUp: !this.#options.bottomUp });
+    this.#state.choose({ direction: this.#state.view.bottomUp ? undefined : "bottom-up" });
   }
 
   /** Resets the zoom or, if there is none, the focus. */
   stepBack() {
-    if (this.#zoomed === this.#root) this.#state.focus.set(null);
-    else this.#zoom(this.#root);
+    this.#state.choose(this.#zoomed === this.#root ? { focus: undefined } : { zoom: undefined });
+  }
+
+  /** For when the theme has changed. */
+  restyle() {
+    this.#canvas.forgetStyles();
+    this.#paint();
+  }
+
+  /** @returns {TreeOptions} */
+  get #options() {
+    const { bottomUp, focus, split, unfolded } = this.#state.view;
+    return { bottomUp, focus: focus?.id ?? null, split, foldsTrunk: !unfolded };
   }
 
   #listenToControls() {
-    byId("top-down").addEventListener("click", () => this.#rebuild({ bottomUp: false }));
-    byId("bottom-up").addEventListener("click", () => this.#rebuild({ bottomUp: true }));
-    byId("unfocus").addEventListener("click", () => this.#state.focus.set(null));
-    byId("unzoom").addEventListener("click", () => this.#zoom(this.#root));
-
-    const menu = /** @type {HTMLSelectElement} */ (byId("thread"));
-    menu.hidden = this.#profile.threads.length < 2;
-    menu.append(new Option("All threads, merged", "merged"), new Option("All threads, side by side", "split"));
-    for (const [index, { name, time }] of this.#profile.threads.entries()) {
-      menu.append(new Option(`${name} · ${percent(time, this.#profile.total)}`, String(index)));
-    }
-    menu.addEventListener("change", () => {
-      const { value } = menu;
-      this.#rebuild({ threads: value === "merged" || value === "split" ? value : Number(value) });
-    });
+    /** @type {Record<string, Choices>} */
+    const changes = {
+      "top-down": { direction: undefined },
+      "bottom-up": { direction: "bottom-up" },
+      unfocus: { focus: undefined },
+      unzoom: { zoom: undefined },
+    };
+    for (const [id, change] of Object.entries(changes)) onSingleClick(byId(id), () => this.#state.choose(change));
   }
 
   #listenToCanvas() {
     const canvas = byId("flame-canvas");
     canvas.addEventListener("mousemove", (event) => this.#hover(event));
     canvas.addEventListener("mouseleave", () => this.#hover(null));
-    canvas.addEventListener("click", (event) => {
+    onSingleClick(canvas, (event) => {
       const node = this.#canvas.nodeAt(event);
-      if (!node) return;
-      this.#moveTo(node);
-      this.#open(node);
+      if (node) this.#open(node);
     });
     this.#scroller.addEventListener("keydown", (event) => this.#onKey(event));
     for (const type of ["scroll", "focus", "blur"]) {
@@ -109,26 +108,42 @@ export class FlameGraph {
     new ResizeObserver(() => this.#show(this.#span)).observe(this.#scroller);
   }
 
-  /** @param {Partial<TreeOptions>} change */
-  #rebuild(change) {
-    const { bottomUp } = Object.assign(this.#options, change);
-    const focus = this.#state.focus.value;
-    const { root, folded } = buildTree(this.#profile.stacks, this.#options);
-    this.#text = new FrameText(this.#profile, bottomUp, folded);
+  #rebuild() {
+    const { view } = this.#state;
+    const { bottomUp, focus } = view;
+    const { root, folded } = buildTree(view.figures, this.#options);
+    this.#text = new FrameText(view, folded);
     this.#span = this.#root = root;
     this.#folded = folded;
     byId("top-down").setAttribute("aria-pressed", String(!bottomUp));
     byId("bottom-up").setAttribute("aria-pressed", String(bottomUp));
-    byId("unfocus").hidden = !focus;
+    this.#offer("unfocus", focus !== null);
     byId("unfocus").textContent = `✕ ${bottomUp ? "Callers" : "Callees"} of ${focus?.name}`;
     byId("flame-empty").hidden = this.#root.time > 0;
     byId("flame-empty").textContent = focus ? `No sample fell in ${focus.name}.` : "There are no samples to draw.";
-    this.#sumMatches();
-    this.#zoom(this.#root);
+  }
+
+  /**
+   * Shows or hides a button. One that goes away hands the keyboard to the graph.
+   * @param {string} id
+   * @param {boolean} isOffered
+   */
+  #offer(id, isOffered) {
+    keepingFocus(byId(id), () => this.#scroller, () => (byId(id).hidden = !isOffered));
+  }
+
+  #drawLegend() {
+    const kinds = new Set(this.#state.view.figures.waitingStacks().map(({ wait }) => wait.kind));
+    const origins = Object.entries({ program: "Program", library: "Libraries", other: "Other" });
+    byId("legend").replaceChildren(
+      ...origins.map(([origin, label]) => element("li", { class: origin }, label)),
+      ...Array.from(kinds).sort().map((kind) => element("li", { class: "wait", style: `--swatch: var(--wait-${kind})`, title: `Waiting: ${kind}` }, kind)),
+    );
   }
 
   #sumMatches() {
-    this.#matchedTime = this.#state.matches.value ? this.#root.timeThrough((id) => this.#isMatch(id)) : 0;
+    const { figures, matches } = this.#state.view;
+    this.#matchedTime = matches ? timeThrough(figures, this.#options, matches) : 0;
   }
 
   /**
@@ -136,20 +151,31 @@ export class FlameGraph {
    * @returns {boolean}
    */
   #isMatch(id) {
-    return id === FOLD ? this.#folded.some((func) => this.#isMatch(func)) : this.#state.matches.value?.[id] === 1;
+    return id === FOLD ? this.#folded.some((func) => this.#isMatch(func)) : this.#state.view.matches?.[id] === 1;
   }
 
-  /** @param {StackNode} node */
+  /**
+   * Selects a frame's function and zooms to the frame, as one choice.
+   * @param {StackNode} node
+   */
   #open(node) {
-    if (node.id === FOLD) this.#rebuild({ foldsTrunk: false });
-    else this.#zoom(node);
+    const { names } = this.#state;
+    if (node.id === FOLD) return this.#state.choose({ unfold: "1" });
+    const func = this.#text.owner(node);
+    this.#state.choose({ zoom: zoomPath(node, this.#text, names), ...(func && { fn: names.keyOf(func) }) });
+  }
+
+  #followZoom() {
+    const node = findZoom(this.#root, this.#state.view.zoom, this.#text, this.#state.names);
+    this.#isZoomLost = node === null;
+    this.#zoom(node ?? this.#root);
   }
 
   /** @param {StackNode} node */
   #zoom(node) {
     const from = this.#span;
     this.#cursor = this.#zoomed = node;
-    byId("unzoom").hidden = node === this.#root;
+    this.#offer("unzoom", node !== this.#root);
     this.#hover(null);
     cancelAnimationFrame(this.#animation);
 
@@ -193,13 +219,18 @@ export class FlameGraph {
    * @returns {string}
    */
   #status(hasKeyboard) {
+    const { figures, matches, bottomUp } = this.#state.view;
     if (this.#root.time === 0) return "";
-    if (this.#state.matches.value && !hasKeyboard) {
-      return `Stacks with a match take ${duration(this.#matchedTime)} (${percent(this.#matchedTime, this.#profile.total)}).`;
+    if (matches && !hasKeyboard) {
+      const [time, share] = [sampledTime(this.#matchedTime), percent(this.#matchedTime, figures.whole)];
+      return `Stacks with a match take ${inclusive(figures, time)} (${inclusive(figures, share)}).`;
     }
     if (hasKeyboard || this.#zoomed !== this.#root) return this.#text.summary(this.#cursor);
-    const width = this.#profile.estimated ? "time, estimated from call counts" : "CPU time";
-    return `Width is ${width}. × counts all calls ${this.#options.bottomUp ? "to" : "from"} the function above. Click to zoom.`;
+    const measure = figures.scope.wall ? "CPU time and waiting" : "CPU time";
+    const width = figures.profile.run.estimated ? "time, estimated from call counts" : measure;
+    const owner = figures.callsMatchTime ? "" : ` in ${figures.callsOwner}`;
+    const counts = figures.profile.sites.calls.length > 0 ? ` × counts all calls ${bottomUp ? "to" : "from"} the function above${owner}.` : "";
+    return `Width is ${width}.${counts} Click to zoom.`;
   }
 
   /**
@@ -213,9 +244,10 @@ export class FlameGraph {
       name: this.#text.name(node),
       count: calls === null ? "" : `×${compact(calls)}`,
       origin: func?.origin ?? "other",
+      wait: this.#state.profile.wait(node.id)?.kind ?? "",
       family: func?.file ?? func?.name ?? "",
-      faded: this.#state.matches.value ? !this.#isMatch(node.id) : node.depth < this.#zoomed.depth,
-      outlined: func === this.#state.selected.value,
+      faded: this.#state.view.matches ? !this.#isMatch(node.id) : node.depth < this.#zoomed.depth,
+      outlined: func === this.#state.view.selected,
     };
   }
 
@@ -242,7 +274,8 @@ export class FlameGraph {
     this.#cursor = node;
     const top = node.depth * FRAME_HEIGHT;
     this.#scroller.scrollTop = clamp(this.#scroller.scrollTop, top + FRAME_HEIGHT - this.#scroller.clientHeight, top);
-    this.#state.selected.set(this.#text.func(node) ?? this.#state.selected.value);
+    const func = this.#text.owner(node);
+    if (func) this.#state.select(func, "key");
     this.#hover(null);
     this.#paint();
   }
@@ -271,7 +304,6 @@ export class FlameGraph {
   #zoomOut() {
     let node = this.#zoomed;
     while (node.parent && node.time === this.#zoomed.time) node = node.parent;
-    this.#zoom(node);
-    this.#moveTo(node);
+    this.#open(node.id === FOLD && node.parent ? node.parent : node);
   }
 }

@@ -1,59 +1,129 @@
-// A function's source lines, with the time spent on each.
+// A function's source lines, with the time spent on each, and links to the hottest.
 
-import { element } from "./dom.js";
-import { compact, duration, percent } from "./numbers.js";
+import { inclusive } from "./cells.js";
+import { button, element } from "./dom.js";
+import { compact, grouped, percent, sampledTime } from "./numbers.js";
 
-/** @import { Func, Line, SourceFile } from "./profile.js" */
+/** @import { Figures, TimedLine } from "./figures.js" */
+/** @import { Func, SourceFile } from "./profile.js" */
+/** @import { State } from "./state.js" */
 
 /** How much of the heat colour the hottest line gets, in percent. */
 const FULL_HEAT = 34;
+const HOT_LINES = 5;
 
-/**
- * @param {Func} func
- * @param {number} total The time of the whole profile.
- * @returns {HTMLElement}
- */
-export function sourceSection(func, total) {
-  const title = element("h3", {}, "Source");
-  if (func.lines.length === 0) {
-    return element("section", {}, title, element("p", { class: "none" }, "No lines are known. They need a build with -g."));
-  }
-  if (func.lines.every((line) => line.text === null)) {
-    title.append(element("span", { class: "aside" }, "the text is not in this page"));
-  }
-  const peak = func.lines.reduce((most, line) => Math.max(most, line.total), 0);
-  const listing = element("div", { class: "listing" });
-  /** @type {Line | undefined} */
-  let previous;
-  for (const line of func.lines) {
-    if (line.file !== previous?.file) listing.append(listingHeading(line.file));
-    else if (line.number > previous.number + 1 && line.text !== null) listing.append(listingGap());
-    listing.append(listingLine(line, peak, total));
-    previous = line;
-  }
-  const scroller = element("div", { class: "scroller", tabindex: "0", role: "region", "aria-label": "Source" }, listing);
-  return element("section", { class: "source" }, title, scroller);
-}
+export class Listing {
+  section = element("section", {});
+  /** Whether the address names a line that the listing lacks. */
+  isLineLost = false;
+  #scroller = element("div", { class: "scroller", tabindex: "0", role: "region", "aria-label": "Source", "data-key": "source" });
+  #title = element("h3", {}, "Source");
+  #offers = element("div", { class: "hot-lines", role: "group", "aria-label": "Hottest lines" });
+  #state;
+  #func;
+  #lines;
+  /** @type {HTMLElement[]} One for each line. */
+  #rows = [];
+  /** @type {TimedLine[]} */
+  #hottest = [];
+  /** @type {TimedLine | undefined} */
+  #chosen;
 
-/**
- * Scrolls a section that is in the page to its hottest line.
- * @param {HTMLElement} section
- */
-export function revealHottest(section) {
-  const scroller = section.querySelector(".scroller");
-  const hottest = section.querySelector(".hottest");
-  if (!scroller || !(hottest instanceof HTMLElement)) return;
-  scroller.scrollTop = hottest.offsetTop - scroller.clientHeight / 2;
+  /**
+   * @param {State} state
+   * @param {Func} func
+   */
+  constructor(state, func) {
+    const { figures } = state.view;
+    this.#state = state;
+    this.#func = func;
+    this.#lines = figures.lines(func);
+    if (this.#lines.length === 0) {
+      const why = func.origin === "library" ? "They need the library's debug information." : "They need a build with -g.";
+      this.section.append(this.#title, element("p", { class: "none" }, `No lines are known. ${why}`));
+      return;
+    }
+    const listing = element("div", { class: "listing" });
+    /** @type {TimedLine | undefined} */
+    let previous;
+    for (const line of this.#lines) {
+      if (line.file !== previous?.file) listing.append(listingHeading(line.file, line.text !== null));
+      else if (line.number > previous.number + 1 && line.text !== null) listing.append(listingGap());
+      this.#rows.push(listing.appendChild(listingLine(figures, line)));
+      previous = line;
+    }
+    this.#scroller.append(listing);
+    this.section.className = "source";
+    this.section.append(element("header", {}, this.#title, this.#offers), this.#scroller);
+  }
+
+  /** Colours the lines by the chosen time, offers the hottest, and goes to the chosen one. */
+  rank() {
+    const { lines, line: wanted, figures } = this.#state.view;
+    const by = lines === "total" || (lines === "" && this.#lines.every(({ self }) => self === 0)) ? "total" : "self";
+    this.#hottest = this.#lines.filter((line) => line[by] > 0).sort((a, b) => b[by] - a[by]).slice(0, HOT_LINES);
+    const named = this.#lines.find((line) => this.#keyOf(line) === wanted);
+    this.isLineLost = wanted !== "" && !named;
+    this.#chosen = named ?? this.#hottest[0];
+    this.#lines.forEach((line, at) => {
+      const row = this.#rows[at];
+      if (line[by] > 0) row.style.setProperty("--heat", `${FULL_HEAT * (0.1 + (0.9 * line[by]) / this.#hottest[0][by])}%`);
+      else row.removeAttribute("style");
+      row.classList.toggle("hottest", line === this.#hottest[0]);
+      row.classList.toggle("chosen", line === this.#chosen);
+    });
+
+    const measures = Object.entries({ self: "Self", total: "Total" }).map(([name, label]) => {
+      const attributes = { "aria-pressed": String(name === by), "data-key": name, title: `The hottest lines by ${name} time` };
+      return button(attributes, () => this.#state.choose({ lines: name, line: undefined }), label);
+    });
+    const links = this.#hottest.map((line, place) => {
+      const share = percent(line[by], figures.whole);
+      const attributes = { class: "chip", "aria-pressed": String(line === this.#chosen), "data-key": `hot ${place}`, title: `Go to line ${line.number} (H)` };
+      const figure = element("span", { class: "faint" }, by === "self" ? share : inclusive(figures, share));
+      const key = this.#keyOf(line);
+      return button(attributes, () => this.#goTo(line), key.includes(":") ? key : `:${key}`, " ", figure);
+    });
+    this.#offers.replaceChildren(element("div", { class: "switch" }, ...measures), ...links);
+    this.#offers.hidden = this.#lines.every(({ total }) => total === 0);
+    this.reveal();
+  }
+
+  /** Scrolls the listing, which must be in the page, to the chosen line. */
+  reveal() {
+    const row = this.#chosen && this.#rows[this.#lines.indexOf(this.#chosen)];
+    if (row) this.#scroller.scrollTop = row.offsetTop - this.#scroller.clientHeight / 2;
+  }
+
+  goToNextHottest() {
+    const place = this.#hottest.findIndex((line) => line === this.#chosen);
+    if (this.#hottest.length > 0) this.#goTo(this.#hottest[(place + 1) % this.#hottest.length]);
+  }
+
+  /** @param {TimedLine} line */
+  #goTo(line) {
+    this.#state.choose({ fn: this.#state.names.keyOf(this.#func), line: this.#keyOf(line) });
+    this.reveal();
+  }
+
+  /**
+   * @param {TimedLine} line
+   * @returns {string} Its number, after its file if that is not the function's own.
+   */
+  #keyOf({ file, number }) {
+    return file.path === this.#func.file ? String(number) : `${baseName(file.path)}:${number}`;
+  }
 }
 
 /**
  * @param {SourceFile} file
+ * @param {boolean} hasText
  * @returns {HTMLElement}
  */
-function listingHeading({ path, edited }) {
-  const name = baseName(path) + (edited ? ", edited since the run: lines may have moved" : "");
+function listingHeading({ path, edited }, hasText) {
+  const state = hasText ? (edited ? ", edited since the run: lines may have moved" : "") : ": the text is not in this page";
   const titles = ["Self", "Total", "Calls", "Line"].map((title) => element("span", {}, title));
-  return element("div", { class: "line heading" }, ...titles, element("span", { title: path }, name));
+  return element("div", { class: "line heading" }, ...titles, element("span", { title: path }, baseName(path) + state));
 }
 
 /** @returns {HTMLElement} */
@@ -62,21 +132,23 @@ function listingGap() {
 }
 
 /**
- * @param {Line} line
- * @param {number} peak
- * @param {number} total
+ * @param {Figures} figures
+ * @param {TimedLine} line
  * @returns {HTMLElement}
  */
-function listingLine(line, peak, total) {
-  const shares = [line.self, line.total].map((time) =>
-    time ? element("span", { title: duration(time) }, percent(time, total)) : element("span", {}),
+function listingLine(figures, line) {
+  /** @param {number} time @param {(text: string) => string} mark */
+  const share = (time, mark) => (time ? element("span", { title: mark(sampledTime(time)) }, mark(percent(time, figures.whole))) : element("span", {}));
+  const title = line.calls === null ? "" : `${grouped(line.calls)} in ${figures.callsOwner}`;
+  return element(
+    "div",
+    { class: "line" },
+    share(line.self, (text) => text),
+    share(line.total, (text) => inclusive(figures, text)),
+    element("span", { class: "faint", title }, line.calls === null ? "" : compact(line.calls)),
+    element("span", { class: "faint" }, String(line.number)),
+    element("code", {}, line.text ?? ""),
   );
-  const calls = element("span", { class: "faint" }, line.calls === null ? "" : compact(line.calls));
-  const number = element("span", { class: "faint" }, String(line.number));
-  const row = element("div", { class: "line" }, ...shares, calls, number, element("code", {}, line.text ?? ""));
-  if (line.total > 0) row.style.setProperty("--heat", `${FULL_HEAT * (0.1 + (0.9 * line.total) / peak)}%`);
-  row.classList.toggle("hottest", peak > 0 && line.total === peak);
-  return row;
 }
 
 /**

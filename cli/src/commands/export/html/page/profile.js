@@ -1,92 +1,169 @@
-// The profile that packed.rs embeds, unpacked. Times are nanoseconds, and a function is its index.
+// The profile that packed.rs embeds, unpacked. It has no sums: figures.js makes those for each
+// choice of thread, process and measure. Times are nanoseconds.
+
+import { bisect, readAscending, readIndices, readNumbers } from "./digits.js";
 
 /**
  * @typedef {object} Func
- * @property {number} id
+ * @property {number} id Functions are numbered in the order of their names.
  * @property {string} name
  * @property {string | null} fullName Where it says more than the name.
+ * @property {string[]} aliases The functions that the linker folded into it.
  * @property {string} module
  * @property {Origin} origin
- * @property {number} self
- * @property {number} total
- * @property {number | null} calls
- * @property {number | null} perCall Total time for each call from outside it.
- * @property {Mark[]} marks
+ * @property {boolean} inlined
+ * @property {boolean} tailCalls
+ * @property {boolean} isSystem Whether `--my-code` would hide it.
  * @property {string | null} file
  * @property {number} line
- * @property {Edge[]} callers
- * @property {Edge[]} callees
- * @property {Line[]} lines
  */
 
 /** @typedef {"program" | "library" | "other"} Origin */
-/** @typedef {{ label: string, meaning: string }} Mark */
-/** @typedef {{ caller: Func, callee: Func, calls: number | null, time: number, through: Func | null }} Edge */
+/** @typedef {{ id: number, kind: string, target: string, name: string }} Wait Its id follows those of the functions. */
 /** @typedef {{ path: string, edited: boolean }} SourceFile */
-/** @typedef {{ file: SourceFile, number: number, self: number, total: number, calls: number | null, text: string | null }} Line */
-/** @typedef {{ frames: number[], thread: number, time: number }} Stack Outermost frame first. */
+/** @typedef {{ id: number, file: SourceFile, number: number, text: string | null }} Line */
 
 /**
- * The embedded JSON. Long lists have rows, not objects, which halves their size.
- * @typedef {object} Packed
+ * @typedef {object} Process
+ * @property {string} id As for `--process`. Empty for the pool of those that are not kept apart.
+ * @property {string} label
+ * @property {number | null} pid
+ * @property {number | null} rank
+ * @property {string} host
  * @property {string} command
- * @property {string} origin
- * @property {[label: string, value: number, isTime: boolean][]} facts
- * @property {number} profiler The share of the CPU time that the profiler took.
- * @property {string[]} notes
- * @property {boolean} estimated Whether callers' shares come from call counts, not from stacks.
- * @property {number} total
- * @property {[name: string, origin: Origin][]} modules
- * @property {[path: string, edited: boolean][]} files
- * @property {[name: string, time: number][]} threads
- * @property {[name: string, fullName: string | null, module: number, self: number, total: number,
- *   calls: number | null, perCall: number | null, marks: number, file: number | null, line: number][]} functions
- * @property {[caller: number, callee: number, calls: number | null, time: number,
- *   through: number | null][]} edges
- * @property {[thread: number, time: number, shared: number, rest: number[]][]} stacks
- *   Each starts with `shared` frames of the one before it.
- * @property {[func: number, file: number, number: number, self: number, total: number,
- *   calls: number | null, text: string | null][]} lines
+ * @property {number} count More than 1 only for the pool.
+ * @property {number | null} cpu The kernel's figure.
+ * @property {[start: number, wall: number, samples: number][]} parts Its files, if a sum knows them.
+ * @property {string} sites The call sites that it used, as digits.
+ * @property {string} calls How often it used each, as digits.
  */
 
-/** @type {Mark[]} */
-const MARKS = [
-  { label: "inlined", meaning: "Inlined copies have time, but their calls are not counted." },
-  { label: "tail call", meaning: "It ends in a jump, and the time after that is missing from its total." },
-];
+/**
+ * @typedef {object} Thread
+ * @property {string} name
+ * @property {number | null} tid Null for the sum of many short threads.
+ * @property {string} label
+ * @property {number} process
+ * @property {number} queued
+ * @property {[place: number, grades: [alone: number, inPool: number]] | null} mainWait If it might be idle.
+ */
+
+/**
+ * What `rgmon report --processes` finds.
+ * @typedef {object} Balance
+ * @property {number[]} work By process: its time, less that in MPI and that in which it was idle.
+ * @property {number[]} mpi
+ * @property {number} fewSamples A time below this is a few samples at most.
+ * @property {{ title: string, members: number[], outliers: number[], slowest: number | null }[]} sets Like processes.
+ * @property {Comparison[]} comparisons
+ */
+
+/** @typedef {{ title: string, verdict: string | null, members: number[], functions: number[], isShortLived: boolean }} Comparison */
+
+/**
+ * The whole run, before any filter.
+ * @typedef {object} Run
+ * @property {string} command
+ * @property {string} origin
+ * @property {number | null} wall
+ * @property {number | null} cpu The kernel's figure.
+ * @property {number} sampled CPU time.
+ * @property {number} waiting
+ * @property {number} samples
+ * @property {number} waitSamples
+ * @property {boolean} watched Whether waiting was recorded.
+ * @property {boolean} estimated Whether callers' shares come from call counts, not from stacks.
+ * @property {boolean} libraryCalls Whether calls into libraries were counted.
+ * @property {string[]} notes
+ */
+
+/**
+ * The embedded JSON. Long lists have rows, not objects, and the longest have a string of digits
+ * for each column. There, an index that may be missing is one more than itself, or 0.
+ * @typedef {object} Packed
+ * @property {Run} run
+ * @property {{ wall: boolean, idle: boolean, dropsStacks: boolean, processesLeftOut: number }} options Those of the export.
+ * @property {[name: string, origin: Origin][]} modules
+ * @property {[path: string, edited: boolean][]} files
+ * @property {Process[]} processes
+ * @property {Record<"cpu" | "wall" | "idle", Balance | null>} balances
+ * @property {Thread[]} threads
+ * @property {[name: string, module: number, marks: number, file: number | null, line: number,
+ *   fullName: string | null, aliases: string[]][]} functions
+ * @property {[kind: string, target: string][]} waits
+ * @property {[func: number, file: number, number: number, text: string | null][]} lines Sorted by function.
+ * @property {Record<"depth" | "frame" | "line", string>} tree
+ * @property {Record<"node" | "thread" | "kind" | "time", string>} samples
+ * @property {Record<"caller" | "callee" | "line" | "through" | "calls", string>} sites
+ */
+
+/** The kinds of sample that may be left out: the profiler's time, and the main wait of a thread that is idle. */
+export const PROFILER_SAMPLE = 1;
+export const MAIN_WAIT_SAMPLE = 2;
 
 export class Profile {
-  /** @type {Map<number, Edge>} */
-  #edges = new Map();
+  #lines;
+  #files;
 
   /** @param {Packed} packed */
   constructor(packed) {
-    this.total = packed.total;
-    this.estimated = packed.estimated;
-    this.threads = packed.threads.map(([name, time]) => ({ name, time }));
+    this.run = packed.run;
+    this.options = packed.options;
+    this.processes = packed.processes;
+    this.balances = packed.balances;
+    this.threads = packed.threads;
     this.functions = unpackFunctions(packed);
-    this.stacks = unpackStacks(packed);
-    for (const [from, to, calls, time, via] of packed.edges) {
-      const through = via === null ? null : this.functions[via];
-      const edge = { caller: this.functions[from], callee: this.functions[to], calls, time, through };
-      edge.caller.callees.push(edge);
-      edge.callee.callers.push(edge);
-      this.#edges.set(from * this.functions.length + to, edge);
-    }
-    const files = packed.files.map(([path, edited]) => ({ path, edited }));
-    for (const [id, file, number, self, total, calls, text] of packed.lines) {
-      this.functions[id].lines.push({ file: files[file], number, self, total, calls, text });
-    }
+    /** @type {Wait[]} */
+    this.waits = packed.waits.map(([kind, target], index) => ({
+      id: this.functions.length + index,
+      kind,
+      target,
+      name: target ? `[${kind}: ${target}]` : `[${kind}]`,
+    }));
+    this.tree = unpackTree(packed.tree);
+    /** The time of one thread in one stack, which ends at `node`. Sorted by node. */
+    this.samples = {
+      node: readAscending(packed.samples.node),
+      thread: readIndices(packed.samples.thread),
+      kind: readIndices(packed.samples.kind),
+      time: readNumbers(packed.samples.time),
+    };
+    /** The counted calls of all processes. Sorted by caller, then callee. */
+    this.sites = {
+      caller: readOptional(packed.sites.caller),
+      callee: readIndices(packed.sites.callee),
+      line: readOptional(packed.sites.line),
+      through: readOptional(packed.sites.through),
+      calls: readNumbers(packed.sites.calls),
+    };
+    this.#lines = packed.lines;
+    this.#files = packed.files.map(([path, edited]) => ({ path, edited }));
   }
 
   /**
-   * @param {number} caller
-   * @param {number} callee
-   * @returns {number | null}
+   * @param {number} frame
+   * @returns {Wait | undefined} Nothing if the frame is a function.
    */
-  callsBetween(caller, callee) {
-    return this.#edges.get(caller * this.functions.length + callee)?.calls ?? null;
+  wait(frame) {
+    return frame < this.functions.length ? undefined : this.waits[frame - this.functions.length];
   }
+
+  /**
+   * @param {Func} func
+   * @returns {Line[]} Its listing, in order.
+   */
+  linesOf(func) {
+    const [start, end] = [func.id, func.id + 1].map((id) => bisect(0, this.#lines.length, (at) => this.#lines[at][0] < id));
+    return this.#lines.slice(start, end).map(([, file, number, text], at) => ({ id: start + at, file: this.#files[file], number, text }));
+  }
+}
+
+/**
+ * @param {string} digits
+ * @returns {Int32Array} With -1 where the index is missing.
+ */
+function readOptional(digits) {
+  return readIndices(digits).map((index) => index - 1);
 }
 
 /**
@@ -94,34 +171,38 @@ export class Profile {
  * @returns {Func[]}
  */
 function unpackFunctions(packed) {
-  return packed.functions.map(([name, fullName, module, self, total, calls, perCall, marks, file, line], id) => ({
+  return packed.functions.map(([name, module, marks, file, line, fullName, aliases], id) => ({
     id,
     name,
     fullName,
+    aliases,
     module: packed.modules[module][0],
     origin: packed.modules[module][1],
-    self,
-    total,
-    calls,
-    perCall,
-    marks: MARKS.filter((_, bit) => marks & (1 << bit)),
+    inlined: (marks & 1) !== 0,
+    tailCalls: (marks & 2) !== 0,
+    isSystem: (marks & 4) !== 0,
     file: file === null ? null : packed.files[file][0],
     line,
-    callers: [],
-    callees: [],
-    lines: [],
   }));
 }
 
 /**
- * @param {Packed} packed
- * @returns {Stack[]}
+ * All stacks, as one tree in preorder: the nodes below `node` are those from there up to
+ * `end[node]`. Node 0 is the root, whose frame is -1. A waiting stack ends in its wait's frame.
+ * @param {Packed["tree"]} columns
+ * @returns {Record<"frame" | "line" | "parent" | "end", Int32Array>}
  */
-function unpackStacks(packed) {
-  /** @type {number[]} */
-  let frames = [];
-  return packed.stacks.map(([thread, time, shared, rest]) => {
-    frames = frames.slice(0, shared).concat(rest);
-    return { frames, thread, time };
-  });
+function unpackTree(columns) {
+  const depths = readIndices(columns.depth);
+  const [parent, end] = [new Int32Array(depths.length), new Int32Array(depths.length)];
+  const path = [0];
+  for (let node = 1; node < depths.length; node++) {
+    parent[node] = path[depths[node] - 1];
+    path[depths[node]] = node;
+  }
+  for (let node = depths.length - 1; node >= 0; node--) {
+    end[node] ||= node + 1;
+    end[parent[node]] ||= end[node];
+  }
+  return { frame: readOptional(columns.frame), line: readOptional(columns.line), parent, end };
 }

@@ -1,23 +1,35 @@
-// Finds functions by name or module.
+// Finds functions and waits by the names that the page shows for them.
 
-/** @import { Func } from "./profile.js" */
+/** @import { Profile } from "./profile.js" */
+
+/** A query that starts so is about modules. */
+export const MODULE_PREFIX = "module:";
 
 /**
- * A query finds both what it says and what it means as a pattern, so `operator[]` and `^lua_`
- * each do what one would expect.
- * @param {Func[]} functions
+ * @param {Profile} profile
  * @param {string} query
- * @returns {Uint8Array | null}
+ * @returns {Uint8Array | null} By frame, 1 if it matches. Null if there is nothing to search for.
  */
-export function findFunctions(functions, query) {
-  const wanted = query.trim();
+export function findFrames({ functions, waits }, query) {
+  const isAboutModules = query.trim().startsWith(MODULE_PREFIX) && !query.trim().startsWith(`${MODULE_PREFIX}:`);
+  const wanted = query.trim().slice(isAboutModules ? MODULE_PREFIX.length : 0).trim();
   if (wanted === "") return null;
-  const literal = wanted.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  const patterns = [new RegExp(literal, "i")];
-  if (literal !== wanted && isUsefulPattern(wanted)) patterns.push(new RegExp(wanted, "i"));
-  return Uint8Array.from(functions, ({ name, fullName, module }) =>
-    Number(patterns.some((found) => found.test(name) || found.test(module) || found.test(fullName ?? ""))),
-  );
+  const literal = new RegExp(wanted.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
+  // A query finds both what it says and what it means as a pattern, so `operator[]` and `^lua_`
+  // each do what one would expect.
+  const pattern = isUsefulPattern(wanted) ? new RegExp(wanted, "i") : literal;
+  /** @param {string} name */
+  const isFound = (name) => pattern.test(name) || literal.test(name);
+  // Lists do not show parameters and template arguments, so these count only if asked for.
+  const wantsDetails = /[(<]/.test(wanted);
+
+  const matches = new Uint8Array(functions.length + waits.length);
+  for (const { id, name, fullName, aliases, module } of functions) {
+    if (isAboutModules) matches[id] = Number(isFound(module));
+    else matches[id] = Number(isFound(name) || aliases.some(isFound) || (wantsDetails && literal.test(fullName ?? "")));
+  }
+  for (const { id, name } of isAboutModules ? [] : waits) matches[id] = Number(isFound(name));
+  return matches;
 }
 
 /**

@@ -1,19 +1,25 @@
 // The tree behind the flame graph. A node's children are worked out when first asked for, so
 // that frames too narrow to draw cost nothing.
 
-/** @import { Stack } from "./profile.js" */
+import { bisect } from "./digits.js";
+import { isCounted } from "./scope.js";
+
+/** @import { Figures } from "./figures.js" */
+/** @import { Profile } from "./profile.js" */
 
 /**
  * @typedef {object} TreeOptions
  * @property {boolean} bottomUp
  * @property {number | null} focus Only stacks through this function, starting at it.
- * @property {number | "merged" | "split"} threads One thread, all as one, or all side by side.
+ * @property {string} split "threads" or "processes" to put those side by side.
  * @property {boolean} foldsTrunk Whether a long run of frames that nearly all stacks share becomes one.
  */
 
 /** @typedef {{ root: StackNode, folded: number[] }} Tree `folded` has the functions that FOLD stands for. */
+/** @typedef {{ id: number, time: number, expand: () => Branch[] }} Branch A frame, and a way to those under it. */
+/** @typedef {{ nodes: number[], times: number[] }} Stacks Each ends at a node of the profile's tree. */
 
-/** Frames that are no function have negative ids. */
+/** Frames that are no function and no wait have negative ids. */
 export const ROOT = -1;
 export const FOLD = -2;
 
@@ -23,49 +29,38 @@ const TRUNK_FRAMES_KEPT = 3;
 const SHORTEST_FOLD = 5;
 
 /**
- * Turns a thread's index into its frame's id, and back.
+ * Turns the index of a thread or process into its frame's id, and back.
  * @param {number} index
  * @returns {number}
  */
-export function threadFrame(index) {
+export function columnFrame(index) {
   return -3 - index;
 }
 
 export class StackNode {
-  /** @type {Stack[]} */
-  #stacks;
+  #expand;
   /** @type {StackNode[] | null} */
   #children = null;
 
   /**
-   * @param {number} id A function, ROOT, FOLD or a thread's frame.
+   * @param {Branch} branch
    * @param {StackNode | null} parent
-   * @param {Stack[]} stacks All that pass through this node.
    */
-  constructor(id, parent, stacks) {
+  constructor({ id, time, expand }, parent) {
     this.id = id;
     this.parent = parent;
     /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
-    this.time = stacks.reduce((sum, stack) => sum + stack.time, 0);
+    this.time = time;
     /** The time to the left of this node. */
     this.start = 0;
-    this.#stacks = stacks;
+    this.#expand = expand;
   }
 
   /** @returns {StackNode[]} The widest first. */
   get children() {
     if (this.#children) return this.#children;
-    /** @type {Map<number, Stack[]>} */
-    const groups = new Map();
-    for (const stack of this.#stacks) {
-      if (stack.frames.length <= this.depth) continue;
-      const id = stack.frames[this.depth];
-      const group = groups.get(id);
-      if (group) group.push(stack);
-      else groups.set(id, [stack]);
-    }
-    this.#children = Array.from(groups, ([id, stacks]) => new StackNode(id, this, stacks));
+    this.#children = this.#expand().map((branch) => new StackNode(branch, this));
     this.#children.sort((a, b) => b.time - a.time || a.id - b.id);
     let start = this.start;
     for (const child of this.#children) {
@@ -74,58 +69,222 @@ export class StackNode {
     }
     return this.#children;
   }
-
-  /**
-   * @param {(id: number) => boolean} matches
-   * @returns {number} The time of the stacks that hold a matching frame.
-   */
-  timeThrough(matches) {
-    return this.#stacks.reduce((sum, { frames, time }) => sum + (frames.some(matches) ? time : 0), 0);
-  }
-
-  /** @returns {number} The time of the stacks that end here. */
-  get self() {
-    return this.children.reduce((rest, child) => rest - child.time, this.time);
-  }
 }
 
 /**
- * @param {Stack[]} stacks
+ * @param {Figures} figures
  * @param {TreeOptions} options
  * @returns {Tree}
  */
-export function buildTree(stacks, { bottomUp, focus, threads, foldsTrunk }) {
-  const shown = [];
-  for (const { frames: all, thread, time } of stacks) {
-    if (typeof threads === "number" && thread !== threads) continue;
-    let frames = bottomUp ? all.slice().reverse() : all;
-    if (focus !== null) {
-      const first = frames.indexOf(focus);
-      if (first < 0) continue;
-      frames = frames.slice(first);
-    }
-    shown.push({ frames, thread, time });
-  }
-  const folded = foldsTrunk && !bottomUp && focus === null ? foldableTrunk(shown) : [];
-  for (const stack of shown) {
-    if (folded.length > 0 && folded.every((id, depth) => stack.frames[depth] === id)) {
-      stack.frames = [FOLD, ...stack.frames.slice(folded.length)];
-    }
-    if (threads === "split") stack.frames = [threadFrame(stack.thread), ...stack.frames];
-  }
-  return { root: new StackNode(ROOT, null, shown), folded };
+export function buildTree(figures, { bottomUp, focus, split, foldsTrunk }) {
+  const { profile } = figures;
+  const starts = focus === null ? null : focusNodes(profile, focus, bottomUp);
+  /** @param {number} id @param {Stacks} stacks */
+  const grow = (id, stacks) => (bottomUp ? growUp : growDown)(profile, id, stacks, starts);
+  const merged = grow(ROOT, allStacks(figures));
+  const folded = foldsTrunk && !bottomUp && focus === null ? foldableTrunk(merged) : [];
+  if (split === "") return { root: new StackNode(withFold(merged, folded), null), folded };
+  const columns = Array.from(stacksByColumn(figures, split), ([index, stacks]) => grow(columnFrame(index), stacks));
+  const expand = () => columns.filter(({ time }) => time > 0).map((column) => withFold(column, folded));
+  return { root: new StackNode({ ...merged, expand }, null), folded };
 }
 
 /**
- * @param {Stack[]} stacks
+ * @param {Figures} figures
+ * @param {TreeOptions} options
+ * @param {Uint8Array} matches
+ * @returns {number} The time of the stacks in which the graph shows a matching frame.
+ */
+export function timeThrough({ profile, own }, { bottomUp, focus }, matches) {
+  const { frame, parent } = profile.tree;
+  const starts = focus === null ? null : focusNodes(profile, focus, bottomUp);
+  // By node, the innermost matching node on its path, or 0.
+  const innermost = new Int32Array(own.length);
+  let time = 0;
+  for (let node = 1; node < own.length; node++) {
+    innermost[node] = matches[frame[node]] ? node : innermost[parent[node]];
+    const start = starts ? starts[node] : 1;
+    if (start > 0 && (starts && bottomUp ? innermost[start] > 0 : innermost[node] >= start)) time += own[node];
+  }
+  return time;
+}
+
+/**
+ * @param {Profile} profile
+ * @param {number} focus
+ * @param {boolean} innermost Which of a recursive function's frames to take.
+ * @returns {Int32Array} By node, the node on its path at which the graph starts, or 0.
+ */
+function focusNodes({ tree: { frame, parent } }, focus, innermost) {
+  const starts = new Int32Array(frame.length);
+  for (let node = 1; node < frame.length; node++) {
+    const above = starts[parent[node]];
+    starts[node] = frame[node] === focus && (innermost || above === 0) ? node : above;
+  }
+  return starts;
+}
+
+/**
+ * @param {Figures} figures
+ * @returns {Stacks} Sorted by node.
+ */
+function allStacks({ own }) {
+  /** @type {Stacks} */
+  const stacks = { nodes: [], times: [] };
+  own.forEach((time, node) => time > 0 && addStack(stacks, node, time));
+  return stacks;
+}
+
+/**
+ * @param {Figures} figures
+ * @param {string} split
+ * @returns {Map<number, Stacks>} By thread or process, each sorted by node.
+ */
+function stacksByColumn(figures, split) {
+  const { samples, threads } = figures.profile;
+  /** @type {Map<number, Stacks>} */
+  const columns = new Map();
+  samples.thread.forEach((thread, sample) => {
+    if (!isCounted(figures.profile, figures.scope, sample)) return;
+    addStack(stacksFor(columns, split === "threads" ? thread : threads[thread].process), samples.node[sample], samples.time[sample]);
+  });
+  return columns;
+}
+
+/**
+ * @param {Map<number, Stacks>} groups
+ * @param {number} key
+ * @returns {Stacks}
+ */
+function stacksFor(groups, key) {
+  let stacks = groups.get(key);
+  if (!stacks) groups.set(key, (stacks = { nodes: [], times: [] }));
+  return stacks;
+}
+
+/**
+ * Adds to the last stack if that ends at the same node.
+ * @param {Stacks} stacks
+ * @param {number} node
+ * @param {number} time
+ */
+function addStack({ nodes, times }, node, time) {
+  if (nodes[nodes.length - 1] === node) {
+    times[times.length - 1] += time;
+  } else {
+    nodes.push(node);
+    times.push(time);
+  }
+}
+
+/**
+ * The graph from callers to callees. Since the stacks are sorted, those through one node of the
+ * profile's tree are next to each other. A frame is a list of such runs, three numbers each: the
+ * node, the first stack, and the one after the last.
+ * @param {Profile} profile
+ * @param {number} rootId
+ * @param {Stacks} stacks
+ * @param {Int32Array | null} starts
+ * @returns {Branch}
+ */
+function growDown({ tree: { frame, parent, end } }, rootId, { nodes, times }, starts) {
+  const sums = new Float64Array(times.length + 1);
+  times.forEach((time, at) => (sums[at + 1] = sums[at] + time));
+
+  /**
+   * @param {number[]} runs
+   * @param {(above: number, leaf: number) => number} nextNode 0 if the stack goes no further.
+   * @returns {Branch[]}
+   */
+  const branches = (runs, nextNode) => {
+    /** @type {Map<number, number[]>} */
+    const byFrame = new Map();
+    for (let run = 0; run < runs.length; run += 3) {
+      for (let first = runs[run + 1], last = runs[run + 2]; first < last; ) {
+        const node = nextNode(runs[run], nodes[first]);
+        const after = node === 0 || end[node] === node + 1 ? first + 1 : bisect(first + 1, last, (at) => nodes[at] < end[node]);
+        if (node > 0 && !byFrame.get(frame[node])?.push(node, first, after)) byFrame.set(frame[node], [node, first, after]);
+        first = after;
+      }
+    }
+    return Array.from(byFrame, ([id, runs]) => {
+      let time = 0;
+      for (let run = 0; run < runs.length; run += 3) time += sums[runs[run + 2]] - sums[runs[run + 1]];
+      return { id, time, expand: () => branches(runs, childTowards) };
+    });
+  };
+  /** @param {number} above @param {number} leaf */
+  const childTowards = (above, leaf) => {
+    if (leaf === above) return 0;
+    while (parent[leaf] !== above) leaf = parent[leaf];
+    return leaf;
+  };
+
+  const top = branches([0, 0, nodes.length], starts ? (_, leaf) => starts[leaf] : childTowards);
+  return { id: rootId, time: top.reduce((sum, { time }) => sum + time, 0), expand: () => top };
+}
+
+/**
+ * The graph from callees to callers. Each level moves its stacks' ends one node outwards.
+ * @param {Profile} profile
+ * @param {number} rootId
+ * @param {Stacks} all
+ * @param {Int32Array | null} starts
+ * @returns {Branch}
+ */
+function growUp({ tree: { frame, parent } }, rootId, all, starts) {
+  /**
+   * @param {Stacks} stacks
+   * @param {Int32Array | null} moves By node, where a stack that ends there goes on.
+   * @returns {Branch[]}
+   */
+  const branches = ({ nodes, times }, moves) => {
+    /** @type {Map<number, Stacks>} */
+    const byFrame = new Map();
+    nodes.forEach((from, at) => {
+      const node = moves ? moves[from] : from;
+      if (node > 0) addStack(stacksFor(byFrame, frame[node]), node, times[at]);
+    });
+    return Array.from(byFrame, ([id, stacks]) => ({ id, time: stacks.times.reduce((a, b) => a + b), expand: () => branches(stacks, parent) }));
+  };
+  const time = all.times.reduce((sum, time, at) => (starts?.[all.nodes[at]] === 0 ? sum : sum + time), 0);
+  return { id: rootId, time, expand: () => branches(all, starts) };
+}
+
+/**
+ * @param {Branch} root
  * @returns {number[]}
  */
-function foldableTrunk(stacks) {
-  const root = new StackNode(ROOT, null, stacks);
+function foldableTrunk(root) {
   const trunk = [];
-  for (let [node] = root.children; node?.time >= TRUNK_SHARE * root.time; [node] = node.children) {
-    trunk.push(node.id);
-  }
+  /** @param {Branch} branch */
+  const next = (branch) => branch.expand().find(({ time }) => time >= TRUNK_SHARE * root.time);
+  for (let branch = next(root); branch; branch = next(branch)) trunk.push(branch.id);
   const foldable = trunk.slice(0, -TRUNK_FRAMES_KEPT);
   return foldable.length >= SHORTEST_FOLD ? foldable : [];
+}
+
+/**
+ * Moves the stacks that start with all of `folded` under one frame, FOLD.
+ * @param {Branch} root
+ * @param {number[]} folded
+ * @returns {Branch}
+ */
+function withFold(root, folded) {
+  if (folded.length === 0) return root;
+  const expand = () => {
+    /** @type {Branch | undefined} */
+    let last = root;
+    for (const id of folded) last = last?.expand().find((branch) => branch.id === id);
+    if (!last) return root.expand();
+    const { time } = last;
+    /** @type {(branch: Branch, depth: number) => Branch[]} */
+    const rest = (branch, depth) =>
+      branch.expand().flatMap((child) => {
+        if (child.id !== folded[depth]) return child;
+        return child.time > time ? { id: child.id, time: child.time - time, expand: () => rest(child, depth + 1) } : [];
+      });
+    return [{ ...last, id: FOLD }, ...rest(root, 0)];
+  };
+  return { ...root, expand };
 }

@@ -1,42 +1,42 @@
 // The table of functions. Only the rows in view exist, so its cost does not grow with the profile.
 
-import { callsCell, nameCell, shareCell } from "./cells.js";
-import { byId, clamp, element, hasModifier } from "./dom.js";
-import { counted, duration, grouped } from "./numbers.js";
+import { callsCell, functionShareCell, nameCell, perCallText } from "./cells.js";
+import { button, byId, clamp, element, hasModifier, keepingFocus, onSingleClick } from "./dom.js";
+import { counted, grouped } from "./numbers.js";
+import { MODULE_PREFIX, findFrames } from "./search.js";
+import { TEXT_COLUMNS } from "./state.js";
 
-/** @import { Func, Profile } from "./profile.js" */
+/** @import { Figures } from "./figures.js" */
+/** @import { Func } from "./profile.js" */
 /** @import { State } from "./state.js" */
 
 /**
  * @typedef {object} Column
+ * @property {string} name As in the address.
  * @property {string} title
- * @property {boolean} isText Text sorts upwards first, and numbers downwards.
- * @property {(func: Func) => string | number | null} key
- * @property {(func: Func, total: number) => HTMLElement} cell
+ * @property {(func: Func, figures: Figures) => string | number | null} key
+ * @property {(func: Func, figures: Figures) => HTMLElement} cell
  */
 
-/** As `.row` in panes.css. */
-const TABLE_ROW_HEIGHT = 28;
 const SPARE_ROWS = 8;
 
 /** @type {Column[]} */
 const COLUMNS = [
-  { title: "Function", isText: true, key: (func) => func.name.toLowerCase(), cell: nameCell },
-  { title: "Self", isText: false, key: (func) => func.self, cell: (func, total) => shareCell(func.self, total, "self") },
-  { title: "Total", isText: false, key: (func) => func.total, cell: (func, total) => shareCell(func.total, total, "total") },
-  { title: "Calls", isText: false, key: (func) => func.calls, cell: (func) => callsCell(func.calls) },
-  { title: "Per call", isText: false, key: (func) => func.perCall, cell: perCallCell },
-  { title: "Module", isText: true, key: (func) => func.module.toLowerCase(), cell: moduleCell },
+  { name: "name", title: "Function", key: (func) => func.name.toLowerCase(), cell: nameCell },
+  { name: "self", title: "Self", key: (func, { self }) => self[func.id], cell: (func, figures) => functionShareCell(figures, func, "self") },
+  { name: "total", title: "Total", key: (func, { total }) => total[func.id], cell: (func, figures) => functionShareCell(figures, func, "total") },
+  { name: "calls", title: "Calls", key: (func, figures) => figures.callsOf(func), cell: (func, figures) => callsCell(figures, figures.callsOf(func)) },
+  { name: "per-call", title: "Per call", key: (func, figures) => figures.perCall(func), cell: perCallCell },
+  { name: "module", title: "Module", key: (func) => func.module.toLowerCase(), cell: moduleCell },
 ];
 
 export class FunctionTable {
   #scroller = byId("table");
   #body = byId("table-body");
-  #profile;
   #state;
   #headers;
-  #column = 1;
-  #descending = true;
+  /** The style sheet sets this, by the table's width. */
+  #rowHeight = 0;
   /** @type {Func[]} */
   #sorted = [];
   /** @type {Func[]} */
@@ -47,25 +47,25 @@ export class FunctionTable {
    */
   #rows = new Map();
 
-  /**
-   * @param {Profile} profile
-   * @param {State} state
-   */
-  constructor(profile, state) {
-    this.#profile = profile;
+  /** @param {State} state */
+  constructor(state) {
     this.#state = state;
-    this.#headers = COLUMNS.map(({ title, isText }, column) => {
-      const button = element("button", {}, title);
-      button.addEventListener("click", () => this.#sortBy(column));
-      return element("div", { role: "columnheader", class: isText ? "" : "number" }, button);
+    this.#headers = COLUMNS.map(({ name, title }) => {
+      const sorter = element("button", {}, title);
+      sorter.addEventListener("click", () => this.#sortBy(name));
+      return element("div", { role: "columnheader", class: TEXT_COLUMNS.includes(name) ? "" : "number" }, sorter);
     });
     byId("table-head").append(...this.#headers);
+    byId("library-calls").addEventListener("click", () => {
+      const listsThem = state.view.libraryCalls;
+      state.choose({ only: listsThem ? undefined : "library-calls", sort: listsThem ? undefined : "calls", order: undefined });
+    });
     this.#scroller.addEventListener("scroll", () => this.#draw());
     this.#scroller.addEventListener("keydown", (event) => this.#onKey(event));
-    new ResizeObserver(() => this.#draw()).observe(this.#scroller);
-    state.matches.watch(() => this.#filter());
-    state.selected.watch(() => this.#revealSelected());
-    this.#sort();
+    new ResizeObserver(() => this.#onResize()).observe(this.#scroller);
+    state.watch(["figures", "sort", "descending"], () => this.#sort());
+    state.watch(["figures", "sort", "descending", "matches", "libraryCalls", "pane"], () => this.#filter());
+    state.watch(["selected"], () => this.#revealSelected());
   }
 
   /** Selects the top row. */
@@ -74,43 +74,77 @@ export class FunctionTable {
   }
 
   sortByNext() {
-    this.#sortBy((this.#column + 1) % COLUMNS.length);
+    const column = COLUMNS.findIndex(({ name }) => name === this.#state.view.sort);
+    this.#sortBy(COLUMNS[(column + 1) % COLUMNS.length].name);
   }
 
-  /** @param {number} column */
-  #sortBy(column) {
-    this.#descending = column === this.#column ? !this.#descending : !COLUMNS[column].isText;
-    this.#column = column;
-    this.#sort();
+  /** @param {string} name */
+  #sortBy(name) {
+    const { sort, descending } = this.#state.view;
+    const isReversed = name === sort && descending !== TEXT_COLUMNS.includes(name);
+    this.#state.choose({ sort: name, order: isReversed ? (descending ? "ascending" : "descending") : undefined });
   }
 
   #sort() {
-    const { functions } = this.#profile;
-    const keys = functions.map(COLUMNS[this.#column].key);
-    const sign = this.#descending ? -1 : 1;
-    this.#sorted = functions.slice().sort((a, b) => {
-      const [first, second] = [keys[a.id], keys[b.id]];
-      if (first === second) return b.total - a.total || (b.calls ?? 0) - (a.calls ?? 0);
+    const { figures, sort, descending } = this.#state.view;
+    const column = COLUMNS.findIndex(({ name }) => name === sort);
+    const keys = figures.ranked.map((func) => COLUMNS[column].key(func, figures));
+    const sign = descending ? -1 : 1;
+    // Ties keep the order of a report.
+    const order = Array.from(keys.keys()).sort((a, b) => {
+      const [first, second] = [keys[a], keys[b]];
+      if (first === second) return a - b;
       // What is unknown comes last in both directions.
       if (first === null) return 1;
       if (second === null) return -1;
       return first < second ? -sign : sign;
     });
+    this.#sorted = order.map((index) => figures.ranked[index]);
     for (const header of this.#headers) header.removeAttribute("aria-sort");
-    this.#headers[this.#column].setAttribute("aria-sort", this.#descending ? "descending" : "ascending");
-    this.#filter();
+    this.#headers[column].setAttribute("aria-sort", descending ? "descending" : "ascending");
   }
 
   #filter() {
-    const matches = this.#state.matches.value;
-    this.#listed = matches ? this.#sorted.filter((func) => matches[func.id]) : this.#sorted;
+    const { matches, libraryCalls, figures, pane } = this.#state.view;
+    this.#listed = this.#sorted.filter(({ id }) => (!matches || matches[id]) && (!libraryCalls || figures.imported[id]));
     const all = counted(this.#sorted.length, "function");
-    byId("table-count").textContent = matches ? `${grouped(this.#listed.length)} of ${all}` : all;
+    byId("table-count").textContent = matches || libraryCalls ? `${grouped(this.#listed.length)} of ${all}` : all;
+    byId("table-count").hidden = pane !== "functions";
+    byId("library-calls").hidden = pane !== "functions" || !(figures.profile.run.libraryCalls || libraryCalls);
+    byId("library-calls").setAttribute("aria-pressed", String(libraryCalls));
     byId("table-empty").hidden = this.#listed.length > 0;
-    byId("table-empty").textContent = matches ? "No function matches the search." : "The profile is empty.";
+    keepingFocus(this.#scroller, () => this.#scroller, () => byId("table-empty").replaceChildren(...this.#whyEmpty()));
     this.#scroller.setAttribute("aria-rowcount", String(this.#listed.length + 1));
-    this.#body.style.height = `${this.#listed.length * TABLE_ROW_HEIGHT}px`;
     this.#scroller.scrollTop = 0;
+    this.#layOut();
+  }
+
+  /** @returns {(Node | string)[]} */
+  #whyEmpty() {
+    const { matches, search, libraryCalls, figures } = this.#state.view;
+    if (this.#listed.length > 0) return [];
+    if (!matches && libraryCalls) return ["No call into a library was counted."];
+    if (!matches) return [figures.scope.label ? `No time was sampled in ${figures.scope.label}.` : "The profile is empty."];
+    const inModules = findFrames(figures.profile, MODULE_PREFIX + search);
+    if (!this.#sorted.some(({ id }) => inModules?.[id])) return ["No function matches the search."];
+    const searchModules = () => this.#state.choose({ search: MODULE_PREFIX + search });
+    return ["No function matches the search, but a module does. ", button({ class: "link" }, searchModules, "List its functions")];
+  }
+
+  /** @returns {number} */
+  #styledRowHeight() {
+    return parseFloat(getComputedStyle(this.#body).getPropertyValue("--row-height")) || this.#rowHeight || 1;
+  }
+
+  #onResize() {
+    if (this.#styledRowHeight() === this.#rowHeight) return this.#draw();
+    this.#layOut();
+    this.#revealSelected();
+  }
+
+  #layOut() {
+    this.#rowHeight = this.#styledRowHeight();
+    this.#body.style.height = `${this.#listed.length * this.#rowHeight}px`;
     this.#rows.clear();
     this.#body.replaceChildren();
     this.#draw();
@@ -118,8 +152,8 @@ export class FunctionTable {
 
   #draw() {
     const { scrollTop, clientHeight } = this.#scroller;
-    const first = Math.max(0, Math.floor(scrollTop / TABLE_ROW_HEIGHT) - SPARE_ROWS);
-    const end = Math.min(this.#listed.length, Math.ceil((scrollTop + clientHeight) / TABLE_ROW_HEIGHT) + SPARE_ROWS);
+    const first = Math.max(0, Math.floor(scrollTop / this.#rowHeight) - SPARE_ROWS);
+    const end = Math.min(this.#listed.length, Math.ceil((scrollTop + clientHeight) / this.#rowHeight) + SPARE_ROWS);
     for (const [index, row] of this.#rows) {
       if (index >= first && index < end) continue;
       row.remove();
@@ -131,7 +165,7 @@ export class FunctionTable {
     for (let index = end - 1; index >= first; index--) {
       /** @type {HTMLElement} */
       const row = this.#rows.get(index) ?? this.#body.insertBefore(this.#makeRow(index), below);
-      const isSelected = this.#listed[index] === this.#state.selected.value;
+      const isSelected = this.#listed[index] === this.#state.view.selected;
       row.setAttribute("aria-selected", String(isSelected));
       if (isSelected) this.#scroller.setAttribute("aria-activedescendant", row.id);
       this.#rows.set(index, row);
@@ -145,32 +179,31 @@ export class FunctionTable {
    */
   #makeRow(index) {
     const func = this.#listed[index];
-    const cells = COLUMNS.map((column) => column.cell(func, this.#profile.total));
+    const cells = COLUMNS.map((column) => column.cell(func, this.#state.view.figures));
     for (const cell of cells) cell.setAttribute("role", "gridcell");
     const row = element("div", { id: `row-${func.id}`, class: "row", role: "row" }, ...cells);
     row.setAttribute("aria-rowindex", String(index + 2));
-    row.style.top = `${index * TABLE_ROW_HEIGHT}px`;
-    row.addEventListener("click", () => this.#state.selected.set(func));
+    row.style.top = `${index * this.#rowHeight}px`;
+    onSingleClick(row, () => this.#state.select(func));
     row.addEventListener("dblclick", () => this.#state.toggleFocus());
     return row;
   }
 
   /** @returns {number} -1 if the selected function is not listed. */
   #selectedRow() {
-    const selected = this.#state.selected.value;
+    const selected = this.#state.view.selected;
     return selected ? this.#listed.indexOf(selected) : -1;
   }
 
   /** @param {number} index */
   #selectRow(index) {
     if (this.#listed.length === 0) return;
-    this.#state.selected.set(this.#listed[clamp(index, 0, this.#listed.length - 1)]);
+    this.#state.select(this.#listed[clamp(index, 0, this.#listed.length - 1)], "key");
   }
 
   #revealSelected() {
-    const top = this.#selectedRow() * TABLE_ROW_HEIGHT;
-    // Two rows: the sticky head and this one.
-    const least = top + 2 * TABLE_ROW_HEIGHT - this.#scroller.clientHeight;
+    const top = this.#selectedRow() * this.#rowHeight;
+    const least = top + this.#rowHeight + byId("table-head").offsetHeight - this.#scroller.clientHeight;
     if (top >= 0) this.#scroller.scrollTop = clamp(this.#scroller.scrollTop, least, top);
     this.#draw();
   }
@@ -178,7 +211,7 @@ export class FunctionTable {
   /** @param {KeyboardEvent} event */
   #onKey(event) {
     if (event.target !== this.#scroller || hasModifier(event)) return;
-    const page = Math.max(1, Math.floor(this.#scroller.clientHeight / TABLE_ROW_HEIGHT) - 2);
+    const page = Math.max(1, Math.floor(this.#scroller.clientHeight / this.#rowHeight) - 2);
     /** @type {Record<string, number | undefined>} */
     const steps = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity };
     const step = steps[event.key];
@@ -191,10 +224,11 @@ export class FunctionTable {
 
 /**
  * @param {Func} func
+ * @param {Figures} figures
  * @returns {HTMLElement}
  */
-function perCallCell(func) {
-  return element("span", { class: "number faint" }, func.perCall === null ? "–" : duration(func.perCall));
+function perCallCell(func, figures) {
+  return element("span", { class: "number faint" }, perCallText(figures, func));
 }
 
 /**

@@ -1,0 +1,51 @@
+// The page at the sizes of phones and of a small laptop.
+
+import assert from "node:assert/strict";
+import { eventually, goTo, testPage } from "./browser.js";
+
+/** Runs in the page: the text that is cut off, is beyond its card's side, or lies on other text. */
+function unreadable() {
+  const all = (selector) => Array.from(document.querySelectorAll(selector)).filter((it) => it.checkVisibility());
+  const textBox = (element) => {
+    const range = document.createRange();
+    range.selectNodeContents(element);
+    return range.getBoundingClientRect();
+  };
+  const faults = document.documentElement.scrollWidth > innerWidth ? ["the page"] : [];
+  for (const row of all(".row, .call, .entry, .member, .spread, #notice, .facts div")) {
+    const card = (row.closest(".card") ?? document.body).getBoundingClientRect();
+    if (row.scrollHeight > row.clientHeight + 1) faults.push(row.innerText);
+    const cells = Array.from(row.querySelectorAll(".name:not(.step), .number, dd")).filter((it) => it.checkVisibility() && it.textContent);
+    const boxes = cells.map(textBox);
+    cells.forEach((cell, at) => {
+      const { left, right, top, bottom } = boxes[at];
+      const isCut = cell.matches(".clip") && cell.scrollWidth > cell.clientWidth;
+      const overlaps = boxes.slice(0, at).some((it) => it.right > left + 1 && it.left < right - 1 && it.bottom > top + 3 && it.top < bottom - 3);
+      if (isCut || overlaps || left < card.left || right > card.right) faults.push(`${cell.textContent} in ${row.innerText}`);
+    });
+  }
+  return faults;
+}
+
+/** Runs in the page: whether the chosen source line is what a reader sees at its place. */
+function showsChosenLine() {
+  const line = document.querySelector(".chosen");
+  const { left, top, height } = line.getBoundingClientRect();
+  return [2, height - 2].every((down) => line.contains(document.elementFromPoint(left + 20, top + down)));
+}
+
+for (const [width, height] of [[320, 640], [390, 800], [768, 1000], [1024, 700], [1366, 650]]) {
+  testPage(
+    "job",
+    `names and figures can be read together at ${width} px`,
+    async (page) => {
+      const views = ["fn=part1", "fn=part1&metric=wall&pane=waits&thread=job&rank=2", "pane=processes&spread=total", "pane=threads&metric=wall"];
+      for (const choices of views) {
+        await goTo(page, choices);
+        assert.deepEqual(await page.evaluate(unreadable), [], choices);
+        if (width > 1000) await eventually(() => page.evaluate(showsChosenLine), true);
+      }
+    },
+    { viewport: { width, height } },
+  );
+}

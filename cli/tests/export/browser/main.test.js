@@ -1,0 +1,6 @@
+// The tests that run in both Chromium and Firefox. One file starts the browser only once.
+
+import "./agreement.js";
+import "./estimates.js";
+import "./address.js";
+import "./layout.js";
