@@ -30,7 +30,7 @@ testPage("wide", "everything can be reached, while the page stays small", async 
 testPage("ranks", "a thousand ranks fit in a few rows, with the outliers named", async (page) => {
   await page.getByRole("button", { name: "Slowest: rank 617" }).click();
   await shows(page, "button.member .label", "rank 617 slowest", "rank 40 outlier", "the other 998 of 1,000 ranks of heat means; work from 100 ms to 104 ms");
-  await shows(page, ".spread:not(.titles)", "relax 20 ms 102 ms 300 ms rank 617", "main 0 ms 0 ms 0 ms");
+  await shows(page, ".spread:not(.titles)", "relax 20 ms 102 ms 300 ms rank 617");
 
   const facts = (time, calls, perCall) => shows(page, "#details dd", time, time, calls, perCall);
   await page.locator(".member", { hasText: "rank 40" }).click();

@@ -153,7 +153,8 @@ export class Details {
     const sums = comparisons.map(({ members }) => members.reduce((sum, member) => sum + times[member], 0));
     if (Math.max(...sums) === 0) return [];
     const { title, members } = comparisons[sums.indexOf(Math.max(...sums))];
-    const heading = element("h3", {}, "By process", element("span", { class: "aside" }, `${kind} time in all ${title}`));
+    const proviso = spread.scope.idleThreads.some((_, thread) => spread.leavesOut(thread)) ? ", less idle threads" : "";
+    const heading = element("h3", {}, "By process", element("span", { class: "aside" }, `${kind} time in all ${title}${proviso}`));
     /** @param {number} time */
     const text = (time) => (kind === "self" ? sampledTime(time) : inclusive(this.#state.view.figures, sampledTime(time)));
     return [element("section", { "aria-label": "By process" }, heading, spreadChart(this.#state, spread, members, times, text))];

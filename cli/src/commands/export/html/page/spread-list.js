@@ -34,7 +34,10 @@ export function startSpreadList(state, dimension) {
     const comparisons = balance?.comparisons ?? threadComparisons(state, spread);
     const verdicts = comparisons.flatMap(({ verdict }) => (verdict ? element("p", { class: "verdict" }, verdict) : []));
     const members = balance ? processSection(state, spread, balance) : threadSection(state, spread);
-    const functions = comparisons.map((comparison) => functionSection(state, spread, comparison, balance?.fewSamples ?? 0));
+    const functions = comparisons.flatMap((comparison) => [
+      comparisons.length > 1 || !comparison.verdict ? element("p", { class: "verdict" }, `Over ${comparison.title}:`) : "",
+      functionSection(state, spread, comparison, balance?.fewSamples ?? 0),
+    ]);
     const { scrollTop } = pane;
     pane.replaceChildren(...verdicts, element("div", { class: "columns" }, members, element("div", { class: "imbalance" }, ...functions)));
     pane.scrollTop = scrollTop;
@@ -143,7 +146,7 @@ function memberSection(state, spread, title, rows, columns) {
     if (about) name.append(element("span", { class: members.length > 1 ? "aside" : "aside clip", title: about }, about));
     const means = columns.map(({ times }) => rangeOf(times, members).mean);
     const toggle = () => state.choose(!isPicked ? spread.pick(members) : spread.dimension === "threads" ? { thread: undefined } : EVERYTHING);
-    const attributes = { class: "member", "data-key": `member ${members[0]}`, "aria-pressed": String(isPicked) };
+    const attributes = { class: members.length > 1 ? "member several" : "member", "data-key": `member ${members[0]}`, "aria-pressed": String(isPicked) };
     return button(attributes, toggle, name, bar(means[0], longest, "self"), ...means.map((time) => element("span", { class: "number" }, sampledTime(time))));
   });
   return section;
@@ -163,10 +166,10 @@ function functionSection(state, spread, { title, members, functions, isShortLive
     const attributes = { "aria-pressed": String(name === kind), "data-key": `${name} ${title}` };
     return button(attributes, () => state.choose({ spread: name === "self" ? undefined : name }), label);
   });
-  const subject = element("span", { class: "label" }, element("span", { class: "switch" }, ...kinds), element("span", { class: "clip", title }, title));
+  const subject = element("span", { class: "label" }, element("span", { class: "switch" }, ...kinds));
   const titles = ["Least", "Mean", "Greatest", "in"].map((text) => element("span", { class: "number" }, text));
   const section = element("section", { "aria-label": title }, element("div", { class: "spread titles" }, subject, ...titles));
-  const listed = functions.filter((id) => !matches || matches[id]).map((id) => state.profile.functions[id]);
+  const listed = functions.filter((id) => (!matches || matches[id]) && (kind === "total" || spread.self[id] > 0)).map((id) => state.profile.functions[id]);
   appendSome(section, listed, FUNCTIONS_AT_FIRST, (/** @type {Func} */ func) => {
     const { least, mean, greatest, holder } = rangeOf(spread.timesOf(func, kind), members);
     const texts = [least, mean, greatest].map(sampledTime).map((text) => (kind === "self" ? text : inclusive(figures, text)));
