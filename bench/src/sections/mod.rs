@@ -6,6 +6,7 @@ mod dump;
 mod library_calls;
 mod memory;
 mod overhead;
+mod page;
 mod postgresql;
 mod report;
 mod sampling;
@@ -41,6 +42,8 @@ pub enum Section {
     Dump,
     /// rgmon report beside gprof
     Report,
+    /// How soon the HTML page opens a very large profile, and answers a click
+    Page,
     /// What counting calls into libraries costs
     LibraryCalls,
     /// What --wall costs, and how close its times are
@@ -61,6 +64,7 @@ impl Section {
             Self::Startup => startup::run(bench)?,
             Self::Dump => dump::run(bench)?,
             Self::Report => report::run(bench)?,
+            Self::Page => page::run(bench)?,
             Self::LibraryCalls => library_calls::run(bench)?,
             Self::Waiting => waiting::run(bench)?,
         }

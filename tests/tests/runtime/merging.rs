@@ -156,7 +156,8 @@ fn an_earlier_run_is_set_aside_but_the_runs_of_one_script_add_up() {
 #[test]
 fn runs_at_other_addresses_add_up_with_their_ranks_and_library_calls_for_pprof() {
     let scratch = Scratch::new();
-    let program = scratch.build("steps.c").link(Link::Shared).flags(["-g", "-fPIE", "-pie"]).compile();
+    let program =
+        scratch.build("steps.c").link(Link::Shared).flags(["-g", "-fPIE", "-pie"]).compile();
     let job = "for rank in 0 1 2; do PMI_RANK=$rank $0 work=$((rank + 1)) sleep spin=30; done; :";
     let command = scratch.command("sh").args(["-c", job]).arg(&program.path);
     command.envs([("RGMON_MERGE", "1"), ("RGMON_LIB_CALLS", "usleep")]).run().assert_clean();
