@@ -41,6 +41,15 @@ END __wrap_bcmp
 FUNCTION __wrap_memcmp
     xor %eax, %eax
     xor %ecx, %ecx
+    /* Skip the whole words that are equal, and then compare byte by byte. */
+3:  lea 8(%rcx), %r9
+    cmp %rdx, %r9
+    ja 1f
+    mov (%rdi,%rcx), %r8
+    cmp (%rsi,%rcx), %r8
+    jne 1f
+    mov %r9, %rcx
+    jmp 3b
 1:  cmp %rdx, %rcx
     je 2f
     movzbl (%rdi,%rcx), %eax

@@ -6,28 +6,33 @@ use super::{Errno, Result};
 use crate::arch::PAGE;
 
 const RESERVE_BLOCK: usize = 64 << 10;
+/// The size of [`Pages::small`].
+pub const SMALL_BLOCK: usize = 16 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
 static RESERVE: AtomicUsize = AtomicUsize::new(0);
 /// One bit for each of the reserve's 64 blocks.
 static RESERVE_TAKEN: AtomicU64 = AtomicU64::new(0);
+/// One bit for each of the 64 small blocks, which follow the reserve.
+static SMALL_TAKEN: AtomicU64 = AtomicU64::new(0);
 
 /// Maps the reserve, so that a program that later forbids `mmap` still gets its profile.
 pub fn set_reserve_aside() {
-    if let Ok(start) = map(0, 64 * RESERVE_BLOCK, libc::MAP_PRIVATE | libc::MAP_STACK) {
+    if let Ok(start) =
+        map(0, 64 * (RESERVE_BLOCK + SMALL_BLOCK), libc::MAP_PRIVATE | libc::MAP_STACK)
+    {
         RESERVE.store(start, Release);
     }
 }
 
-/// Returns the address, and the bits that it set in [`RESERVE_TAKEN`].
-fn take_from_reserve(length: usize) -> Option<(usize, u64)> {
+fn take_from_reserve(length: usize) -> Option<(usize, Origin)> {
     let reserve = Some(RESERVE.load(Acquire)).filter(|start| *start != 0)?;
     let spare = 64usize.checked_sub(length.div_ceil(RESERVE_BLOCK))?;
     (0..=spare).find_map(|first| {
         let blocks = u64::MAX >> spare << first;
         let take = |taken: u64| (taken & blocks == 0).then_some(taken | blocks);
         RESERVE_TAKEN.fetch_update(Acquire, Relaxed, take).ok()?;
-        Some((reserve + first * RESERVE_BLOCK, blocks))
+        Some((reserve + first * RESERVE_BLOCK, Origin::Reserve(blocks)))
     })
 }
 
@@ -77,35 +82,56 @@ pub unsafe fn can_overwrite(range: core::ops::Range<usize>) -> bool {
     )
 }
 
-/// Zeroed pages, which are given back when dropped.
+/// Pages that are given back when dropped. They start as zeros, except those of [`Self::small`].
 pub struct Pages {
     start: usize,
     length: usize,
-    /// The bits of [`RESERVE_TAKEN`] that it holds, or 0 for a mapping of its own.
-    reserve_blocks: u64,
+    origin: Origin,
     wiped_on_fork: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Mapping,
+    /// With the bits of [`RESERVE_TAKEN`] that it holds.
+    Reserve(u64),
+    /// With its bit of [`SMALL_TAKEN`].
+    Small(u64),
+}
+
 impl Pages {
-    pub const NONE: Self = Self { start: PAGE, length: 0, reserve_blocks: 0, wiped_on_fork: false };
+    pub const NONE: Self =
+        Self { start: PAGE, length: 0, origin: Origin::Mapping, wiped_on_fork: false };
 
     pub fn new(length: usize) -> Result<Self> {
         let length = length.max(1).next_multiple_of(PAGE);
-        let (start, reserve_blocks) = match map(0, length, libc::MAP_PRIVATE) {
-            Ok(start) => (start, 0),
+        let (start, origin) = match map(0, length, libc::MAP_PRIVATE) {
+            Ok(start) => (start, Origin::Mapping),
             Err(_) => take_from_reserve(length).ok_or(Errno::NO_MEMORY)?,
         };
-        let pages = Self { start, length, reserve_blocks, wiped_on_fork: false };
+        let pages = Self { start, length, origin, wiped_on_fork: false };
         if length >= 2 * HUGE_PAGE {
             pages.advise(libc::MADV_HUGEPAGE);
         }
         Ok(pages)
     }
 
+    /// A block with any content, which costs no system call to take or give back. `None` if all are
+    /// in use.
+    pub fn small() -> Option<Self> {
+        let reserve = Some(RESERVE.load(Acquire)).filter(|start| *start != 0)?;
+        let take_lowest = |taken: u64| Some(taken | taken.checked_add(1)?);
+        let index = SMALL_TAKEN.fetch_update(Acquire, Relaxed, take_lowest).ok()?.trailing_ones();
+        let start = reserve + 64 * RESERVE_BLOCK + index as usize * SMALL_BLOCK;
+        let origin = Origin::Small(1 << index);
+        Some(Self { start, length: SMALL_BLOCK, origin, wiped_on_fork: false })
+    }
+
     /// Memory that a forked child sees as zeros, if the kernel can arrange it.
     pub fn wiped_on_fork(length: usize) -> Result<Self> {
         let mut pages = Self::new(length)?;
-        pages.wiped_on_fork = pages.reserve_blocks == 0 && pages.advise(libc::MADV_WIPEONFORK);
+        pages.wiped_on_fork =
+            pages.origin == Origin::Mapping && pages.advise(libc::MADV_WIPEONFORK);
         Ok(pages)
     }
 
@@ -154,13 +180,16 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        if self.reserve_blocks != 0 {
+        match self.origin {
+            Origin::Mapping if self.length == 0 => {}
             // SAFETY: the owner is gone.
-            unsafe { self.zero() };
-            RESERVE_TAKEN.fetch_and(!self.reserve_blocks, Release);
-        } else if self.length != 0 {
-            // SAFETY: the owner is gone.
-            unsafe { unmap(self.start, self.length) };
+            Origin::Mapping => unsafe { unmap(self.start, self.length) },
+            Origin::Reserve(blocks) => {
+                // SAFETY: the owner is gone.
+                unsafe { self.zero() };
+                RESERVE_TAKEN.fetch_and(!blocks, Release);
+            }
+            Origin::Small(block) => drop(SMALL_TAKEN.fetch_and(!block, Release)),
         }
     }
 }

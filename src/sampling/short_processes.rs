@@ -10,7 +10,7 @@
 //!   processes that made the same calls. A sampled one takes up part of the balance that it finds.
 //!   That removes most of the chance error, and adds no bias, as the balance is 0 on average.
 
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::stacks::{STORE, StackId};
 use crate::guard::Guard;
@@ -91,7 +91,8 @@ impl Youth {
         let tick = self.tick.load(Relaxed).cast_signed();
         let is_short = now.saturating_sub(self.began.load(Relaxed)).cast_signed() < 2 * tick;
         let error = unsampled.cast_signed() - self.excess.swap(0, Relaxed).cast_signed();
-        let balance = balance_of_kind(guard, is_short);
+        let kind = if is_short { kind_of_work(guard) } else { 0 };
+        let balance = family::shared().map(|it| &it.unsampled[kind % it.unsampled.len()]);
 
         let found = balance.map_or(0, |balance| i64::from(balance.load(Relaxed)));
         // A process that has run for several ticks needs no help to get its own total right.
@@ -104,14 +105,14 @@ impl Youth {
     }
 }
 
-/// The family's balance for processes that used the same arcs as this one.
-fn balance_of_kind(guard: &Guard, is_short: bool) -> Option<&'static AtomicI32> {
-    let mut kind = u64::from(is_short);
+/// A hash of the functions that this process has called.
+fn kind_of_work(guard: &Guard) -> usize {
+    let mut kind = 1u64;
     let _ = counting::visit_counts(guard, |index, _| {
         let callee = counting::record(index).map_or(0, |record| record.arc().callee.0);
         // A sum, since each process numbers its new arcs in the order that it met them.
         kind = kind.wrapping_add(store::mix(callee));
         Ok(())
     });
-    family::shared().map(|shared| &shared.unsampled[kind as usize % shared.unsampled.len()])
+    kind as usize
 }

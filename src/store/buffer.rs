@@ -3,7 +3,8 @@
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 
-use crate::os::{Result, memory::Pages};
+use crate::os::Result;
+use crate::os::memory::{Pages, SMALL_BLOCK};
 
 pub struct Buffer<T: Copy> {
     pages: Pages,
@@ -13,7 +14,7 @@ pub struct Buffer<T: Copy> {
 
 impl<T: Copy> Buffer<T> {
     /// Untouched pages cost nothing, while each growth costs a copy and two system calls.
-    const FIRST_SIZE: usize = 128 << 10;
+    const LEAST_MAPPED: usize = 128 << 10;
 
     pub const fn new() -> Self {
         Self { pages: Pages::NONE, length: 0, items: PhantomData }
@@ -70,21 +71,24 @@ impl<T: Copy> Buffer<T> {
     /// After this, adding `count` items cannot fail. It takes little more memory than that needs.
     pub fn make_room(&mut self, count: usize) -> Result {
         let needed = (self.length + count) * size_of::<T>();
-        if needed > self.pages.len() { self.grow(needed) } else { Ok(()) }
+        if needed > self.pages.len() { self.grow(needed, 0) } else { Ok(()) }
     }
 
     #[inline]
     fn reserve(&mut self, count: usize) -> Result<*mut T> {
         let needed = (self.length + count) * size_of::<T>();
         if needed > self.pages.len() {
-            self.grow(needed.max(Self::FIRST_SIZE))?;
+            self.grow(needed, Self::LEAST_MAPPED)?;
         }
         Ok(self.pages.start().cast::<T>().wrapping_add(self.length))
     }
 
     #[cold]
-    fn grow(&mut self, needed: usize) -> Result {
-        let larger = Pages::new(needed.max(2 * self.pages.len()))?;
+    fn grow(&mut self, needed: usize, least_mapped: usize) -> Result {
+        let larger = match (needed <= SMALL_BLOCK).then(Pages::small).flatten() {
+            Some(block) => block,
+            None => Pages::new(needed.max(least_mapped).max(2 * self.pages.len()))?,
+        };
         // SAFETY: the new pages are separate, and larger than what is in use.
         unsafe { larger.start().cast::<T>().copy_from_nonoverlapping(self.as_ptr(), self.length) };
         // In this order, a child that is forked meanwhile never sees pages that are gone.

@@ -21,8 +21,10 @@ use crate::{family, modules, settings, state};
 
 /// A process is kept apart while the sum stays under this size, since each later one must rewrite
 /// all of it. A rank ends once, after much work, and may cost more than a server's worker.
-const APART_UP_TO: usize = 16 << 10;
+const APART_UP_TO: usize = 12 << 10;
 const RANK_APART_UP_TO: usize = 2 << 20;
+/// What an arc and its two locations take in a profile, give or take.
+const BYTES_OF_ARC: usize = 56;
 /// A larger file is not read, and counts as foreign.
 const LARGEST_SUM: usize = 1 << 30;
 /// So often may another process get in first, or a file be set aside, before we give up.
@@ -60,6 +62,7 @@ impl Shares {
         let name = |format| Name { place, region: profile.region, format, style: Style::Plain };
         name(Format::Pprof).path(0, path)?;
         let mut message = Buffer::new();
+        message.make_room(profile.contents.most_arcs() * BYTES_OF_ARC)?;
         encode::bare_pprof(guard, profile, &mut |bytes| message.extend(bytes))?;
         let added = self.entry(profile.region)?;
         for _ in 0..MOST_TRIES {

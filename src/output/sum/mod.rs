@@ -70,7 +70,7 @@ impl<'a> Sum<'a> {
         withdrawn: Option<Share<'a>>,
         added: Share<'a>,
     ) -> Result<Self> {
-        let mut samples = Samples::new()?;
+        let mut samples = Samples::new(old.unwrap_or(added.source))?;
         if let Some(old) = old {
             samples.add(old, Labels::With(&[]), 1)?;
         }

@@ -100,11 +100,17 @@ fn known(table: &[u32], id: u64) -> Result<u32> {
 }
 
 impl<'a> Samples<'a> {
-    pub fn new() -> Result<Self> {
-        let mut strings = Interner::new();
+    /// `like` is a profile of about the size that the sum will have.
+    pub fn new(like: &Source) -> Result<Self> {
+        let [mut strings, mut locations, mut keys] = [const { Interner::new() }; _];
         strings.add(b"")?;
-        let (locations, keys) = (Interner::new(), Interner::new());
-        Ok(Self { strings, mappings: Buffer::new(), locations, keys, amounts: Buffer::new() })
+        // Room that stays unused costs nothing, while outgrowing it costs a copy.
+        let [most_locations, most_samples] = [like.locations, like.samples].map(|it| it + it / 8);
+        locations.expect(most_locations, most_locations * size_of::<Location>())?;
+        keys.expect(most_samples, like.message.len())?;
+        let mut amounts = Buffer::new();
+        amounts.make_room(most_samples)?;
+        Ok(Self { strings, mappings: Buffer::new(), locations, keys, amounts })
     }
 
     pub fn string(&mut self, text: &[u8]) -> Result<u64> {
@@ -114,8 +120,6 @@ impl<'a> Samples<'a> {
     /// Adds each of the source's values `times` times, which is 1 or -1. Returns where its
     /// executable has gone.
     pub fn add(&mut self, source: &Source<'a>, labels: Labels, times: i64) -> Result<Move> {
-        self.locations.make_room(source.locations)?;
-        self.keys.make_room(source.samples)?;
         let mut ids =
             Translation { moves: Buffer::new(), names: Buffer::new(), locations: Buffer::new() };
         let mut executable = None;
