@@ -5,6 +5,7 @@ mod distortion;
 mod dump;
 mod library_calls;
 mod memory;
+mod merging;
 mod overhead;
 mod page;
 mod postgresql;
@@ -28,6 +29,10 @@ pub enum Section {
     Tracers,
     /// Transactions a second of PostgreSQL
     Postgresql,
+    /// Its files and connections a second, with a process for each transaction
+    Connections,
+    /// What RGMON_MERGE adds to a worker's exit
+    Merging,
     /// Peak memory with very many threads, arcs or regions
     Memory,
     /// How far the functions' shares of the time lie from those in a plain build
@@ -57,6 +62,8 @@ impl Section {
             Self::Overhead => overhead::beside_samplers(bench),
             Self::Tracers => overhead::beside_tracers(bench),
             Self::Postgresql => postgresql::run(bench)?,
+            Self::Connections => postgresql::connections(bench)?,
+            Self::Merging => merging::run(bench)?,
             Self::Memory => memory::run(bench)?,
             Self::Distortion => distortion::run(bench)?,
             Self::Counts => counts::run(bench)?,

@@ -3,8 +3,9 @@
 use std::fs::{self, File};
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::str::FromStr;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,10 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const NOBODY: u32 = 65534;
 /// Read-only transactions, so that the disk plays no part.
 const LOAD: [&str; 4] = ["--select-only", "--client=4", "--time=3", "--no-vacuum"];
+const CONNECTING_LOAD: [&str; 5] =
+    ["--select-only", "--client=4", "--time=8", "--no-vacuum", "--connect"];
+/// pgbench makes one more connection than transactions, and some that the end of its time cuts off.
+const ONCE_A_CONNECTION: &str = "PostgresMain";
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let variants = bench.variants(&[Plain, Glibc, Preloaded, Patched, OtherPatched]);
@@ -58,6 +63,43 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         bench.targets.at_most(what, preloaded / patched, 1.0);
     }
     Ok(())
+}
+
+/// Each transaction has a connection, and so a server process, of its own.
+pub fn connections(bench: &mut Bench) -> Result<()> {
+    let site = Site::new(&bench.programs)?;
+    let mut table = Table::new("", ["Transactions", "Connections counted", "Files", "MB"]);
+    for variant in bench.variants(&[Glibc, Preloaded, Merged]) {
+        let server = site.start(&bench.programs, variant)?;
+        let report = site.pgbench(&CONNECTING_LOAD)?;
+        drop(server);
+        let done: u64 = figure_after("number of transactions actually processed: ", &report)?;
+        let files =
+            site.files(|name| name.starts_with("gmon.out") || name.starts_with("rgmon."))?;
+        let bytes = files.iter().map(|file| Ok(file.metadata()?.len())).sum::<Result<u64>>()?;
+        let profiles = match variant {
+            Merged => site.files(|name| name == "rgmon.pb")?,
+            _ => site.profiles()?,
+        };
+        let mut counted = String::new();
+        if !profiles.is_empty() {
+            let profile = Profile::read(bench.programs.command()?, &profiles)?;
+            let calls = profile.counts().get(ONCE_A_CONNECTION).copied().unwrap_or(0);
+            ensure!(calls >= done, "{}: {calls} of {done} connections", variant.label());
+            counted = calls.to_string();
+        }
+        let cells = [done.to_string(), counted, files.len().to_string()];
+        table.row(variant.label(), cells.into_iter().chain([format!("{:.1}", bytes as f64 / 1e6)]));
+        files.iter().try_for_each(fs::remove_file)?;
+    }
+    table.print("PostgreSQL under pgbench --connect, for 8 s");
+    Ok(())
+}
+
+/// The word that follows `start` on a line of pgbench's report.
+fn figure_after<T: FromStr>(start: &str, report: &str) -> Result<T> {
+    let word = report.lines().find_map(|line| line.strip_prefix(start)?.split(' ').next());
+    word.and_then(|word| word.parse().ok()).with_context(|| format!("pgbench gave no `{start}`"))
 }
 
 /// A folder that the server's user can reach, with both builds, the runtime and a database.
@@ -152,18 +194,18 @@ impl Site {
 
     fn transactions_a_second(&self, programs: &Programs, variant: Variant) -> Result<f64> {
         let _server = self.start(programs, variant)?;
-        let report = self.pgbench(&LOAD)?;
-        let rate = report.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next());
-        Ok(rate.context("pgbench gave no rate")?.parse()?)
+        figure_after("tps = ", &self.pgbench(&LOAD)?)
     }
 
     /// The profile of each of the server's processes.
     fn profiles(&self) -> Result<Vec<PathBuf>> {
-        let has_pid = |path: &Path| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            name.starts_with("rgmon.") && name.ends_with(".pb") && name != "rgmon.pb"
-        };
-        let files = self.0.path().join("data").read_dir()?.map(|entry| Ok(entry?.path()));
-        Ok(files.collect::<Result<Vec<_>>>()?.into_iter().filter(|path| has_pid(path)).collect())
+        self.files(|name| name.starts_with("rgmon.") && name.ends_with(".pb") && name != "rgmon.pb")
+    }
+
+    /// The files in the server's folder whose names are wanted.
+    fn files(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
+        let entries = self.0.path().join("data").read_dir()?.collect::<Result<Vec<_>, _>>()?;
+        let wanted = entries.iter().filter(|it| is_wanted(&it.file_name().to_string_lossy()));
+        Ok(wanted.map(fs::DirEntry::path).collect())
     }
 }
