@@ -226,7 +226,7 @@ fn act_without_handler(action: &Action, info: &siginfo_t, context: &mut ucontext
         SIG_DFL if settings::get().dump_signal == Some(signal) => {
             guarded(context, &mut |guard, _| dumps::ask(guard));
         }
-        SIG_DFL if actions::default_ends_process(signal, false) => die(info, context),
+        SIG_DFL if actions::default_ends_process(signal) => die(info, context),
         // The program has just given up its handler, and the kernel must do the stopping.
         SIG_DFL if [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&signal) => {
             let _ = signal::send_again_to_thread(info);

@@ -20,6 +20,7 @@ use crate::modules::{self, Frame};
 use crate::os::fork::NewChild;
 use crate::os::libc::MappedModule;
 pub use names::warn_of_unmatched;
+pub use slots::is_uncounted;
 pub use stubs::{Import, is_stub};
 
 static STUBS: Lock<stubs::Stubs> = Lock::new(stubs::Stubs::new());
@@ -35,11 +36,6 @@ pub unsafe fn count_calls_of(guard: &Guard, module: &MappedModule, is_idle: bool
     if let Err(error) = unsafe { slots::redirect(guard, &mut stubs, module, is_idle, on_init) } {
         warn_once!("cannot count the library calls of a module: {error}");
     }
-}
-
-/// Whether [`count_calls_of`] has anything left to do for the module.
-pub fn is_uncounted(module: &MappedModule) -> bool {
-    slots::is_uncounted(module)
 }
 
 /// The record that an arc's callee stands for, if the arc is a library call.

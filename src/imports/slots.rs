@@ -12,15 +12,11 @@ use crate::arch::PAGE;
 use crate::arch::import::{self, GLOBAL_DATA, JUMP_SLOT};
 use crate::guard::Guard;
 use crate::modules::{self, Loaded};
+use crate::os::elf::{LINKAGE_RELOCATIONS, OTHER_RELOCATIONS, STT_OBJECT};
 use crate::os::libc::MappedModule;
 use crate::os::{Errno, Result, memory, process};
 use crate::store::Buffer;
 
-/// The tags in the dynamic section that give a table of relocations: its address, and its size.
-/// These are `DT_JMPREL` and `DT_PLTRELSZ` for the PLT, and `DT_RELA` and `DT_RELASZ` for the rest.
-const LINKAGE_RELOCATIONS: [usize; 2] = [23, 2];
-const OTHER_RELOCATIONS: [usize; 2] = [7, 8];
-const STT_OBJECT: u8 = 1;
 const WORD: usize = size_of::<usize>();
 
 /// Whether the module's imports are still to be redirected. Our own library, the vDSO and the
@@ -30,13 +26,14 @@ const WORD: usize = size_of::<usize>();
 /// the value of the entry that ends the dynamic section, which nothing else reads.
 pub fn is_uncounted(module: &MappedModule) -> bool {
     // musl loads a second copy of our library if one is linked and another is preloaded.
-    let is_runtime = module.holds(is_uncounted as *const () as usize)
-        || module.defining_symbol(c"rgmon_dump").is_some();
-    let is_exempt = is_runtime && !module.is_executable()
-        || [libc::AT_SYSINFO_EHDR, libc::AT_BASE]
-            .iter()
-            .any(|key| module.holds(process::auxiliary(*key)));
-    !is_exempt && module.last_dynamic_entry().is_some_and(|[_, mark]| *mark == 0)
+    let is_runtime = || {
+        module.holds(is_uncounted as *const () as usize)
+            || module.defining_symbol(c"rgmon_dump").is_some()
+    };
+    let from_kernel = [libc::AT_SYSINFO_EHDR, libc::AT_BASE].map(process::auxiliary);
+    module.last_dynamic_entry().is_some_and(|[_, mark]| *mark == 0)
+        && !from_kernel.iter().any(|address| module.holds(*address))
+        && (module.is_executable() || !is_runtime())
 }
 
 /// An entry of the GOT: the word at `address`, which holds `target`, the address of `name`.
@@ -222,13 +219,6 @@ fn is_linkage_entry(slot: &Slot) -> bool {
 fn map_near(module: &Range<usize>, bytes: usize) -> Result<usize> {
     let is_near =
         |start: usize| [module.start, module.end].iter().all(|it| it.abs_diff(start) < 1 << 31);
-    for hint in (0..18).filter_map(|power| module.start.checked_sub(bytes + (PAGE << power))) {
-        let start = memory::map(hint, bytes, libc::MAP_PRIVATE)?;
-        if is_near(start) && is_near(start + bytes) {
-            return Ok(start);
-        }
-        // SAFETY: nothing knows of the mapping.
-        unsafe { memory::unmap(start, bytes) };
-    }
-    Err(Errno::NO_MEMORY)
+    let hints = (0..18).filter_map(|power| module.start.checked_sub(bytes + (PAGE << power)));
+    memory::map_where(hints, bytes, libc::MAP_PRIVATE, |it| is_near(it) && is_near(it + bytes))
 }

@@ -12,6 +12,7 @@ use rustix::fs::{AtFlags, CWD, statat};
 
 use super::{Frame, Module};
 use crate::arch::PAGE;
+use crate::os::elf::*;
 use crate::os::{Path, memory};
 use crate::store::{List, keep_bytes};
 
@@ -21,13 +22,6 @@ const MOST_BYTES: usize = 32 << 20;
 /// copied, which spares every process a copy of libc's.
 const SYSTEM_FOLDERS: [&[u8]; 4] = [b"/usr/lib/", b"/usr/lib64/", b"/lib/", b"/lib64/"];
 const MOST_SYSTEM_BYTES: usize = 48 << 10;
-
-const DT_HASH: usize = 4;
-const DT_STRTAB: usize = 5;
-const DT_SYMTAB: usize = 6;
-const DT_STRSZ: usize = 10;
-const DT_GNU_HASH: usize = 0x6fff_fef5;
-const STT_FUNC: u8 = 2;
 
 static LIBRARIES: List<Library> = List::new();
 static BYTES_COPIED: AtomicUsize = AtomicUsize::new(0);

@@ -44,6 +44,24 @@ pub fn map(address: usize, length: usize, flags: i32) -> Result<usize> {
     unsafe { syscall!(SYS_mmap, address, length, access, flags & !libc::MAP_FIXED, -1isize, 0) }
 }
 
+/// Tries each hint in turn, until the kernel gives an address that suits.
+pub fn map_where(
+    hints: impl Iterator<Item = usize>,
+    length: usize,
+    flags: i32,
+    suits: impl Fn(usize) -> bool,
+) -> Result<usize> {
+    for hint in hints {
+        let start = map(hint, length, flags)?;
+        if suits(start) {
+            return Ok(start);
+        }
+        // SAFETY: nothing knows of the mapping.
+        unsafe { unmap(start, length) };
+    }
+    Err(Errno::NO_MEMORY)
+}
+
 /// # Safety
 /// Nothing may use the range afterwards.
 pub unsafe fn unmap(address: usize, length: usize) {

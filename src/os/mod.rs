@@ -12,6 +12,7 @@ macro_rules! syscall {
 
 pub mod clock;
 pub mod code;
+pub mod elf;
 pub mod file;
 pub mod fork;
 pub mod libc;

@@ -79,16 +79,11 @@ impl Area {
         // An executable at a low fixed address has little room below it, so the last resort is far
         // above, where the heap is unlikely to get.
         let far_above = module.span.start + REACH - (areas().count() + 1) * size;
-        for hint in below.chain([far_above & !(PAGE - 1)]) {
-            let start = memory::map(hint, size, libc::MAP_PRIVATE | libc::MAP_STACK).ok()?;
-            if is_in_reach(start, module) {
-                slot.store(start, Release);
-                return areas().last();
-            }
-            // SAFETY: nothing knows of the mapping.
-            unsafe { memory::unmap(start, size) };
-        }
-        None
+        let hints = below.chain([far_above & !(PAGE - 1)]);
+        let flags = libc::MAP_PRIVATE | libc::MAP_STACK;
+        let start = memory::map_where(hints, size, flags, |it| is_in_reach(it, module)).ok()?;
+        slot.store(start, Release);
+        areas().last()
     }
 }
 

@@ -34,6 +34,11 @@ pub fn timer_signal() -> core::ffi::c_int {
     os::libc::cancellation_signal()
 }
 
+/// Whether ticks or requests come as this signal.
+fn carries_ours(signal: core::ffi::c_int) -> bool {
+    [timer_signal(), libc::SIGPROF, libc::SIGURG].contains(&signal)
+}
+
 pub struct Signals;
 
 impl Part for Signals {

@@ -11,8 +11,8 @@ use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::*};
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
 use super::optional::OPTIONAL;
-use super::symbols::{DT_GNU_HASH, DT_HASH};
 use crate::arch::PAGE;
+use crate::os::elf::{DT_GNU_HASH, DT_HASH};
 use crate::os::fork::NewChild;
 use crate::os::{Errno, clock, filled, memory, process};
 

@@ -9,18 +9,8 @@ use core::ops::Range;
 use libc::{Elf64_Rela, Elf64_Sym, dl_phdr_info};
 
 use crate::arch::PAGE;
+use crate::os::elf::*;
 use crate::os::{code, process};
-
-pub const DT_HASH: usize = 4;
-const DT_STRTAB: usize = 5;
-const DT_SYMTAB: usize = 6;
-pub const DT_GNU_HASH: usize = 0x6fff_fef5;
-const DT_VERSYM: usize = 0x6fff_fff0;
-/// `DT_JMPREL` and `DT_RELA`, each with the tag of its size.
-const RELOCATION_TABLES: [[usize; 2]; 2] = [[23, 2], [7, 8]];
-/// Marks a version that is kept for old programs only.
-const VERSYM_HIDDEN: u16 = 0x8000;
-const STT_GNU_IFUNC: u8 = 10;
 
 /// The first definition of `name` in a module that was loaded after ours.
 ///
@@ -183,7 +173,9 @@ impl MappedModule<'_> {
 
     /// Whether any relocation refers to one of these symbols, and the module does not define it.
     fn imports(&self, names: &[&CStr]) -> bool {
-        let relocations = RELOCATION_TABLES.into_iter().flat_map(|tags| self.relocations(tags));
+        let relocations = [LINKAGE_RELOCATIONS, OTHER_RELOCATIONS]
+            .into_iter()
+            .flat_map(|tags| self.relocations(tags));
         let indexes = relocations.map(|it| (it.r_info >> 32) as u32).filter(|index| *index != 0);
         // SAFETY: a relocation names a symbol of the module's table.
         let mut symbols = indexes.filter_map(|index| unsafe { self.symbol(index) });

@@ -20,7 +20,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN};
 
-use super::{FAULTS, go, masks, timer_signal};
+use super::{FAULTS, carries_ours, go, masks, timer_signal};
 pub use crate::arch::signal_frame::restorer;
 use crate::arch::signal_frame::{full_handler, plain_handler};
 use crate::guard::Guard;
@@ -55,14 +55,9 @@ pub fn is_managed(signal: c_int) -> bool {
 }
 
 /// Whether this signal's default action would end the process. The kernel shields PID 1 from every
-/// signal that it does not catch, unless a fault raised it.
-pub fn default_ends_process(signal: c_int, is_fault: bool) -> bool {
-    !NEVER_FATAL.has(signal) && (is_fault || state::pid() != 1)
-}
-
-/// Whether ticks or requests come as this signal.
-fn carries_ours(signal: c_int) -> bool {
-    [timer_signal(), libc::SIGPROF, libc::SIGURG].contains(&signal)
+/// signal that it does not catch. A fault can still end it, which is not dealt with here.
+pub fn default_ends_process(signal: c_int) -> bool {
+    !NEVER_FATAL.has(signal) && state::pid() != 1
 }
 
 /// What the kernel should have for this action of the program's.
@@ -76,7 +71,7 @@ fn for_kernel(signal: c_int, action: Action) -> Action {
     };
     if !action.is_function() {
         let default_matters =
-            default_ends_process(signal, false) || settings::get().dump_signal == Some(signal);
+            default_ends_process(signal) || settings::get().dump_signal == Some(signal);
         let is_caught = must_see || action.handler == SIG_DFL && default_matters;
         return if is_caught { full(flags(SA_RESTART), OWN_MASK) } else { action };
     }
