@@ -50,7 +50,7 @@ pub struct Optional {
     pub(super) clone: Option<super::next::Clone>,
     pub(super) glibc_version: Option<extern "C" fn() -> *const core::ffi::c_char>,
     /// The addresses of the functions for which libc starts threads of its own.
-    pub(super) thread_starters: [usize; 6],
+    pub(super) thread_starters: [usize; 7],
 }
 
 unsafe extern "C" {

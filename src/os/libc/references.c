@@ -23,7 +23,8 @@ OPTIONAL void at_quick_exit(void);
 OPTIONAL void _dl_find_object(void);
 OPTIONAL void __clone(void);
 OPTIONAL void gnu_get_libc_version(void);
-OPTIONAL extern char aio_read, aio_write, lio_listio, getaddrinfo_a, mq_notify, timer_create;
+OPTIONAL extern char aio_read, aio_write, aio_fsync, lio_listio;
+OPTIONAL extern char getaddrinfo_a, mq_notify, timer_create;
 OPTIONAL extern char __libc_single_threaded, _r_debug, _dl_debug_addr;
 
 /* `Optional` in optional.rs, which says what each is for. */
@@ -46,7 +47,7 @@ const void *const rgmon_optional[] = {
     &_dl_debug_addr,
     __clone,
     gnu_get_libc_version,
-    &aio_read, &aio_write, &lio_listio, &getaddrinfo_a, &mq_notify, &timer_create,
+    &aio_read, &aio_write, &aio_fsync, &lio_listio, &getaddrinfo_a, &mq_notify, &timer_create,
 };
 
 /* A weak reference takes nothing from libc.a. These names do, where that libc has them, and are no

@@ -55,6 +55,8 @@ pub fn may_start_unseen_threads() -> bool {
         c"aio_read64",
         c"aio_write",
         c"aio_write64",
+        c"aio_fsync",
+        c"aio_fsync64",
         c"lio_listio",
         c"lio_listio64",
         c"getaddrinfo_a",
