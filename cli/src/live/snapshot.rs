@@ -114,8 +114,12 @@ impl Snapshot {
         let ended = ended.into_iter().map(|(pid, profile)| (pid, root, Cow::Owned(profile)));
         let living = self.profiles.iter().map(|(it, profile)| (it.pid, it, Cow::Borrowed(profile)));
 
+        let mut parts: Vec<_> = ended.chain(living).collect();
+        // A sum takes its command and its PID from its first profile.
+        parts.sort_by_key(|(pid, ..)| *pid != root.pid);
+
         let mut changes = Vec::new();
-        for (pid, files, now) in ended.chain(living) {
+        for (pid, files, now) in parts {
             let change = match before.remove(&pid) {
                 Some((_, then)) if continues(then, &now) => {
                     let mut change = now.since(then);

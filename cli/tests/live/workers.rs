@@ -21,6 +21,7 @@ fn a_window_holds_the_workers_that_ended_in_it_however_they_did() {
         let report = Report::of_dump(&scratch, server.finish_window(window));
         assert_eq!([report.calls("for_3_ms"), report.calls("linger")], [200, 5]);
         assert_eq!(report.json["processes"], 202);
+        assert_eq!(report.json["pid"].to_string(), server.pid);
         assert!(report.seconds("for_3_ms") > 0.5 * report.json["cpu_seconds"].as_f64().unwrap());
         assert!(
             report.messages.contains("50 processes ran another program"),
