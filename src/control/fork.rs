@@ -3,7 +3,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{PARTS, SESSION, followers, thread};
+use super::{PARTS, SESSION, enter, followers, thread};
 use crate::guard::{self, Guard};
 use crate::os::{self, fork::NewChild};
 use crate::output::files::{Files, Writer};
@@ -35,10 +35,10 @@ pub fn watch() {
 /// Runs in the parent, before a fork.
 pub extern "C" fn before() {
     if !HAS_FORKED.swap(true, Relaxed) && settings::get().merge {
-        guard::enter(|_| family::note_folder());
+        enter(|_| family::note_folder());
     }
     if followers::exist() {
-        guard::enter(|guard| followers::forget_those_gone(guard));
+        enter(|guard| followers::forget_those_gone(guard));
     }
 }
 

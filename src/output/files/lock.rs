@@ -76,9 +76,13 @@ pub fn publish(
     let mut temporary = Path::new();
     atomic::name_temporary(path, has_lock, &mut temporary);
     let temporary = temporary.c_str()?;
-    atomic::write(temporary, content, OFlags::CREATE | OFlags::EXCL)?;
+    let written = atomic::write(temporary, content, OFlags::CREATE | OFlags::EXCL)?;
     let rename = if has_lock { atomic::replace } else { atomic::rename_if_free };
     let published = Locked::open(temporary).and_then(|locked| {
+        // Another user who can write to the folder may have put a different file under that name.
+        if written != Some(Identity::of(file::status_of_open(locked.0.as_fd())?)) {
+            return Err(Errno(libc::ESTALE));
+        }
         finish(&locked)?;
         rename(temporary, path).map(|()| locked)
     });
