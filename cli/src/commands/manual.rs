@@ -10,6 +10,7 @@ const ENVIRONMENT: [(&str, &str); 13] = [
     ("GMON_OUT_PREFIX", "With the value P, write P.PID and rgmon.PID.pb beside it."),
     ("RGMON_DIR", "The folder to write to, instead of the current one."),
     ("RGMON_FORMATS", "Which files to write: gmon, pprof, or both (the default)."),
+    ("RGMON_MERGE", "1 adds each process's profile to one gmon.out and one rgmon.pb."),
     ("RGMON_SIGNAL", "The signal that writes the profile: USR1 (the default), another, or none."),
     ("RGMON_INTERVAL", "Also write the profile every so many seconds."),
     ("RGMON_HZ", "Samples per CPU second and thread, 1 to 10000. The default is 100."),
