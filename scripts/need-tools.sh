@@ -19,6 +19,10 @@ test                       clang                    command -v clang
 test                       libclang-rt-dev          has_clang_sanitizers
 test                       libomp-dev               has_clang_openmp
 test                       gfortran                 command -v gfortran
+test                       openmpi-bin              command -v mpirun.openmpi
+test                       libopenmpi-dev           has_library libmpi_mpifh.so
+test                       mpich                    command -v mpirun.mpich
+test                       libmpich-dev             has_library libmpichfort.so
 test                       lld                      command -v ld.lld
 test                       mold                     command -v mold
 test                       gdb                      command -v gdb

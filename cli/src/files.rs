@@ -3,32 +3,74 @@
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Result, anyhow};
 use memmap2::Mmap;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tempfile::NamedTempFile;
 
 /// The folder that holds `path`, which is `.` for a bare name.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Replaces the file at `path`. A device or pipe, such as `/dev/stdout`, is written in place.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let is_special = path.starts_with("/dev/stdout")
+/// Whether it is a device or a pipe, such as `/dev/stdout`.
+pub fn is_special(path: &Path) -> bool {
+    path.starts_with("/dev/stdout")
         || path.starts_with("/dev/fd")
-        || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file());
-    let written = if is_special { fs::write(path, bytes) } else { replace(path, bytes) };
-    written.map_err(|error| anyhow!("cannot write {}: {}", path.display(), cause(&error)))
+        || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Replaces the file at `path`. A device or pipe is written in place.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+    let written = if is_special(path) { fs::write(path, bytes) } else { replace(path, bytes) };
+    written.map_err(|error| cannot_write(path, &error))
+}
+
+/// Writes a file under the first of `name(0)`, `name(1)` and so on that is free. They are all in one
+/// folder. Taking a name is atomic, so writers on several hosts each get their own.
+pub fn write_new(bytes: &[u8], name: impl Fn(u32) -> PathBuf) -> Result<PathBuf> {
+    let written = write_first_free(bytes, (0..u32::MAX).map(&name))?;
+    written.ok_or_else(|| cannot_write(&name(0), &io::ErrorKind::AlreadyExists.into()))
+}
+
+/// Returns false, and writes nothing, if there is a file at `path`.
+pub fn write_if_free(path: &Path, bytes: &[u8]) -> Result<bool> {
+    Ok(write_first_free(bytes, [path.to_owned()].into_iter())?.is_some())
+}
+
+fn write_first_free(bytes: &[u8], paths: impl Iterator<Item = PathBuf>) -> Result<Option<PathBuf>> {
+    let mut written = None;
+    for path in paths.filter(|path| fs::symlink_metadata(path).is_err()) {
+        let file = written.take().map_or_else(|| temporary_beside(&path, bytes), Ok);
+        match file.map_err(|error| cannot_write(&path, &error))?.persist_noclobber(&path) {
+            Ok(_) => return Ok(Some(path)),
+            Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => {
+                written = Some(taken.file)
+            }
+            Err(failure) => return Err(cannot_write(&path, &failure.error)),
+        }
+    }
+    Ok(None)
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
+    anyhow!("cannot write {}: {}", path.display(), cause(error))
+}
+
+/// Its name is random, and is created exclusively. A PID would not do, as hosts share folders.
+fn temporary_beside(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     let mut file = tempfile::Builder::new().prefix(".rgmon-").make_in(folder_of(path), |path| {
         fs::File::options().write(true).create_new(true).open(path)
     })?;
     file.as_file_mut().write_all(bytes)?;
+    Ok(file)
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let file = temporary_beside(path, bytes)?;
     if let Ok(old) = fs::symlink_metadata(path).map(|old| old.permissions())
         && !path.is_symlink()
     {

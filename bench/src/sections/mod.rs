@@ -9,6 +9,7 @@ mod merging;
 mod overhead;
 mod page;
 mod postgresql;
+mod ranks;
 mod report;
 mod sampling;
 mod startup;
@@ -49,6 +50,8 @@ pub enum Section {
     Report,
     /// How soon the HTML page opens a very large profile, and answers a click
     Page,
+    /// rgmon report on the files of 100 and of 1,000 ranks
+    Ranks,
     /// What counting calls into libraries costs
     LibraryCalls,
     /// What --wall costs, and how close its times are
@@ -72,6 +75,7 @@ impl Section {
             Self::Dump => dump::run(bench)?,
             Self::Report => report::run(bench)?,
             Self::Page => page::run(bench)?,
+            Self::Ranks => ranks::run(bench)?,
             Self::LibraryCalls => library_calls::run(bench)?,
             Self::Waiting => waiting::run(bench)?,
         }

@@ -7,7 +7,7 @@ mod hook_calls;
 mod module;
 pub mod names;
 mod outlined;
-mod perf_map;
+pub mod perf_map;
 pub mod platform;
 mod plt;
 pub mod program;

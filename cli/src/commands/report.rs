@@ -209,7 +209,9 @@ impl Arguments {
             legend.extend(own_legend);
         }
         tables.extend(self.modules.then(|| groups::module_table(&cells, rows)));
+        let mut hint = None;
         if tables.is_empty() && views.forecast.is_none() {
+            hint = processes::hint(profile, "--processes");
             let sort = self.sort.unwrap_or(Sort::SelfTime);
             let mut rows = rows;
             if profile.measure == Measure::Wall {
@@ -227,6 +229,7 @@ impl Arguments {
         }
         legend.dedup();
         legend.extend(cells.legend());
+        let legend = [legend, hint.iter().map(String::as_str).collect()].concat();
         print_notes(page, profile, &legend)
     }
 }

@@ -1,19 +1,19 @@
 //! From the files on a command line to a model.
 
+mod family;
+mod overlap;
 mod reader;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use crate::binary::elf::Elf;
-use crate::files;
 use crate::model::{Measure, Options, Profile};
 use crate::raw::RawProfile;
-use crate::text::units::counted;
-use crate::text::{Progress, tell};
+use crate::text::Progress;
+pub use family::hint_at_family;
 pub use reader::{Binaries, DebugFiles, Reader};
 
 pub const DEFAULT_FILE: &str = "rgmon.pb";
@@ -72,7 +72,7 @@ pub fn model_of(raw: &RawProfile, options: &Options) -> Result<Profile> {
 }
 
 fn default_file(has_program: bool) -> Result<PathBuf> {
-    let others = family_files();
+    let others = family::files_here();
     if Path::new(DEFAULT_FILE).exists() {
         return Ok(DEFAULT_FILE.into());
     }
@@ -81,28 +81,5 @@ fn default_file(has_program: bool) -> Result<PathBuf> {
         (Some(_), _) => bail!("there is no {DEFAULT_FILE} here; try `rgmon report rgmon.*.pb`"),
         (_, true) => bail!("there is no {DEFAULT_FILE} here; to read {GPROF_FILE}, add --exe PROG"),
         _ => bail!("there is no {DEFAULT_FILE} here; make one with `rgmon run PROG`"),
-    }
-}
-
-/// The `rgmon.PID.pb` and `rgmon.PID.N.pb` files in the current folder.
-fn family_files() -> Vec<PathBuf> {
-    let is_member = |name: &str| {
-        let middle = name.strip_prefix("rgmon.").and_then(|rest| rest.strip_suffix(".pb"));
-        middle.is_some_and(|middle| middle.split('.').all(|part| part.parse::<u32>().is_ok()))
-    };
-    let names = fs::read_dir(".").into_iter().flatten().flatten().map(|entry| entry.file_name());
-    names.filter(|name| name.to_str().is_some_and(is_member)).map(PathBuf::from).collect()
-}
-
-/// Prints a hint if other processes of the same run have left files beside `rgmon.pb`.
-pub fn hint_at_family(profile: &Profile) {
-    let own = profile.info.pid.map(|pid| PathBuf::from(format!("rgmon.{pid}.pb")));
-    let is_other = |path: &&PathBuf| {
-        Some(*path) != own.as_ref() && files::modified_nanos(path) >= Some(profile.info.start_nanos)
-    };
-    let others = family_files().iter().filter(is_other).count() as u64;
-    if others > 0 && profile.info.processes <= 1 {
-        let others = counted(others, "other process", "other processes");
-        tell(format_args!("{others} wrote here too; `rgmon report rgmon.*.pb` sums the family"));
     }
 }

@@ -4,14 +4,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use indexmap::IndexMap;
 
+use super::{family, overlap};
 use crate::binary::elf::Elf;
-use crate::binary::{Locator, Symbolizer, Trouble};
+use crate::binary::{Locator, Symbolizer, Trouble, perf_map};
 use crate::debuginfod::Debuginfod;
 use crate::files;
 use crate::formats::gmon::{self, Gmon};
 use crate::model::Profile;
-use crate::raw::{Mapping, RawProfile, Sum};
+use crate::raw::{Mapping, RawProfile, RunInfo, Sum, covered_time};
 use crate::sources::Sources;
 use crate::text::{Progress, tell};
 
@@ -92,6 +94,28 @@ impl Locator for Given {
     }
 }
 
+/// All that decides how a profile's addresses are named, beside its modules' build ids. Profiles
+/// that agree in it are summed first, so that each address is named once.
+#[derive(PartialEq, Eq, Hash)]
+struct Naming {
+    is_named: bool,
+    is_foreign: bool,
+    /// Each file that may hold a module with no build id, and whether it is newer than the run.
+    unidentified: Vec<(PathBuf, bool)>,
+}
+
+impl Naming {
+    fn of(profile: &RawProfile, given: &Given) -> Self {
+        let start = profile.info.start_nanos;
+        let modules = profile.mappings.iter().filter(|mapping| mapping.build_id.is_empty());
+        let is_newer = |path: &Path| start > 0 && files::modified_nanos(path) > Some(start);
+        let paths = modules.flat_map(|mapping| given.module(mapping));
+        let mut unidentified: Vec<_> = paths.map(|path| (path.clone(), is_newer(&path))).collect();
+        unidentified.sort_unstable();
+        Self { is_named: profile.info.named, is_foreign: profile.info.foreign, unidentified }
+    }
+}
+
 impl Reader {
     pub fn new(binaries: &Binaries) -> Result<Self> {
         let open = |path: &PathBuf| Elf::open(path).with_context(|| path.display().to_string());
@@ -104,53 +128,84 @@ impl Reader {
         })
     }
 
+    /// Sums the files. A process that several of them hold counts once.
     pub fn sum(&mut self, paths: &[PathBuf]) -> Result<RawProfile> {
         if let [only] = paths {
             return self.read(only);
         }
-        let mut sum = Sum::default();
-        let mut first_kind = None;
-        let mut writers = foldhash::HashMap::default();
+        let progress = self.progress(format!("Reading {} files", paths.len()));
+        // A first pass reads only what the files say of their processes.
+        let (mut headings, mut piped) = (Vec::new(), Vec::new());
         for path in paths {
-            let profile = self.read(path)?;
+            // The second pass tells of errors, in the order of the files.
+            let (bytes, is_read) = files::read(path).map_or((Vec::new(), false), |it| (it, true));
+            let (info, is_gmon_out) = (RunInfo::decode(&bytes), bytes.starts_with(gmon::MAGIC));
+            headings.push(overlap::Given { path, info, is_gmon_out });
+            piped.push((is_read && !path.is_file()).then_some(bytes));
+        }
+        let (verdicts, messages) = overlap::resolve(&headings);
+
+        let (mut batches, mut spans) = (IndexMap::<Naming, Sum>::new(), Vec::new());
+        let mut first_kind = None;
+        for (((path, bytes), verdict), heading) in
+            paths.iter().zip(piped).zip(verdicts).zip(&headings)
+        {
+            let mut profile = self.decode(&bytes.map_or_else(|| files::read(path), Ok)?, path)?;
             ensure!(
                 *first_kind.get_or_insert(profile.info.estimated) == profile.info.estimated,
                 "{}: a gmon.out and an rgmon.pb cannot be summed",
                 path.display()
             );
-            // `*.pb` takes in rgmon.pb, which is a copy of some process's own file.
-            let info = &profile.info;
-            let writer = (info.pid, info.start_nanos, info.region.clone(), info.wall_nanos);
-            match writers.insert(writer, path).filter(|twin| *twin != path && info.pid.is_some()) {
-                Some(twin) => tell(format_args!(
-                    "{} is a copy of {}, and is left out",
-                    path.display(),
-                    twin.display()
-                )),
-                None => sum.add(profile),
+            if verdict.keeps_nothing() {
+                continue;
             }
+            if !verdict.keeps_all() {
+                let is_unchanged =
+                    heading.info.as_ref().is_some_and(|it| it.members == profile.info.members);
+                ensure!(is_unchanged, "{}: it changed while it was being read", path.display());
+                profile = profile.subset(&verdict.kept, verdict.keeps_pool);
+            }
+            if let Some(pid) = profile.info.pid.filter(|_| profile.info.processes <= 1) {
+                perf_map::name(&mut profile.locations, pid, None);
+            }
+            let start = profile.info.start_nanos;
+            spans.push((start, start.saturating_add(profile.info.wall_nanos)));
+            batches.entry(Naming::of(&profile, &self.given)).or_default().add(profile);
         }
-        Ok(sum.finish())
+        let mut named: Vec<RawProfile> = batches.into_values().map(Sum::finish).collect();
+        named.iter_mut().for_each(|batch| self.symbolizer.name_with(batch, &self.given));
+        let mut sum = if named.len() == 1 { named.remove(0) } else { RawProfile::sum(named) };
+        (sum.info.start_nanos, sum.info.wall_nanos) = covered_time(spans);
+        drop(progress);
+        messages.into_iter().chain(self.symbolizer.take_warnings()).for_each(tell);
+        family::hint_at_merging(&headings);
+        Ok(sum)
     }
 
     pub fn read(&mut self, path: &Path) -> Result<RawProfile> {
-        // Downloads have a progress line of their own.
-        let progress =
-            (!self.downloads).then(|| Progress::start(format!("Reading {}", path.display())));
-        let bytes = files::read(path)?;
+        let progress = self.progress(format!("Reading {}", path.display()));
+        let mut profile = self.decode(&files::read(path)?, path)?;
+        self.symbolizer.name_with(&mut profile, &self.given);
+        drop(progress);
+        self.symbolizer.take_warnings().into_iter().for_each(tell);
+        Ok(profile)
+    }
+
+    /// Downloads have a progress line of their own.
+    fn progress(&self, task: String) -> Option<Progress> {
+        (!self.downloads).then(|| Progress::start(task))
+    }
+
+    fn decode(&mut self, bytes: &[u8], path: &Path) -> Result<RawProfile> {
         if bytes.starts_with(b"\x7fELF") && path.is_file() {
             // It may be meant as the program of a gmon.out, and be of a kind that we cannot read.
             Elf::open(path).with_context(|| path.display().to_string())?;
         }
         let decoded = match bytes.starts_with(gmon::MAGIC) {
-            true => self.decode_gmon(&bytes, path),
-            false => self.decode_pprof(&bytes),
+            true => self.decode_gmon(bytes, path),
+            false => self.decode_pprof(bytes),
         };
-        let mut profile = decoded.with_context(|| path.display().to_string())?;
-        self.symbolizer.name_with(&mut profile, &self.given);
-        drop(progress);
-        self.symbolizer.take_warnings().into_iter().for_each(tell);
-        Ok(profile)
+        decoded.with_context(|| path.display().to_string())
     }
 
     /// Fails if a binary was given that belongs to none of the profiles.

@@ -1,6 +1,7 @@
 //! Tells a process's own work from the time in which it waits for others.
 //!
-//! MPI and OpenMP mostly wait by spinning, so the CPU time of a fast rank equals that of a slow one.
+//! MPI mostly waits by spinning, so the CPU time of a fast rank equals that of a slow one. OpenMP's
+//! threads spin too, and `openmp` marks that as idle.
 
 use super::{Function, Profile, State, WaitKind};
 
@@ -17,7 +18,6 @@ const MPI_MODULES: [&str; 10] = [
     "libucs",
     "libfabric",
 ];
-const OPENMP_MODULES: [&str; 3] = ["libgomp", "libomp.", "libiomp"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Occupation {
@@ -57,21 +57,11 @@ impl Profile {
 
     /// Runs before any filter hides the frames that it goes by.
     pub(super) fn find_occupations(&mut self) {
-        let is_openmp = |function: &Function| {
-            OPENMP_MODULES.iter().any(|start| self.modules[function.module].name.starts_with(start))
-        };
         let in_mpi: Vec<bool> = self.functions.iter().map(|it| self.is_mpi(it)).collect();
-        let in_openmp: Vec<bool> = self.functions.iter().map(is_openmp).collect();
         for stack in &mut self.stacks {
             use WaitKind::*;
-            let is_idle = match &stack.state {
-                State::Waiting(wait)
-                    if !matches!(wait.kind, Lock | Sleep | Write | Disk | Fault) =>
-                {
-                    true
-                }
-                _ => in_openmp[stack.frames[0].function],
-            };
+            let is_idle = matches!(&stack.state, State::Waiting(wait)
+                if !matches!(wait.kind, Lock | Sleep | Write | Disk | Fault));
             if stack.frames.iter().any(|frame| in_mpi[frame.function]) {
                 stack.occupation = Occupation::Mpi;
             } else if is_idle {

@@ -34,11 +34,8 @@ pub struct Process {
 }
 
 impl Process {
-    /// The name of its program, without a folder. A server that rewrites its command line mostly
-    /// keeps that name in front, with a colon.
     pub fn program(&self) -> &str {
-        let word = self.command.split(' ').next().unwrap_or_default();
-        word.rsplit('/').next().unwrap_or_default().trim_end_matches(':')
+        raw::program_of(&self.command)
     }
 }
 
@@ -190,7 +187,8 @@ impl Options {
         for wanted in &self.process {
             let mut is_found = false;
             for members in &lists {
-                let found = matching(members, wanted);
+                let mut found = matching(members, wanted);
+                found.sort_by_key(|&index| (&members[index].host, members[index].started_nanos));
                 is_found |= !found.is_empty();
                 if found.len() > 1 {
                     let names = names(members);

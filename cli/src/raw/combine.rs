@@ -191,6 +191,7 @@ impl Sum {
         total.blocked_nanos =
             total.blocked_nanos.zip(info.blocked_nanos).map(|(a, b)| a.saturating_add(b));
         total.named &= info.named;
+        total.merged_nanos = total.merged_nanos.max(info.merged_nanos);
         if total.region != info.region {
             total.region = None;
         }
@@ -230,7 +231,7 @@ impl Sum {
 
 /// The first start among `spans`, and the time that they cover. Time in which several processes ran
 /// counts once, and gaps between runs not at all.
-pub(super) fn covered_time(mut spans: Vec<(u64, u64)>) -> (u64, u64) {
+pub fn covered_time(mut spans: Vec<(u64, u64)>) -> (u64, u64) {
     spans.sort_unstable();
     let (mut wall, mut covered) = (0, 0);
     for &(start, end) in &spans {

@@ -25,6 +25,8 @@ impl RawProfile {
         }
         change.info.combine_counters(&earlier.info, u64::saturating_sub);
         change.info.wall_nanos = self.info.wall_nanos.saturating_sub(earlier.info.wall_nanos);
+        // A file of the first release has only its start to tell its process by.
+        change.info.started_nanos.get_or_insert(self.info.start_nanos);
         change.info.start_nanos = earlier.info.start_nanos.saturating_add(earlier.info.wall_nanos);
         change.info.skipped_nanos =
             earlier.info.skipped_nanos.saturating_add(earlier.info.wall_nanos);

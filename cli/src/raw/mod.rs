@@ -13,10 +13,10 @@ mod wait;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-pub use combine::Sum;
+pub use combine::{Sum, covered_time};
 pub use identity::{Definition, Identity, Notation};
 pub use info::{MOST_RUNS, RunInfo};
-pub use process::{Part, Process};
+pub use process::{Part, Process, program_of};
 pub use shares::Shares;
 pub use wait::{State, Wait, WaitKind};
 

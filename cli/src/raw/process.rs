@@ -26,7 +26,7 @@ pub struct Process {
 }
 
 /// The stretch of a process's life that one of its files covers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Part {
     /// When profiling started in this program. That is later than the process's after an `exec`.
     pub started_nanos: u64,
@@ -42,13 +42,23 @@ pub struct Part {
     /// Which of `rgmon run --repeat`'s runs, from 0.
     pub run: u32,
     pub ends_in_exec: bool,
+    pub region: Option<String>,
+}
+
+/// The name of a command's program, without a folder. A server that rewrites its command line mostly
+/// keeps that name in front, with a colon.
+pub fn program_of(command: &str) -> &str {
+    let word = command.split(' ').next().unwrap_or_default();
+    word.rsplit('/').next().unwrap_or_default().trim_end_matches(':')
 }
 
 impl Part {
-    /// Whether two parts with one host and PID hold some of the same calls and samples.
+    /// Whether two parts with one host and PID hold some of the same calls and samples. Two
+    /// different regions are taken not to.
     pub fn overlaps(&self, other: &Self) -> bool {
         let end = |part: &Self| part.skipped_nanos.saturating_add(part.wall_nanos);
         (self.started_nanos, self.resets) == (other.started_nanos, other.resets)
+            && (self.region == other.region || self.region.is_none() || other.region.is_none())
             && (self.skipped_nanos == other.skipped_nanos
                 || self.skipped_nanos < end(other) && other.skipped_nanos < end(self))
     }
@@ -115,6 +125,7 @@ impl RunInfo {
             samples: self.samples,
             run: 0,
             ends_in_exec: self.ends_in_exec,
+            region: self.region.clone(),
         };
         Cow::Owned(vec![Process {
             pid,

@@ -68,7 +68,7 @@ impl RawProfile {
             true => whole.cpu_nanos().saturating_sub(cpu_nanos(left_out.iter().copied())),
             false => cpu_nanos(&info.members),
         };
-        let parts: Vec<Part> = info.members.iter().flat_map(|it| &it.parts).copied().collect();
+        let parts: Vec<Part> = info.members.iter().flat_map(|it| &it.parts).cloned().collect();
         let sum = |figure: fn(&Part) -> u64| parts.iter().map(figure).fold(0, u64::saturating_add);
         if !has_pool && info.members.iter().all(|process| !process.parts.is_empty()) {
             (info.system_nanos, info.samples) = (sum(|it| it.system_nanos), sum(|it| it.samples));

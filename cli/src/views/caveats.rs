@@ -1,5 +1,6 @@
 //! The sentences under a report, on what could mislead its reader.
 
+use foldhash::{HashMap, HashSet};
 use rgmon_common::format::mark;
 
 use crate::model::{Measure, Profile, Stack, State};
@@ -20,6 +21,7 @@ pub fn caveats(profile: &Profile) -> Vec<String> {
 /// The caveats on the run itself, which hold for any choice of its threads and processes.
 pub fn run_caveats(profile: &Profile) -> Vec<String> {
     let topics = [
+        several_jobs(profile),
         off_cpu(profile),
         queued(profile),
         cut_waits(profile),
@@ -52,6 +54,23 @@ fn some_processes(profile: &Profile) -> Option<String> {
     let others = counted(profile.processes_left_out, "other process", "other processes");
     (profile.processes_left_out > 0)
         .then(|| format!("The filter leaves out the time and calls of {others}."))
+}
+
+/// A folder that was not cleared has the files of earlier jobs too.
+fn several_jobs(profile: &Profile) -> Option<String> {
+    let ranked = || profile.processes.iter().filter(|it| it.rank.is_some());
+    let pids: HashSet<_> = ranked().map(|it| (&it.host, it.pid)).collect();
+    // A launcher gives each rank to one process, and that one's children inherit it.
+    let mut launched = ranked().filter(|it| !pids.contains(&(&it.host, it.parent)));
+    let mut parents = HashMap::default();
+    let again = launched.find(|it| {
+        let parent = (&it.host, it.parent);
+        *parents.entry((it.rank, it.program())).or_insert(parent) != parent
+    });
+    let rank = again.filter(|_| profile.info.runs() == 1)?.rank?;
+    Some(format!(
+        "Rank {rank} was launched more than once, so this may be the sum of several jobs."
+    ))
 }
 
 fn filtered(profile: &Profile) -> Option<String> {

@@ -1,5 +1,7 @@
 //! `report --processes`: which process is the slow one, and in which function.
 
+use foldhash::HashSet;
+
 use super::cells::{self, Cells};
 use super::spread;
 use crate::model::{
@@ -74,6 +76,13 @@ pub fn verdict(profile: &Profile, balance: &Balance, peers: &Peers) -> String {
         );
     }
     sentence
+}
+
+/// Points to this view, if the profile is of several ranks.
+pub fn hint(profile: &Profile, command: &str) -> Option<String> {
+    let ranks: HashSet<u32> = profile.processes.iter().filter_map(|it| it.rank).collect();
+    let ranks = Some(ranks.len() as u64).filter(|count| *count > 1).map(units::count)?;
+    Some(format!("This is the sum of {ranks} ranks. `{command}` shows which is the slow one."))
 }
 
 /// How much of the view to show.

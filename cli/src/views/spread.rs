@@ -31,11 +31,11 @@ pub fn busy_functions(
     let longest = spreads.iter().map(|it| it.total_time.greatest).max().unwrap_or(0);
     let is_outside_mpi = profile.functions_outside_mpi();
     let is_busy = |nanos: u64| nanos as f64 >= BUSY_SHARE * longest as f64;
-    // These only lead to the functions that matter, as `_start` and `clone` do.
+    // These only lead to the functions that matter, as `_start`, `main` and `clone` do.
     let is_scaffolding = |it: &Spread| {
         let function = &profile.functions[it.function];
         !is_busy(it.self_time.greatest)
-            && profile.is_system_code(function)
+            && (profile.is_system_code(function) || function.name == "main")
             && !profile.is_mpi(function)
     };
     spreads.retain(|it| {

@@ -132,9 +132,11 @@ impl Origin {
 
     /// When it was forked, since the Unix epoch. That is rounded down to a clock tick.
     pub fn started_nanos(self) -> u64 {
+        // In whole ticks, so that each command that looks at the process gets the same answer.
         static BOOT: LazyLock<u64> =
             LazyLock::new(|| read(ClockId::Realtime).saturating_sub(read(ClockId::Boottime)));
-        *BOOT + self.start_ticks * (1_000_000_000 / rustix::param::clock_ticks_per_second())
+        let tick = 1_000_000_000 / rustix::param::clock_ticks_per_second();
+        (*BOOT / tick + self.start_ticks) * tick
     }
 }
 

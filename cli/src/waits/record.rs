@@ -15,7 +15,8 @@ use super::unwind::{Frame, Module, ModuleId, Modules};
 use crate::binary::{Locator, Symbolizer};
 use crate::interner::Interner;
 use crate::raw::{
-    Location, Mapping, Process, RawProfile, RunInfo, SourceFrame, Stack, State, ThreadLabel, Wait,
+    Location, Mapping, Part, Process, RawProfile, RunInfo, SourceFrame, Stack, State, ThreadLabel,
+    Wait,
 };
 
 /// As in the runtime: after this many threads, the short ones are pooled under their name.
@@ -136,6 +137,7 @@ impl Record {
                 pid: origin.own_pid,
                 parent: origin.parent,
                 started_nanos: origin.started_nanos(),
+                parts: vec![self.part_of(origin)],
                 command: name.clone(),
                 ..Process::default()
             });
@@ -146,11 +148,23 @@ impl Record {
         processes
     }
 
+    fn start_nanos(&self) -> u64 {
+        self.started.0.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
+    }
+
+    /// The stretch of a process's life that was watched.
+    fn part_of(&self, origin: &Origin) -> Part {
+        let (started_nanos, end) = (origin.started_nanos(), self.start_nanos() + self.wall_nanos);
+        let start_nanos = self.start_nanos().max(started_nanos);
+        let (skipped_nanos, wall_nanos) =
+            (start_nanos - started_nanos, end.saturating_sub(start_nanos));
+        Part { started_nanos, skipped_nanos, start_nanos, wall_nanos, ..Part::default() }
+    }
+
     fn info(&self, members: Vec<Process>) -> RunInfo {
-        let start = self.started.0.duration_since(UNIX_EPOCH).unwrap_or_default();
         RunInfo {
             pid: self.first.map(|(pid, _)| pid as u32),
-            start_nanos: start.as_nanos() as u64,
+            start_nanos: self.start_nanos(),
             wall_nanos: self.wall_nanos,
             processes: members.len() as u64,
             members,

@@ -89,6 +89,35 @@ fn a_sum_less_one_part_is_the_other_wherever_modules_were_loaded() {
 }
 
 #[test]
+fn each_process_comes_out_of_a_written_sum_of_sums_as_it_went_in() {
+    // Few hosts and PIDs, so that they repeat.
+    let processes = vec((profiles(), 1..3u32, "n[12]"), 2..6);
+    check(60, (processes, any::<Index>()), |(processes, cut)| {
+        let identified = processes.into_iter().zip(1..).map(|((mut raw, pid, host), number)| {
+            let info = &mut raw.info;
+            (info.pid, info.host, info.rank) = (Some(pid), Some(host), Some(number - 1));
+            info.started_nanos = Some(number.into());
+            raw
+        });
+        let all: Vec<RawProfile> = identified.collect();
+        let written = |parts: Vec<_>| RawProfile::decode(&RawProfile::sum(parts).encode()).unwrap();
+        let (first, second) = all.split_at(1 + cut.index(all.len() - 1));
+        let sum = written(vec![written(second.into()), written(first.into())]);
+        assert_eq!(sum.info.processes, all.len() as u64);
+        for raw in all {
+            let kept: Vec<bool> =
+                sum.info.members.iter().map(|it| it.rank == raw.info.rank).collect();
+            let one = sum.subset(&kept, false);
+            assert_eq!(
+                (one.info.cpu_nanos(), one.info.samples),
+                (raw.info.cpu_nanos(), raw.info.samples)
+            );
+            assert_eq!(figures(one), figures(raw));
+        }
+    });
+}
+
+#[test]
 fn estimating_callers_loses_no_time_in_any_graph() {
     check(200, profiles(), |mut raw| {
         raw.info.estimated = true;
@@ -105,14 +134,16 @@ fn every_cut_of_a_profile_is_refused() {
 
 #[test]
 fn a_mutated_profile_is_refused_or_makes_a_sound_model() {
-    let mut raw = compiler().next_run().time("main", 1).raw;
+    let rank = |pid| compiler().process(pid, "n1", 1).rank(pid).next_run().time("main", 1).raw;
+    let mut raw = RawProfile::sum([rank(1), rank(2)]);
     raw.mappings[0] = Elf::open("/bin/true".as_ref()).unwrap().as_mapping();
     raw.locations.iter_mut().step_by(2).for_each(|location| location.frames.clear());
     // The checksum would catch every change, so the message is changed inside its wrapping.
     check(1500, mutations(raw.to_proto().encode_to_vec()), |bytes| {
         let message = proto::Profile::decode(&*bytes).unwrap_or_default();
         if let Ok(raw) = RawProfile::decode(&message.to_gzip()) {
-            model(RawProfile::sum([raw.clone(), raw]));
+            Profile::new(&raw, &Options { rank: vec![1], ..Options::default() }).balance();
+            model(RawProfile::sum([raw.clone(), raw])).balance();
         }
     });
 }

@@ -240,24 +240,6 @@ fn help_has_examples_and_wrong_usage_has_status_2() {
 }
 
 #[test]
-fn processes_stay_apart_in_a_sum_and_in_its_export() {
-    let scratch = Scratch::new();
-    for (pid, milliseconds) in [(41, 100), (42, 500)] {
-        let profile = Synthetic::new().thread(pid, "heat").time("main relax", milliseconds);
-        let mut profile = profile.thread(pid + 10, "writer").time("flush", 50);
-        profile.raw.info.pid = Some(pid as u32);
-        profile.write(&scratch, &format!("{pid}.pb"));
-    }
-    output(&scratch, "export -o rgmon.pb 41.pb 42.pb");
-    let expected = ["78.6% 0.550 0.550 42", "0.100 0.300 0.500 pid 42 relax"];
-    assert_mentions(&output(&scratch, "report --processes"), &expected);
-    let one = Report::of(&scratch, "--process 41");
-    assert_eq!((one.self_seconds("relax"), one.self_seconds("flush")), (0.1, 0.05));
-    assert_eq!(Report::of(&scratch, "42.pb").list("process_list")[0]["pid"], 42);
-    assert_refused(rgmon(&scratch, "report --process 7").run(), &["no process is `7`"]);
-}
-
-#[test]
 fn the_profiler_is_in_the_heading_and_in_json_but_has_no_row() {
     let scratch = compiler().time("main:3 walk [rgmon]", 250).into_scratch();
     for view in ["", "--graph", "--callees main", "--threads"] {

@@ -31,6 +31,20 @@ impl Synthetic {
         Self { raw: RawProfile { info, mappings, ..RawProfile::default() }, thread, run: 0 }
     }
 
+    /// Makes it a child of process 1 on `host`, started in this second of 1970.
+    pub fn process(mut self, pid: u32, host: &str, second: u64) -> Self {
+        let info = &mut self.raw.info;
+        (info.pid, info.parent, info.host) = (Some(pid), Some(1), Some(host.into()));
+        info.start_nanos = 1 + second * 1000 * MILLISECOND;
+        info.started_nanos = Some(info.start_nanos);
+        self.thread(pid.into(), "prog")
+    }
+
+    pub fn rank(mut self, rank: u32) -> Self {
+        self.raw.info.rank = Some(rank);
+        self
+    }
+
     /// What follows is on this thread.
     pub fn thread(mut self, tid: u64, name: &str) -> Self {
         self.thread = ThreadLabel { process: None, tid: Some(tid), name: name.into() };

@@ -11,27 +11,30 @@ use crate::raw::{Arc, Location, Mapping, RawProfile, SourceFrame, Stack, ThreadL
 const HIDDEN: &str = "[hidden]";
 
 pub fn encode(profile: &Profile) -> Vec<u8> {
-    let mut message = without_addresses(profile).to_proto();
-    // pprof shortens a name that equals its system name, which would merge overloads.
-    for function in &mut message.function {
-        function.name = mem::take(&mut function.system_name);
-    }
-    if profile.measure == Measure::Wall {
-        add_wall_column(&mut message);
-    }
-    message.to_gzip()
+    let has_wall = profile.measure == Measure::Wall;
+    let add_wall_value = |sample: &mut proto::Sample| {
+        if has_wall {
+            // A sample has CPU time or waiting, but never both.
+            sample.value.push(sample.value[1].max(sample.value[2]));
+        }
+    };
+    without_addresses(profile).encode_with(add_wall_value, |message| {
+        // pprof shortens a name that equals its system name, which would merge overloads.
+        for function in &mut message.function {
+            function.name = mem::take(&mut function.system_name);
+        }
+        if has_wall {
+            add_wall_type(message);
+        }
+    })
 }
 
 /// Adds the sum of CPU time and waiting as a sample type, and makes pprof open on that.
-fn add_wall_column(message: &mut proto::Profile) {
+fn add_wall_type(message: &mut proto::Profile) {
     let name = message.string_table.len() as i64;
     message.string_table.push(b"wall".into());
     message.sample_type.push(proto::ValueType { r#type: name, ..message.sample_type[1] });
     message.default_sample_type = name;
-    for sample in &mut message.sample {
-        // A sample has CPU time or waiting, but never both.
-        sample.value.push(sample.value[1].max(sample.value[2]));
-    }
 }
 
 fn without_addresses(profile: &Profile) -> RawProfile {

@@ -88,7 +88,7 @@ pub struct Collected {
     pub gmon: Option<Gmon>,
 }
 
-/// One process's profile, and where its `gmon.out` would be.
+/// One process's profile, or that of many under `RGMON_MERGE`, and where its `gmon.out` would be.
 struct Written {
     prefix: String,
     profile: RawProfile,
@@ -145,13 +145,17 @@ impl Collector {
         has_profile
     }
 
-    /// The whole run comes first.
-    pub fn finish(self, command: &str) -> Vec<Collected> {
+    /// The whole run comes first. `rank` is our own, which a process may have failed to record.
+    pub fn finish(self, command: &str, rank: Option<u32>) -> Vec<Collected> {
         let finish = |(prefix, mut total): (String, Total)| {
             let mut profile = total.sum.finish();
             let info = &mut profile.info;
             info.command = command.into();
             info.pid = self.first_pid;
+            if info.members.iter().all(|process| process.rank.is_none() || process.rank == rank) {
+                info.members.iter_mut().for_each(|process| process.rank = rank);
+                info.rank = rank;
+            }
             if prefix.is_empty() {
                 info.wall_nanos = self.wall_nanos;
                 info.blocked_nanos = self.blocked_nanos;
@@ -172,15 +176,43 @@ impl Total {
         self.run_cpu_nanos.resize(run as usize + 1, 0);
         let cpu_nanos = &mut self.run_cpu_nanos[run as usize];
         *cpu_nanos = cpu_nanos.saturating_add(profile.info.cpu_nanos());
-        if let Some(executable) = profile.mappings.first().filter(|_| profile.info.instrumented) {
-            let (path, gmon) =
-                self.gmon.get_or_insert_with(|| (executable.path.clone(), Gmon::default()));
-            if *path == executable.path {
-                gmon.add(read_gmon(&gmon_path).unwrap_or_default());
+        if profile.info.merged_nanos.is_some() {
+            for (executable, more) in merged_gmons(&gmon_path, &profile) {
+                self.add_gmon(&executable, || more);
             }
+        } else if let Some(executable) =
+            profile.mappings.first().filter(|_| profile.info.instrumented)
+        {
+            self.add_gmon(&executable.path, || read_gmon(&gmon_path).unwrap_or_default());
         }
         self.sum.add(profile);
     }
+
+    /// Only the first executable is kept.
+    fn add_gmon(&mut self, executable: &Path, read: impl FnOnce() -> Gmon) {
+        let (path, gmon) = self.gmon.get_or_insert_with(|| (executable.into(), Gmon::default()));
+        if path == executable {
+            gmon.add(read());
+        }
+    }
+}
+
+/// Under `RGMON_MERGE`, the first executable's `gmon.out` is at `first`, and each other's has that
+/// executable's name added. Returns those of `-pg` programs, the busiest first.
+fn merged_gmons(first: &Path, profile: &RawProfile) -> Vec<(PathBuf, Gmon)> {
+    let mut of_first = read_gmon(first);
+    let mut found = Vec::new();
+    for mapping in &profile.mappings {
+        let fits = |gmon: &mut Gmon| Elf::open(&mapping.path).is_ok_and(|it| gmon.fits(&it));
+        let own = read_gmon(&first.with_added_extension(mapping.name()));
+        found.extend(
+            own.or_else(|| of_first.take_if(fits)).map(|gmon| (mapping.path.clone(), gmon)),
+        );
+    }
+    found.extend(of_first.map(|gmon| (first.file_name().unwrap_or_default().into(), gmon)));
+    found.retain(|(_, gmon)| gmon.weight().1 > 0);
+    found.sort_by_key(|(_, gmon)| Reverse(gmon.weight()));
+    found
 }
 
 fn read_gmon(path: &Path) -> Option<Gmon> {
@@ -188,7 +220,7 @@ fn read_gmon(path: &Path) -> Option<Gmon> {
 }
 
 fn read_family(folder: &Path, problems: &mut Vec<String>) -> Vec<Written> {
-    let pattern = Regex::new(r"^(.*\.)?rgmon(\.[0-9.]+)\.pb$").expect("a valid expression");
+    let pattern = Regex::new(r"^(.*\.)?rgmon((?:\.[0-9.]+)?)\.pb$").expect("a valid expression");
     let read = |entry: fs::DirEntry| {
         entry.file_type().ok().filter(fs::FileType::is_file)?;
         let name = entry.file_name().into_string().ok()?;

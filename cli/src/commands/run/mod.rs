@@ -4,29 +4,30 @@ mod child;
 mod collect;
 mod forward;
 mod inherited;
+mod output;
 mod workspace;
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
-use std::{fs, io};
+use std::{env, io};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
-use rustix::fs::{Access, SeekFrom};
+use rustix::fs::SeekFrom;
 
 use crate::binary::platform;
 use crate::binary::program::{self, Binary, Obstacle};
-use crate::input::{DEFAULT_FILE, DebugFiles, GPROF_FILE};
+use crate::input::{DEFAULT_FILE, DebugFiles};
 use crate::model::{Options, Profile, RunInfo};
 use crate::raw::MOST_RUNS;
 use crate::text::{Page, Tone, tell, units};
 use crate::{files, runtime, views};
 use child::{Ended, Supervisor};
 use collect::{Collected, Collector, Observation};
+use output::Output;
 use workspace::Workspace;
 
 /// About how much CPU time a process needs to load and to write its profile. No profile has that.
@@ -41,13 +42,14 @@ Examples:
   rgmon run --lib-calls ./prog                who calls malloc, strlen or write, and how often
   rgmon run --wall ./prog                     with the time that its threads wait
   rgmon run --no-counts ./prog                a -pg build, with the times of a plain one
+  mpirun -np 64 rgmon run ./prog              a file for each rank, for `rgmon report --processes`
 
 Any dynamically linked program is sampled. One built with -pg has its calls counted too.";
 
 #[derive(Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// Write the profile here [default: rgmon.pb]
+    /// Write the profile here; %p is the PID, %r the rank, %h the host [default: rgmon.pb]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Samples per CPU second and thread, as far as the kernel's tick allows
@@ -85,7 +87,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(&self) -> Result<ExitCode> {
         let program = program::find_program(&self.command[0])?;
-        let output = self.output_path()?;
+        let output = Output::new(self.output.clone(), self.quiet)?;
         let mut workspace = Workspace::new()?;
         let obstacle = explain_obstacle(&program);
         let is_static =
@@ -100,7 +102,7 @@ impl Arguments {
         let status = self.run_all(&program, &mut workspace, &mut collector)?;
 
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
-        let collected = collector.finish(&words.join(" "));
+        let collected = collector.finish(&words.join(" "), output.rank);
         let has_profile = match self.save(&collected, &output) {
             Ok(()) if collected.is_empty() => {
                 explain_no_profile(status, obstacle);
@@ -120,28 +122,6 @@ impl Arguments {
         } else {
             child::end_like(status)
         })
-    }
-
-    /// Where the profile goes. It is checked now, so that a long run is not lost to a bad path.
-    fn output_path(&self) -> Result<PathBuf> {
-        let path = self.output.clone().unwrap_or_else(|| default_folder().join(DEFAULT_FILE));
-        let path = if path.is_dir() { path.join(DEFAULT_FILE) } else { path };
-        let folder = files::folder_of(&path);
-        let is_special = path.exists() && !path.is_file();
-        let check = || -> io::Result<()> {
-            fs::create_dir_all(folder)?;
-            Ok(rustix::fs::access(if is_special { &path } else { folder }, Access::WRITE_OK)?)
-        };
-        check().map_err(|error| {
-            anyhow!(
-                "cannot write {}: {}; choose a place with -o",
-                path.display(),
-                files::cause(&error)
-            )
-        })?;
-        let is_program = files::map(&path).is_ok_and(|bytes| bytes.starts_with(b"\x7fELF"));
-        ensure!(!is_program, "{} is a program; -o names the profile to write", path.display());
-        Ok(path)
     }
 
     /// Stops at the first run that fails.
@@ -198,38 +178,22 @@ impl Arguments {
         command
     }
 
-    fn save(&self, collected: &[Collected], output: &Path) -> Result<()> {
+    fn save(&self, collected: &[Collected], output: &Output) -> Result<()> {
         let mut written = Vec::new();
-        let is_special = output.exists() && !output.is_file();
-        for Collected { prefix, profile, gmon } in collected {
-            let mut name = OsString::from(prefix);
-            name.push(output.file_name().unwrap_or_default());
-            let path = match &**prefix {
-                "" => output.into(),
-                _ if is_special => format!("{prefix}{DEFAULT_FILE}").into(),
-                _ => output.with_file_name(name),
-            };
-            profile.write(&path)?;
-            written.push(path);
-            if let Some(gmon) = gmon {
-                let path = default_folder().join(format!("{prefix}{GPROF_FILE}"));
-                match files::write_atomically(&path, &gmon.encode()) {
-                    Ok(()) => written.push(path),
-                    Err(error) => tell(format_args!("{error:#}")),
-                }
-            }
+        for part in collected {
+            written.extend(output.save(part)?);
         }
-        if let Some(whole) = collected.first().filter(|_| !self.quiet) {
+        // One summary is enough for a job.
+        let is_quiet = self.quiet || output.rank.is_some_and(|rank| rank > 0);
+        if let Some(Collected { profile, .. }) = collected.first().filter(|_| !is_quiet) {
+            let profile = Profile::new(profile, &Options::for_summary(&profile.info));
             // There is nowhere left to report a failure to.
-            let _ = self.summarise(
-                &Profile::new(&whole.profile, &Options::for_summary(&whole.profile.info)),
-                &written,
-            );
+            let _ = self.summarise(&profile, output, &written);
         }
         Ok(())
     }
 
-    fn summarise(&self, profile: &Profile, written: &[PathBuf]) -> io::Result<()> {
+    fn summarise(&self, profile: &Profile, output: &Output, written: &[PathBuf]) -> io::Result<()> {
         let mut page = Page::stderr();
         page.blank()?;
         page.finish()?;
@@ -253,6 +217,18 @@ impl Arguments {
             page.paragraph(&advice, Tone::Faint)?;
         }
         let wall = if profile.info.watched { " --wall" } else { "" };
+        if let Some(hint) =
+            views::processes::hint(profile, &format!("rgmon report --processes{wall}{file}"))
+        {
+            page.paragraph(&hint, Tone::Plain)?;
+        } else if output.rank.is_some() {
+            let files = output.pattern_for_job(profile.info.pid.unwrap_or(0));
+            let hint = format!(
+                "Only rank 0 prints a summary. For the whole job: `rgmon report --processes{wall} {}`.",
+                files.display()
+            );
+            page.paragraph(&hint, Tone::Plain)?;
+        }
         let next = format!(
             "Wrote {}. For more: `rgmon report{wall}{file}`, or `rgmon export --format html{wall}{file}`.",
             names.join(", ")
@@ -260,11 +236,6 @@ impl Arguments {
         page.paragraph(&next, Tone::Faint)?;
         page.finish()
     }
-}
-
-/// Where the runtime itself would have written.
-fn default_folder() -> PathBuf {
-    env::var_os("RGMON_DIR").unwrap_or_default().into()
 }
 
 /// A colon-separated variable's value, with `item` added.

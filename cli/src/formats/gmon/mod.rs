@@ -177,6 +177,12 @@ impl Gmon {
         bytes
     }
 
+    /// Its samples and its calls.
+    pub fn weight(&self) -> (u64, u64) {
+        let calls = self.arcs.iter().map(|arc| arc.2);
+        (self.samples().map(|(_, samples)| samples).sum(), calls.fold(0, u64::saturating_add))
+    }
+
     /// The addresses of each bin, and its number of samples.
     fn samples(&self) -> impl Iterator<Item = (Range<u64>, u64)> {
         self.histograms.iter().flat_map(|(shape, bins)| {

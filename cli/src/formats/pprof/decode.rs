@@ -1,5 +1,6 @@
 //! Reads a pprof file, ours or another tool's, trusting nothing in it.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -10,7 +11,8 @@ use flate2::read::MultiGzDecoder;
 use foldhash::HashMap;
 use prost::Message;
 
-use super::limits::{self, Limits};
+use super::fields::{self, Samples};
+use super::limits::{self, Expansion, Limits};
 use super::{foreign, gperftools, proto};
 use crate::raw::{Definition, Identity, Location, Mapping, RawProfile, RunInfo, SourceFrame, Text};
 
@@ -20,32 +22,65 @@ impl RawProfile {
     /// Decodes the bytes of an `rgmon.pb`, or of another tool's CPU profile.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let limits = Limits::for_file(bytes.len());
-        let mut message = parse(bytes, &limits)?;
-        limits.check_expansion(&message)?;
-        foreign::adopt(&mut message)?;
-        let strings = message.string_table.iter();
-        let strings = strings.map(|bytes| String::from_utf8_lossy(bytes).into()).collect();
-        let decoder = Decoder { message: &message, strings };
-        let info = decoder.info()?;
-        decoder.profile(info).context("it is damaged")
+        let (bytes, not_a_profile) = contents(bytes, &limits)?;
+        let (mut message, mut encoded_samples) = (parse(&bytes, &limits, not_a_profile)?, &*bytes);
+        if foreign::is_foreign(&message) {
+            if !bytes.starts_with(&gperftools::MAGIC) {
+                message = proto::Profile::decode(&*bytes).ok().context(not_a_profile)?;
+            }
+            let mut expansion = Expansion::new(&message);
+            message.sample.iter().for_each(|sample| expansion.add(sample));
+            limits.check_expansion(&expansion)?;
+            foreign::adopt(&mut message)?;
+            encoded_samples = &[];
+        }
+        // The samples take little memory until they are in the model, so they are checked last.
+        let mut expansion = Expansion::new(&message);
+        limits.check_expansion(&expansion)?;
+        let decoder = Decoder::new(&message);
+        let samples = Samples::new(&message, encoded_samples);
+        let profile = decoder.profile(decoder.info()?, samples, &mut expansion);
+        limits.check_expansion(&expansion)?;
+        profile.context("it is damaged")
     }
 }
 
-fn parse(bytes: &[u8], limits: &Limits) -> Result<proto::Profile> {
+impl RunInfo {
+    /// Decodes only the comments and times of an `rgmon.pb`. `None` for any other bytes.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let limits = Limits::for_file(bytes.len());
+        let (bytes, _) = contents(bytes, &limits).ok()?;
+        limits.check_size(limits::measure_top_level(&bytes).ok()?).ok()?;
+        let skipped = [&[fields::SAMPLE][..], &fields::CODE].concat();
+        let message = fields::decode_without(&bytes, &skipped).ok()?;
+        limits.check_expansion(&Expansion::new(&message)).ok()?;
+        Decoder::new(&message).info().ok()
+    }
+}
+
+/// The file's bytes without their compression, and what to say if they are no profile.
+fn contents<'a>(bytes: &'a [u8], limits: &Limits) -> Result<(Cow<'a, [u8]>, &'static str)> {
     ensure!(!bytes.is_empty(), "the file is empty");
     ensure!(!bytes.starts_with(b"\x7fELF"), "it is a program, not a profile; try `rgmon run`");
-    let unpacked = bytes.starts_with(&GZIP_MAGIC).then(|| unpack(bytes, limits)).transpose()?;
-    let not_a_profile = match unpacked {
-        Some(_) => "it is gzipped, but what is inside is not a profile",
-        None => "it is neither an rgmon.pb nor a gmon.out, nor another tool's pprof file",
-    };
-    let bytes = unpacked.as_deref().unwrap_or(bytes);
+    Ok(match bytes.starts_with(&GZIP_MAGIC) {
+        true => {
+            (unpack(bytes, limits)?.into(), "it is gzipped, but what is inside is not a profile")
+        }
+        false => (
+            bytes.into(),
+            "it is neither an rgmon.pb nor a gmon.out, nor another tool's pprof file",
+        ),
+    })
+}
+
+/// Leaves a pprof file's samples out.
+fn parse(bytes: &[u8], limits: &Limits, not_a_profile: &'static str) -> Result<proto::Profile> {
     if bytes.starts_with(&gperftools::MAGIC) {
         return gperftools::decode(bytes);
     }
     limits.check_size(limits::measure(bytes).ok().context(not_a_profile)?)?;
     // Much that is no profile parses as one with unknown fields only.
-    let message = proto::Profile::decode(bytes).ok();
+    let message = fields::decode_without(bytes, &[fields::SAMPLE]).ok();
     message.filter(|message| !message.sample_type.is_empty()).context(not_a_profile)
 }
 
@@ -65,12 +100,25 @@ fn unpack(bytes: &[u8], limits: &Limits) -> Result<Vec<u8>> {
     }
 }
 
-pub(super) fn index_by_id(ids: impl Iterator<Item = u64>) -> HashMap<u64, usize> {
-    ids.zip(0..).collect()
+/// Finds records by their ids. These mostly count up from 1, and then need no table.
+pub(super) struct Ids {
+    count: usize,
+    table: Option<HashMap<u64, usize>>,
 }
 
-pub(super) fn find(indices: &HashMap<u64, usize>, id: u64, what: &str) -> Result<usize> {
-    indices.get(&id).copied().with_context(|| format!("{what} {id} is missing"))
+impl Ids {
+    pub fn new(ids: impl ExactSizeIterator<Item = u64> + Clone) -> Self {
+        let (count, counts_up) = (ids.len(), ids.clone().zip(1..).all(|(id, next)| id == next));
+        Self { count, table: (!counts_up).then(|| ids.zip(0..).collect()) }
+    }
+
+    pub fn find(&self, id: u64, what: &str) -> Result<usize> {
+        let index = match &self.table {
+            Some(table) => table.get(&id).copied(),
+            None => (id as usize).checked_sub(1).filter(|index| *index < self.count),
+        };
+        index.with_context(|| format!("{what} {id} is missing"))
+    }
 }
 
 pub(super) struct Decoder<'a> {
@@ -78,7 +126,15 @@ pub(super) struct Decoder<'a> {
     strings: Vec<Text>,
 }
 
-impl Decoder<'_> {
+impl<'a> Decoder<'a> {
+    fn new(message: &'a proto::Profile) -> Self {
+        let strings = message.string_table.iter();
+        Self {
+            message,
+            strings: strings.map(|bytes| String::from_utf8_lossy(bytes).into()).collect(),
+        }
+    }
+
     pub fn text(&self, index: i64) -> Result<&Text> {
         self.strings.get(index as usize).with_context(|| format!("string {index} is missing"))
     }
@@ -95,14 +151,19 @@ impl Decoder<'_> {
         })
     }
 
-    fn profile(&self, info: RunInfo) -> Result<RawProfile> {
+    fn profile(
+        &self,
+        info: RunInfo,
+        samples: Samples,
+        expansion: &mut Expansion,
+    ) -> Result<RawProfile> {
         let mut profile = RawProfile {
             info,
             mappings: self.mappings()?,
             locations: self.locations()?,
             ..RawProfile::default()
         };
-        self.add_samples(&mut profile)?;
+        self.add_samples(&mut profile, samples, expansion)?;
         Ok(profile)
     }
 
@@ -152,19 +213,19 @@ impl Decoder<'_> {
 
     fn locations(&self) -> Result<Vec<Location>> {
         let message = self.message;
-        let mappings = index_by_id(message.mapping.iter().map(|mapping| mapping.id));
-        let functions = index_by_id(message.function.iter().map(|function| function.id));
+        let mappings = Ids::new(message.mapping.iter().map(|mapping| mapping.id));
+        let functions = Ids::new(message.function.iter().map(|function| function.id));
         let frames: Vec<_> =
             message.function.iter().map(|it| self.frame(it)).collect::<Result<_>>()?;
         let frame = |line: &proto::Line| {
-            let function = &frames[find(&functions, line.function_id, "function")?];
+            let function = &frames[functions.find(line.function_id, "function")?];
             Ok(SourceFrame { line: line.line.try_into().unwrap_or(0), ..function.clone() })
         };
         let decode = |location: &proto::Location| {
             Ok(Location {
                 mapping: match location.mapping_id {
                     0 => None,
-                    id => Some(find(&mappings, id, "mapping")?),
+                    id => Some(mappings.find(id, "mapping")?),
                 },
                 address: location.address,
                 frames: location.line.iter().map(frame).collect::<Result<_>>()?,

@@ -9,18 +9,49 @@ use foldhash::HashMap;
 use prost::Message;
 use rgmon_common::format;
 
-use super::{SAMPLE_TYPES, label, processes, proto};
+use super::{SAMPLE_TYPES, fields, label, processes, proto};
 use crate::binary::names::Name;
 use crate::interner::Interner;
 use crate::raw::{RawProfile, SourceFrame, State};
 
+const IN_MEMORY: &str = "writing to memory cannot fail";
+
 impl RawProfile {
     /// The bytes of an `rgmon.pb`.
     pub fn encode(&self) -> Vec<u8> {
-        self.to_proto().to_gzip()
+        self.encode_with(|_| {}, |_| {})
+    }
+
+    /// The same, with changes to each sample and to the rest of the message. The samples are
+    /// compressed as they come, since a sum of a large job has millions.
+    pub fn encode_with(
+        &self,
+        change_sample: impl Fn(&mut proto::Sample),
+        change_rest: impl FnOnce(&mut proto::Profile),
+    ) -> Vec<u8> {
+        const BUFFER_BYTES: usize = 1 << 16;
+        let (mut encoder, mut buffer) = (gzip_encoder(), Vec::new());
+        let mut rest = self.message_and_samples(|sample| {
+            change_sample(sample);
+            prost::encoding::message::encode(fields::SAMPLE, sample, &mut buffer);
+            if buffer.len() >= BUFFER_BYTES {
+                encoder.write_all(&buffer).expect(IN_MEMORY);
+                buffer.clear();
+            }
+        });
+        change_rest(&mut rest);
+        buffer.extend(rest.encode_to_vec());
+        encoder.write_all(&buffer).and_then(|()| encoder.finish()).expect(IN_MEMORY)
     }
 
     pub fn to_proto(&self) -> proto::Profile {
+        let mut sample = Vec::new();
+        let rest = self.message_and_samples(|it| sample.push(it.clone()));
+        proto::Profile { sample, ..rest }
+    }
+
+    /// Gives each sample to `emit`, and returns the rest of the message.
+    fn message_and_samples(&self, emit: impl FnMut(&mut proto::Sample)) -> proto::Profile {
         let mut strings = Strings::default();
         strings.add("");
         let value_type = |&(name, unit): &(&str, &str)| proto::ValueType {
@@ -30,9 +61,10 @@ impl RawProfile {
         let sample_type: Vec<_> = SAMPLE_TYPES[..self.columns()].iter().map(value_type).collect();
         let cpu = sample_type[1];
         let (location, function) = self.locations_and_functions(&mut strings);
+        self.samples(&mut strings, emit);
         proto::Profile {
             sample_type,
-            sample: self.samples(&mut strings),
+            sample: Vec::new(),
             mapping: self.proto_mappings(&mut strings),
             location,
             function,
@@ -51,7 +83,7 @@ impl RawProfile {
         if self.info.watched { SAMPLE_TYPES.len() } else { 2 }
     }
 
-    fn samples(&self, strings: &mut Strings) -> Vec<proto::Sample> {
+    fn samples(&self, strings: &mut Strings, mut emit: impl FnMut(&mut proto::Sample)) {
         let [tid_key, thread_key, run_key, through_key] =
             [format::label::TID, format::label::THREAD_NAME, label::RUN, label::THROUGH]
                 .map(|key| strings.add(key));
@@ -64,24 +96,29 @@ impl RawProfile {
             .info
             .watched
             .then(|| [format::label::WAIT, format::label::TARGET].map(|key| strings.add(key)));
-        let values = |column: usize, value: u64| {
-            (0..self.columns())
-                .map(|index| if index == column { signed(value) } else { 0 })
-                .collect()
-        };
+        let mut sample = proto::Sample::default();
+        let mut emit =
+            |locations: &[usize], (column, value), labels: &mut dyn Iterator<Item = _>| {
+                sample.clear();
+                sample.location_id.extend(locations.iter().copied().map(id));
+                sample.value.extend(
+                    (0..self.columns()).map(|at| if at == column { signed(value) } else { 0 }),
+                );
+                sample.label.extend(labels);
+                emit(&mut sample);
+            };
         let mut text = |key, text: &str| text_label(key, strings.add(text));
         let run = |run: u32| (self.info.runs() > 1).then(|| number(run_key, u64::from(run) + 1));
-        let mut samples = Vec::with_capacity(self.arcs.len() + self.stacks.len());
         for arc in &self.arcs {
             let import = arc.import.as_ref().map(|_| number(import_key, 1));
             let through = arc.through.as_ref().map(|symbol| text(through_key, symbol));
             for (process, calls) in arc.shares.of(arc.calls) {
                 let own = through.into_iter().chain(import).chain(run(arc.run));
-                samples.push(proto::Sample {
-                    location_id: vec![id(arc.callee), id(arc.caller)],
-                    value: values(0, calls),
-                    label: labels_of(process).copied().chain(own).collect(),
-                });
+                emit(
+                    &[arc.callee, arc.caller],
+                    (0, calls),
+                    &mut labels_of(process).copied().chain(own),
+                );
             }
         }
         for stack in &self.stacks {
@@ -99,15 +136,10 @@ impl RawProfile {
                 wait.map(|([key, _], wait)| text(key, wait.kind.name())),
                 target.map(|([_, key], wait)| text(key, &wait.target)),
             ];
-            samples.push(proto::Sample {
-                location_id: stack.frames.iter().copied().map(id).collect(),
-                value: values(column, stack.nanos),
-                label: (labels_of(stack.thread.process).copied())
-                    .chain(labels.into_iter().flatten())
-                    .collect(),
-            });
+            let mut labels =
+                labels_of(stack.thread.process).copied().chain(labels.into_iter().flatten());
+            emit(&stack.frames, (column, stack.nanos), &mut labels);
         }
-        samples
     }
 
     /// The labels of each process. The samples of a profile's only process need none.
@@ -216,10 +248,13 @@ fn function(id: u64, frame: &SourceFrame, strings: &mut Strings) -> proto::Funct
 
 impl proto::Profile {
     pub fn to_gzip(&self) -> Vec<u8> {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        let written = encoder.write_all(&self.encode_to_vec()).and_then(|()| encoder.finish());
-        written.expect("writing to memory cannot fail")
+        let mut encoder = gzip_encoder();
+        encoder.write_all(&self.encode_to_vec()).and_then(|()| encoder.finish()).expect(IN_MEMORY)
     }
+}
+
+fn gzip_encoder() -> GzEncoder<Vec<u8>> {
+    GzEncoder::new(Vec::new(), Compression::fast())
 }
 
 #[derive(Default)]

@@ -14,14 +14,14 @@ const CPU_TYPES: [&str; 7] =
 const COUNT_TYPES: [&str; 5] =
     ["samples", "sample", "cpu-samples", "cpu-clock_sample", "task-clock_sample"];
 
-/// Leaves a profile of ours as it is.
-pub fn adopt(message: &mut Profile) -> Result<()> {
+pub fn is_foreign(message: &Profile) -> bool {
     let is_format = |&index: &i64| text(message, index).starts_with(note::FORMAT);
     // Our arcs make no sense without our comments, so the decoder refuses these.
     let has_arcs = message.sample_type.iter().any(|it| text(message, it.r#type) == format::CALLS.0);
-    if message.comment.iter().any(is_format) || has_arcs {
-        return Ok(());
-    }
+    !message.comment.iter().any(is_format) && !has_arcs
+}
+
+pub fn adopt(message: &mut Profile) -> Result<()> {
     let columns = Columns::find(message)?;
     let mut info = RunInfo {
         command: message.mapping.first().map_or("", |it| text(message, it.filename)).into(),

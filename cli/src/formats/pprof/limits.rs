@@ -39,6 +39,36 @@ pub struct Size {
     numbers: u64,
 }
 
+/// Counts what the model will make of a message's references.
+pub struct Expansion<'a> {
+    message: &'a proto::Profile,
+    /// The frames of each location that has more than one.
+    depths: HashMap<u64, u64>,
+    samples: u64,
+    frames: u64,
+    deepest: u64,
+    text_bytes: u64,
+}
+
+impl<'a> Expansion<'a> {
+    /// All but the samples.
+    pub fn new(message: &'a proto::Profile) -> Self {
+        let inlined = message.location.iter().filter(|it| it.line.len() > 1);
+        let depths = inlined.map(|it| (it.id, it.line.len() as u64)).collect();
+        Self { message, depths, samples: 0, frames: 0, deepest: 0, text_bytes: text_bytes(message) }
+    }
+
+    pub fn add(&mut self, sample: &proto::Sample) {
+        let depth: u64 =
+            sample.location_id.iter().map(|id| self.depths.get(id).unwrap_or(&1)).sum();
+        self.samples += 1;
+        self.frames += depth;
+        self.deepest = self.deepest.max(depth);
+        let texts = sample.label.iter().flat_map(|label| [label.key, label.str]);
+        self.text_bytes += texts.map(|index| length(self.message, index)).sum::<u64>();
+    }
+}
+
 impl Limits {
     pub fn for_file(bytes: usize) -> Self {
         let scaled = |allowance: u64, factor: u64| allowance.max(bytes as u64 * factor);
@@ -56,29 +86,17 @@ impl Limits {
         check_memory(records * RECORD_BYTES + numbers * size_of::<u64>() as u64)
     }
 
-    /// Counts what the model will make of the message's references.
-    pub fn check_expansion(&self, message: &proto::Profile) -> Result<()> {
-        let depths: HashMap<u64, u64> =
-            message.location.iter().map(|it| (it.id, it.line.len().max(1) as u64)).collect();
-        let depth = |sample: &proto::Sample| {
-            sample.location_id.iter().filter_map(|id| depths.get(id)).sum::<u64>()
-        };
-        let (frames, deepest) = message
-            .sample
-            .iter()
-            .map(depth)
-            .fold((0, 0), |(all, most), it| (all + it, it.max(most)));
-        check("samples", message.sample.len() as u64, self.records)?;
+    pub fn check_expansion(&self, expansion: &Expansion) -> Result<()> {
+        let Expansion { message, samples, frames, deepest, text_bytes, .. } = *expansion;
+        check("samples", samples, self.records)?;
         check("frames", frames, self.frames)?;
         let [shown, most] = [deepest, DEEPEST_STACK].map(units::count);
         ensure!(
             deepest <= DEEPEST_STACK,
             "it is too large: a stack has {shown} frames, and the limit is {most}"
         );
-        let text_bytes = text_bytes(message);
         check("bytes of names", text_bytes, self.text_bytes)?;
-        let records =
-            (message.sample.len() + message.location.len() + message.function.len()) as u64;
+        let records = samples + (message.location.len() + message.function.len()) as u64;
         check_memory(records * 2 * RECORD_BYTES + frames * FRAME_BYTES + text_bytes)
     }
 }
@@ -107,9 +125,13 @@ fn check_memory(least_bytes: u64) -> Result<()> {
     Ok(())
 }
 
+fn length(message: &proto::Profile, index: i64) -> u64 {
+    message.string_table.get(index as usize).map_or(0, |it| it.len() as u64)
+}
+
+/// Without the samples' labels.
 fn text_bytes(message: &proto::Profile) -> u64 {
-    let length =
-        |index: i64| message.string_table.get(index as usize).map_or(0, |it| it.len() as u64);
+    let length = |index: i64| length(message, index);
     let function_bytes = |it: &proto::Function| {
         let own = [it.name, it.system_name, it.filename, it.definition_file, it.definition_name];
         own.iter().chain(&it.alias).map(|&index| length(index) + 1).sum()
@@ -117,14 +139,12 @@ fn text_bytes(message: &proto::Profile) -> u64 {
     let functions: HashMap<u64, u64> =
         message.function.iter().map(|it| (it.id, function_bytes(it))).collect();
     // A function is named once for each module that it is in.
-    let uses: HashSet<(u64, u64)> = (message.location.iter())
+    let uses: HashSet<(u64, u64)> = (message.location.iter().filter(|_| !functions.is_empty()))
         .flat_map(|location| {
             location.line.iter().map(|line| (location.mapping_id, line.function_id))
         })
         .collect();
-    let labels = message.sample.iter().flat_map(|sample| &sample.label);
-    let others = (labels.flat_map(|label| [label.key, label.str]))
-        .chain(message.mapping.iter().flat_map(|it| [it.filename, it.build_id]))
+    let others = (message.mapping.iter().flat_map(|it| [it.filename, it.build_id]))
         .chain(message.sample_type.iter().flat_map(|it| [it.r#type, it.unit]))
         .chain(message.comment.iter().copied());
     let in_modules: u64 = uses.iter().filter_map(|(_, function)| functions.get(function)).sum();
@@ -136,6 +156,8 @@ fn text_bytes(message: &proto::Profile) -> u64 {
 #[derive(Clone, Copy)]
 enum Kind {
     Profile,
+    /// A profile, for a reader that skips its samples and code.
+    TopLevel,
     Sample,
     Location,
     Function,
@@ -147,6 +169,8 @@ enum Kind {
 impl Kind {
     fn of_field(self, tag: u32) -> Option<Self> {
         match (self, tag) {
+            (Self::TopLevel, 1 | 6) => Some(Self::Leaf),
+            (Self::TopLevel, 13) => Some(Self::Numbers),
             (Self::Profile, 2) => Some(Self::Sample),
             (Self::Profile, 4) => Some(Self::Location),
             (Self::Profile, 5) => Some(Self::Function),
@@ -164,6 +188,11 @@ impl Kind {
 pub fn measure(message: &[u8]) -> Result<Size, DecodeError> {
     let mut size = Size::default();
     add_fields(message, Kind::Profile, &mut size).map(|()| size)
+}
+
+pub fn measure_top_level(message: &[u8]) -> Result<Size, DecodeError> {
+    let mut size = Size::default();
+    add_fields(message, Kind::TopLevel, &mut size).map(|()| size)
 }
 
 fn add_fields(mut bytes: &[u8], kind: Kind, size: &mut Size) -> Result<(), DecodeError> {

@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod fields;
 mod foreign;
 mod gperftools;
 mod limits;
@@ -16,7 +17,7 @@ use anyhow::{Context, Result};
 use rgmon_common::format;
 
 use crate::files;
-use crate::raw::RawProfile;
+use crate::raw::{RawProfile, RunInfo};
 
 /// All sample types, in the order of a sample's values. Only `--wall` gives the last two.
 const SAMPLE_TYPES: [(&str, &str); 4] = [format::CALLS, format::CPU, format::WAIT, format::QUEUED];
@@ -27,6 +28,13 @@ mod label {
     pub const RUN: &str = "run";
     /// On an arc: the function that was called at this site, and that jumped on to the callee.
     pub const THROUGH: &str = "through";
+}
+
+impl RunInfo {
+    /// Reads only the comments of an `rgmon.pb`. `None` if it is not one, or not a plain file.
+    pub fn read(path: &Path) -> Option<Self> {
+        Self::decode(&path.is_file().then(|| files::read(path).ok())??)
+    }
 }
 
 impl RawProfile {

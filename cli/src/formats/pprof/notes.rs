@@ -14,7 +14,6 @@ const FOREIGN: &str = "foreign";
 const WAIT_SAMPLES: &str = "wait_samples";
 const BLOCKED_NS: &str = "blocked_ns";
 const SKIPPED_NS: &str = "skipped_ns";
-const EXEC: &str = "exec";
 
 impl RunInfo {
     pub(super) fn from_notes(comments: &[&str]) -> Result<Self> {
@@ -38,7 +37,7 @@ impl RunInfo {
             host: text(note::HOST).map(String::from),
             started_nanos: number(note::STARTED_NS),
             skipped_nanos: number(SKIPPED_NS).unwrap_or(0),
-            ends_in_exec: number(EXEC) == Some(1),
+            ends_in_exec: number(note::EXEC) == Some(1),
             user_nanos: number(note::USER_NS).unwrap_or(0),
             system_nanos: number(note::SYSTEM_NS).unwrap_or(0),
             samples: number(note::SAMPLES).unwrap_or(0),
@@ -52,6 +51,7 @@ impl RunInfo {
             processes: number(note::PROCESSES).unwrap_or(1).max(members.len() as u64),
             members,
             run_cpu_nanos: run_times.filter_map(|nanos| nanos.parse().ok()).collect(),
+            merged_nanos: number(note::MERGED_NS),
             estimated: number(ESTIMATED) == Some(1),
             named: number(NAMED) == Some(1),
             foreign: number(FOREIGN) == Some(1),
@@ -80,7 +80,7 @@ impl RunInfo {
             (note::LOST_CALLS, self.lost_calls),
             (note::SHORTENED_SAMPLES, self.shortened_samples),
             (SKIPPED_NS, self.skipped_nanos),
-            (EXEC, self.ends_in_exec.into()),
+            (note::EXEC, self.ends_in_exec.into()),
             (WAIT_SAMPLES, self.wait_samples),
             (ESTIMATED, self.estimated.into()),
             (NAMED, self.named.into()),

@@ -6,7 +6,7 @@ use rgmon_common::format::note;
 use crate::raw::{Part, Process, RunInfo};
 
 /// Follows a `process` comment, once for each of that process's parts:
-/// `STARTED_NS,RESETS,SKIPPED_NS,START_NS,WALL_NS,SYSTEM_NS,SAMPLES,RUN,EXEC`.
+/// `STARTED_NS,RESETS,SKIPPED_NS,START_NS,WALL_NS,SYSTEM_NS,SAMPLES,RUN,EXEC,REGION`.
 const PART: &str = "part";
 
 pub fn from_notes(comments: &[&str]) -> Vec<Process> {
@@ -56,6 +56,7 @@ fn parse_part(fields: &str) -> Option<Part> {
         samples: next()?,
         run: next()?.checked_sub(1)?.try_into().ok()?,
         ends_in_exec: next()? == 1,
+        region: fields.next().filter(|name| !name.is_empty()).map(String::from),
     })
 }
 
@@ -92,7 +93,9 @@ pub fn notes(processes: &[Process]) -> Vec<String> {
                 u64::from(part.run) + 1,
                 part.ends_in_exec.into(),
             ];
-            notes.push(format!("{PART}={}", fields.map(|it| it.to_string()).join(",")));
+            let (numbers, region) =
+                (fields.map(|it| it.to_string()), or_empty(part.region.as_ref()));
+            notes.push(format!("{PART}={},{region}", numbers.join(",")));
         }
     }
     notes

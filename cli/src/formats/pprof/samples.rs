@@ -4,10 +4,15 @@ use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 use rgmon_common::format;
 
-use super::decode::{Decoder, find, index_by_id};
+use super::decode::{Decoder, Ids};
+use super::fields::Samples;
+use super::limits::Expansion;
 use super::processes::{Directory, Labels};
 use super::{SAMPLE_TYPES, label};
 use crate::raw::{Arc, RawProfile, Stack, State, Text, ThreadLabel, Wait, WaitKind};
+
+/// DNS allows 253 bytes, and Linux 64.
+const LONGEST_HOST: usize = 1024;
 
 impl Decoder<'_> {
     fn column(&self, (name, unit): (&str, &str)) -> Result<usize> {
@@ -18,19 +23,25 @@ impl Decoder<'_> {
             .with_context(|| format!("it has no sample type {name}/{unit}"))
     }
 
-    pub fn add_samples(&self, profile: &mut RawProfile) -> Result<()> {
+    pub fn add_samples(
+        &self,
+        profile: &mut RawProfile,
+        mut samples: Samples,
+        expansion: &mut Expansion,
+    ) -> Result<()> {
         let [calls, cpu, wait, queued] = SAMPLE_TYPES.map(|kind| self.column(kind));
         let wait = wait.ok();
         profile.info.watched = wait.is_some();
         let columns = [Some(calls?), Some(cpu?), wait, wait.and(queued.ok())];
-        let locations = index_by_id(self.message.location.iter().map(|location| location.id));
+        let locations = Ids::new(self.message.location.iter().map(|location| location.id));
         let unnamed = ThreadLabel::default();
         let no_text = Text::default();
         let mut totals = [0i64; SAMPLE_TYPES.len()];
         let mut directory = Directory::new(&profile.info);
         // The arcs that have a process, of which each process has a sample.
         let mut shared_arcs = HashMap::default();
-        for sample in &self.message.sample {
+        while let Some(sample) = samples.advance()? {
+            expansion.add(sample);
             let mut values = [0; SAMPLE_TYPES.len()];
             for ((value, total), column) in values.iter_mut().zip(&mut totals).zip(columns) {
                 let Some(column) = column else { continue };
@@ -50,7 +61,11 @@ impl Decoder<'_> {
                     format::label::TARGET => wait.target = self.text(label.str)?.clone(),
                     format::label::IMPORT => is_import = label.num != 0,
                     format::label::PID => process.pid = label.num.try_into().ok(),
-                    format::label::HOST => process.host = Some(self.text(label.str)?),
+                    format::label::HOST => {
+                        let host = self.text(label.str)?;
+                        ensure!(host.len() <= LONGEST_HOST, "a host's name is too long");
+                        process.host = Some(host);
+                    }
                     format::label::STARTED_NS => process.started_nanos = Some(label.num as u64),
                     label::THROUGH => through = Some(self.text(label.str)?.clone()),
                     label::RUN => {
@@ -62,13 +77,19 @@ impl Decoder<'_> {
                 }
             }
             thread.process = directory.index_of(process);
-            let mut frames = sample.location_id.iter().map(|&id| find(&locations, id, "location"));
+            let mut frames = sample.location_id.iter().map(|&id| locations.find(id, "location"));
             if calls > 0 {
                 let mut end = || frames.next().context("an arc lacks an end")?;
                 let (callee, caller) = (end()?, end()?);
                 let mut index = profile.arcs.len();
                 if thread.process.is_some() {
-                    let key = (caller, callee, run, is_import, through.clone());
+                    let key = (
+                        caller,
+                        callee,
+                        run,
+                        is_import,
+                        through.as_ref().map(|it: &Text| it.as_ptr()),
+                    );
                     index = *shared_arcs.entry(key).or_insert(index);
                 }
                 if index == profile.arcs.len() {
@@ -92,7 +113,7 @@ impl Decoder<'_> {
             ];
             for (nanos, state) in times.into_iter().filter(|(nanos, _)| *nanos > 0) {
                 ensure!(!sample.location_id.is_empty(), "a stack has no frames");
-                let frames = sample.location_id.iter().map(|&id| find(&locations, id, "location"));
+                let frames = sample.location_id.iter().map(|&id| locations.find(id, "location"));
                 let frames = frames.collect::<Result<_>>()?;
                 profile.stacks.push(Stack { frames, thread: thread.clone(), nanos, run, state });
             }

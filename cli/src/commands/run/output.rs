@@ -1,0 +1,246 @@
+//! Where a run's profiles go. The ranks of a job each run `rgmon run`, on any number of hosts, and
+//! write to one folder at once. None may replace another's file.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use anyhow::{Result, anyhow, ensure};
+use rgmon_common::format::RANK_VARIABLES;
+use rustix::fs::Access;
+
+use super::collect::Collected;
+use crate::files;
+use crate::input::{DEFAULT_FILE, GPROF_FILE};
+use crate::raw::RunInfo;
+use crate::text::tell;
+
+/// Only ranks below this give the messages that every rank of a job would give.
+const TALKING_RANKS: u32 = 4;
+
+pub struct Output {
+    /// The argument of `-o`.
+    template: Option<PathBuf>,
+    pub rank: Option<u32>,
+}
+
+/// The rank that a launcher has given this process.
+fn own_rank() -> Option<u32> {
+    RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.trim().parse().ok())
+}
+
+/// Where the runtime itself would have written.
+fn default_folder() -> PathBuf {
+    env::var_os("RGMON_DIR").unwrap_or_default().into()
+}
+
+/// Replaces `%%`, and each `%` and letter for which `value` has something.
+fn expand(template: &Path, mut value: impl FnMut(u8) -> Option<String>) -> PathBuf {
+    let (mut rest, mut expanded) = (template.as_os_str().as_bytes(), Vec::new());
+    while let [first, after @ ..] = rest {
+        let replacement = match rest {
+            [b'%', b'%', ..] => Some("%".into()),
+            [b'%', letter, ..] => value(*letter),
+            _ => None,
+        };
+        expanded.extend(replacement.as_ref().map_or(&[*first][..], |text| text.as_bytes()));
+        rest = &after[usize::from(replacement.is_some())..];
+    }
+    OsString::from_vec(expanded).into()
+}
+
+fn has_placeholder(template: &Path, wanted: u8) -> bool {
+    let mut is_found = false;
+    expand(template, |letter| {
+        is_found |= letter == wanted;
+        None
+    });
+    is_found
+}
+
+/// `path` with `.part` before its extension.
+fn with_part(path: &Path, part: impl std::fmt::Display) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!(".{part}"));
+    if let Some(extension) = path.extension() {
+        name.push(".");
+        name.push(extension);
+    }
+    path.with_file_name(name)
+}
+
+/// Writes to `path`, or else to the first free one of its numbered names.
+fn write_numbered(path: &Path, bytes: &[u8]) -> Result<PathBuf> {
+    files::write_new(
+        bytes,
+        |number| if number == 0 { path.into() } else { with_part(path, number) },
+    )
+}
+
+impl Output {
+    /// Checks the place now, so that a long run is not lost to a bad path.
+    pub fn new(template: Option<PathBuf>, is_quiet: bool) -> Result<Self> {
+        let output = Self { template, rank: own_rank() };
+        if output.uses(b'r') && output.rank.is_none() && !is_quiet {
+            tell(format_args!("%r stands for 0, as none of {} is set", RANK_VARIABLES.join(", ")));
+        }
+        let path = output.path(0);
+        // A folder that is named after the PID can only be made once that is known.
+        let other = output.path(1);
+        let mut folders = files::folder_of(&path).ancestors();
+        let folder = folders.find(|it| other.starts_with(it)).filter(|it| *it != Path::new(""));
+        let folder = folder.unwrap_or(Path::new("."));
+        let check = || -> io::Result<()> {
+            fs::create_dir_all(folder)?;
+            let target = if files::is_special(&path) { &path } else { folder };
+            Ok(rustix::fs::access(target, Access::WRITE_OK)?)
+        };
+        check().map_err(|error| {
+            anyhow!(
+                "cannot write {}: {}; choose a place with -o",
+                path.display(),
+                files::cause(&error)
+            )
+        })?;
+        let is_program = files::map(&path).is_ok_and(|bytes| bytes.starts_with(b"\x7fELF"));
+        ensure!(!is_program, "{} is a program; -o names the profile to write", path.display());
+        Ok(output)
+    }
+
+    fn uses(&self, placeholder: u8) -> bool {
+        self.template.as_ref().is_some_and(|it| has_placeholder(it, placeholder))
+    }
+
+    /// What `-o` says, with the placeholders filled in.
+    fn chosen(&self, pid: u32) -> Option<PathBuf> {
+        let value = |letter| match letter {
+            b'p' => Some(pid.to_string()),
+            b'r' => Some(self.rank.unwrap_or(0).to_string()),
+            b'h' => Some(rustix::system::uname().nodename().to_string_lossy().replace('/', "_")),
+            _ => None,
+        };
+        self.template.as_ref().map(|template| expand(template, value))
+    }
+
+    /// Whether the files have their usual names, as they do if `-o` gives a folder.
+    fn has_usual_names(&self, pid: u32) -> bool {
+        self.chosen(pid).is_none_or(|path| path.is_dir())
+    }
+
+    fn path(&self, pid: u32) -> PathBuf {
+        let path = self.chosen(pid).unwrap_or_else(default_folder);
+        if self.has_usual_names(pid) { path.join(DEFAULT_FILE) } else { path }
+    }
+
+    /// A pattern for the shell that matches the files of all ranks.
+    pub fn pattern_for_job(&self, pid: u32) -> PathBuf {
+        let any = |letter| b"prh".contains(&letter).then(|| "*".into());
+        let pattern = self.template.as_ref().map_or_else(default_folder, |it| expand(it, any));
+        if self.has_usual_names(pid) {
+            return with_part(&pattern.join(DEFAULT_FILE), "*");
+        }
+        let mut name = pattern.file_stem().unwrap_or_default().to_owned();
+        if !self.uses(b'r') && !name.as_bytes().ends_with(b"*") {
+            name.push("*");
+        }
+        pattern.extension().into_iter().for_each(|it| name.extend([".".as_ref(), it]));
+        pattern.with_file_name(name)
+    }
+
+    /// Writes the files of the whole run or of one region, and returns their paths.
+    pub fn save(&self, Collected { prefix, profile, gmon }: &Collected) -> Result<Vec<PathBuf>> {
+        let pid = profile.info.pid.unwrap_or(0);
+        let mut path = self.path(pid);
+        if !prefix.is_empty() {
+            let mut name = OsString::from(prefix);
+            path = if files::is_special(&path) { DEFAULT_FILE.into() } else { path };
+            name.push(path.file_name().unwrap_or_default());
+            path.set_file_name(name);
+        }
+        // If this fails, so does the write, and that names the cause.
+        let _ = fs::create_dir_all(files::folder_of(&path));
+        let bytes = profile.encode();
+        let mut written = Vec::new();
+        match self.rank {
+            _ if files::is_special(&path) => written.push(replace(path, &bytes)?),
+            Some(_) if self.has_usual_names(pid) => {
+                let own = write_numbered(&with_part(&path, pid), &bytes)?;
+                written.extend([replace(path, &bytes)?, own]);
+            }
+            _ if self.uses(b'p') => written.push(write_numbered(&path, &bytes)?),
+            Some(rank) if !self.uses(b'r') => written.push(write_as_rank(path, &bytes, rank)?),
+            _ => written.push(replace(path, &bytes)?),
+        }
+        if let Some(gmon) = gmon {
+            let (path, bytes) =
+                (default_folder().join(format!("{prefix}{GPROF_FILE}")), gmon.encode());
+            let own = self.rank.map(|_| {
+                files::write_new(&bytes, |number| match number {
+                    0 => path.with_added_extension(pid.to_string()),
+                    _ => path.with_added_extension(format!("{pid}.{number}")),
+                })
+            });
+            for outcome in [Some(replace(path, &bytes)), own].into_iter().flatten() {
+                written.extend(outcome.map_err(|error| tell(format_args!("{error:#}"))));
+            }
+        }
+        Ok(written)
+    }
+}
+
+fn replace(path: PathBuf, bytes: &[u8]) -> Result<PathBuf> {
+    files::write_atomically(&path, bytes).map(|()| path)
+}
+
+/// Writes to a name that all ranks may have been given. One rank gets it, and each other adds its
+/// rank to the name. What an earlier job of the same ranks wrote is replaced.
+fn write_as_rank(path: PathBuf, bytes: &[u8], rank: u32) -> Result<PathBuf> {
+    if files::write_if_free(&path, bytes)? {
+        return Ok(path);
+    }
+    // The lock keeps two ranks from both replacing an old file. Some file systems have no locks.
+    let lock = File::options().read(true).write(true).open(&path).ok();
+    let is_replaced = lock.as_ref().filter(|file| file.lock().is_ok()).is_some_and(|file| {
+        file.metadata().map(|it| it.ino()).ok() != fs::metadata(&path).map(|it| it.ino()).ok()
+    });
+    let holder = RunInfo::read(&path).and_then(|info| info.rank);
+    if !is_replaced && holder.is_none_or(|holder| holder == rank) {
+        return replace(path, bytes);
+    }
+    drop(lock);
+    let own = replace(with_part(&path, format_args!("rank{rank}")), bytes)?;
+    if rank < TALKING_RANKS {
+        tell(format_args!(
+            "{} holds another rank's profile, so that of rank {rank} is in {}; put %r in -o to \
+             name each rank's file",
+            path.display(),
+            own.display()
+        ));
+    }
+    Ok(own)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_known_placeholders_are_replaced() {
+        let value = |letter| (letter == b'r').then(|| "%7".to_string());
+        for (template, expanded) in [
+            ("p.%r.pb", "p.%7.pb"),
+            ("%%r%%%r", "%r%%7"),
+            ("100%", "100%"),
+            ("%x%%%", "%x%%"),
+            ("%é", "%é"),
+        ] {
+            assert_eq!(expand(Path::new(template), value), Path::new(expanded));
+        }
+        assert!(
+            has_placeholder(Path::new("%%%r"), b'r') && !has_placeholder(Path::new("%%r"), b'r')
+        );
+    }
+}
