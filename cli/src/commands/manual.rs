@@ -6,7 +6,7 @@ use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-const ENVIRONMENT: [(&str, &str); 13] = [
+const ENVIRONMENT: [(&str, &str); 14] = [
     ("GMON_OUT_PREFIX", "With the value P, write P.PID and rgmon.PID.pb beside it."),
     ("RGMON_DIR", "The folder to write to, instead of the current one."),
     ("RGMON_FORMATS", "Which files to write: gmon, pprof, or both (the default)."),
