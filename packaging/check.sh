@@ -69,6 +69,85 @@ flags_example() {
     expect "rgmon flags $*: calls of table_add" "$(rgmon_calls table_add rgmon.pb)" 1000000
 }
 
+# A musl program, for which `rgmon run` must pick the other library.
+musl_run_example() {
+    enter_example make
+    musl-gcc -O2 ./*.c -o wordcount
+    rgmon run --lib-calls=strcmp ./wordcount >/dev/null 2>summary || die "rgmon run failed: $(<summary)"
+    expect "musl: rgmon run counts strcmp" "$(rgmon_calls strcmp rgmon.pb | jq '. > 1000000')" true
+}
+
+library_calls_example() {
+    enter_example library-calls
+    cc -O2 shout.c -o shout
+    rgmon run --lib-calls ./shout >/dev/null 2>summary || die "rgmon run failed: $(<summary)"
+    expect "library calls: calls of strlen" "$(rgmon_calls strlen rgmon.pb)" 200001
+}
+
+waiting_example() {
+    enter_example waiting
+    cc -O2 -g -pg -pthread shop.c -o shop
+    rgmon run --wall ./shop >/dev/null 2>summary || die "rgmon run failed: $(<summary)"
+    expect "--wall: the longest kind of wait" "$(rgmon report --json |
+        jq -r '.waits | group_by(.kind) | max_by(map(.seconds) | add)[0].kind')" lock
+    rgmon export --wall -o page.html
+    expect "page: the function that waits" "$(page_text page.html 'id="details"')" book_order
+}
+
+ranks_example() {
+    enter_example make
+    cc -O2 -pg ./*.c -o wordcount
+    for rank in 0 1; do
+        PMI_RANK=$rank rgmon run -o 'job.%r.pb' ./wordcount >/dev/null 2>summary ||
+            die "rgmon run failed: $(<summary)"
+    done
+    rgmon export -o job.pb job.0.pb job.1.pb
+    expect "ranks: those in --processes" \
+        "$(rgmon report --processes --json job.pb | jq -c '[.process_list[].rank]')" "[0,1]"
+    expect "ranks: calls in the sum" "$(rgmon_calls table_add job.pb)" 2000000
+    rgmon export -o page.html job.pb
+    expect "page: the rank in its address" "$(page_text 'page.html#rank=1' 'id="origin"')" "rank 1"
+}
+
+merge_example() {
+    cd "$(mktemp -dp "$scratch")"
+    cat >family.c <<'END'
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+void serve(void) {}
+int main(void) {
+    for (int i = 0; i < 5; i++)
+        if (fork() == 0) serve(), exit(0);
+    while (wait(NULL) > 0) continue;
+}
+END
+    eval "cc family.c -o family $(rgmon flags)"
+    RGMON_MERGE=1 ./family
+    expect "RGMON_MERGE: files" "$(echo gmon.out* rgmon*)" "gmon.out rgmon.pb"
+    expect "RGMON_MERGE: the workers' calls" "$(rgmon_calls serve rgmon.pb)" 5
+}
+
+# page_text FILE ATTRIBUTE: the first text in that element, once the page's script has run.
+page_text() {
+    local options=(--headless --disable-gpu --disable-background-networking --disable-component-update)
+    # Chromium refuses to start its sandbox as root.
+    [ "$(id -u)" -ne 0 ] || options+=(--no-sandbox)
+    "${CHROMIUM:-chromium}" "${options[@]}" --no-first-run --host-resolver-rules='MAP * ~NOTFOUND' \
+        --user-data-dir="$scratch/browser" --dump-dom "file://$PWD/$1" 2>/dev/null |
+        grep -oP "$2[^>]*>(<[^>]*>)*\K[^<]+"
+}
+
+# What needs nothing but the command, however that was installed.
+command_examples() {
+    (run_example)
+    (musl_run_example)
+    (library_calls_example)
+    (waiting_example)
+    (ranks_example)
+    (merge_example)
+}
+
 try_destdir() {
     local root="$scratch/a root" where=(PREFIX=/usr LIBDIR=/usr/lib64)
     make_in_checkout install DESTDIR="$root" "${where[@]}"
@@ -105,9 +184,10 @@ try_tarball() {
     use_prefix "$prefix"
     expect "tarball: files" "$(files_under "$prefix")" "$(sort "$checkout/packaging/files")"
     expect "tarball: libraries that the command needs" "$(objdump -p "$prefix/bin/rgmon" | grep NEEDED)" ""
-    (run_example)
+    command_examples
     (make_example)
     (flags_example --static)
+    (CC=musl-gcc flags_example --musl)
 }
 
 try_cargo_install() {
@@ -124,7 +204,7 @@ try_cargo_install() {
         --target-dir "$target" --root "$scratch/cargo" rgmon
     use_prefix "$scratch/cargo"
     export XDG_CACHE_HOME=$scratch/cache XDG_DATA_HOME=$scratch/data
-    (run_example)
+    command_examples
     (flags_example)
     (CC="musl-gcc -static" flags_example --musl --static)
 }

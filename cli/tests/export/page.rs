@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rgmon_cli::raw::{Identity, SourceFrame};
+use rgmon_cli::text::units;
 use rgmon_tests::{Link, Run, Scratch, target_folder};
 
 use crate::fixtures::{self, Fixture, LIBRARY, PROGRAM};
@@ -74,6 +75,25 @@ fn unusual_profiles() {
     browse(&scratch, "unusual.test.js");
 }
 
+/// The parts of the page that need no browser.
+#[test]
+fn rounding_and_flame_trees() {
+    let scratch = Scratch::new();
+    add_page(&scratch, "deep", &deep(), "");
+    jobs::job().write(&scratch.path("rgmon.pb")).unwrap();
+    export(&scratch, "-o job.html");
+    // Eighths and twentieths of each unit fall on the halves that rounding must settle.
+    let steps = [1, 50, 125, 50_000, 125_000, 50_000_000, 125_000_000];
+    let times = steps.into_iter().flat_map(|step| (0..2100).map(move |count| count * step));
+    let row = |nanos: u64| {
+        let share = units::percent((nanos % 2001) as f64 / 2000.0);
+        (nanos, units::duration(nanos as f64), units::seconds(nanos), share)
+    };
+    let rows: Vec<_> = times.map(row).collect();
+    fs::write(scratch.path("numbers.json"), serde_json::to_string(&rows).unwrap()).unwrap();
+    browse(&scratch, "logic.test.js");
+}
+
 /// The pages of `main.test.js`, and their profiles.
 fn main_pages() -> Scratch {
     let scratch = fixtures::shop().saved();
@@ -126,7 +146,7 @@ fn distorted() -> Fixture {
     fixture
 }
 
-/// A hundred frames that all stacks share, and then `left` and `right`.
+/// A hundred frames that nearly all stacks share, and then `left` and `right`.
 fn deep() -> Fixture {
     let mut fixture = Fixture::new("deep");
     let trunk: Vec<_> = (0..100).map(|at| fixture.at(PROGRAM, &format!("trunk{at}"), 0)).collect();
@@ -134,6 +154,9 @@ fn deep() -> Fixture {
         let leaf = fixture.at(PROGRAM, name, 0);
         fixture.sample(7, &[&trunk[..], &[leaf]].concat(), milliseconds);
     }
+    // Too little to keep the rest from being folded.
+    fixture.sample(8, &trunk[..50], 0);
+    fixture.raw.stacks[2].nanos = 1000;
     fixture
 }
 

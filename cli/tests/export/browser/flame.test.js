@@ -61,7 +61,7 @@ testPage("shop", "a double click on a row focuses on it", async (page) => {
 
 testPage("shop", "threads show alone or side by side", async (page) => {
   await page.locator("#thread").selectOption({ label: "t8 (8) · 10.0%" });
-  await draws(page, "thread t8 (8)", "worker", "walk ×1", "walk ×99", "walk ×99");
+  await draws(page, "all", "worker", "walk ×1", "walk ×99", "walk ×99");
   await page.locator("#thread").selectOption("split");
   await draws(page, "all", "t7 (7) t8 (8)", ...WHOLE.slice(1));
 });

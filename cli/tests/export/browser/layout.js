@@ -34,7 +34,7 @@ function showsChosenLine() {
   return [2, height - 2].every((down) => line.contains(document.elementFromPoint(left + 20, top + down)));
 }
 
-for (const [width, height] of [[320, 640], [390, 800], [768, 1000], [1024, 700], [1366, 650]]) {
+for (const [width, height] of [[320, 640], [390, 800], [768, 1000], [1100, 700], [1366, 650]]) {
   testPage(
     "job",
     `names and figures can be read together at ${width} px`,

@@ -45,7 +45,7 @@ export class FrameText {
    * @returns {string}
    */
   name(node) {
-    if (node.id === ROOT) return this.#view.figures.scope.label || "all";
+    if (node.id === ROOT) return "all";
     if (node.id === FOLD) return `⋯ ${this.#folded.length} frames`;
     if (node.id >= 0) return (this.#profile.wait(node.id) ?? this.#profile.functions[node.id]).name;
     return (this.#view.split === "threads" ? this.#profile.threads : this.#profile.processes)[columnFrame(node.id)].label;

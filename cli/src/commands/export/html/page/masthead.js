@@ -171,7 +171,8 @@ function notesOn(figures) {
   if (scope.profiler && sums.profiler > 0) {
     notes.push({ text: "These figures include the profiler's own time.", offer: ["Leave it out", { profiler: undefined }] });
   }
-  return [...notes, ...run.notes.filter((text) => !text.includes("~")).map((text) => ({ text }))];
+  const others = run.notes.filter((text) => !text.includes("~"));
+  return [...notes, ...others.map((text) => ({ text: scope.label && /\d/.test(text) ? `${text} (That is of the whole run.)` : text }))];
 }
 
 /**

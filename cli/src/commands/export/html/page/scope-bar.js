@@ -1,6 +1,6 @@
 // The controls that choose the measure, the process and the thread, and the tabs of the lower card.
 
-import { byId, keepingFocus } from "./dom.js";
+import { byId, keepingFocus, onSingleClick } from "./dom.js";
 import { grouped, percent } from "./numbers.js";
 import { EVERYTHING, processesLabel, threadsLabel } from "./scope.js";
 import { balanceOf, spreadOver } from "./spread.js";
@@ -26,13 +26,12 @@ export function chooseMeasure(state, wall) {
 export function startScopeBar(state) {
   const { run, options } = state.profile;
   const panes = panesOf(state.profile);
-  byId("scope").hidden = panes.length === 1;
   byId("metric").hidden = !run.watched;
   byId("metric-cpu").addEventListener("click", () => chooseMeasure(state, false));
   byId("metric-wall").addEventListener("click", () => chooseMeasure(state, true));
   byId("idle").addEventListener("click", () => state.choose({ idle: !state.view.figures.scope.idle ? "1" : options.idle ? "0" : undefined }));
   byId("everything").addEventListener("click", () => state.choose(EVERYTHING));
-  byId("imbalance").addEventListener("click", () => {
+  onSingleClick(byId("imbalance"), () => {
     state.choose({ pane: "processes" });
     byId("processes").focus();
   });
@@ -47,6 +46,7 @@ export function startScopeBar(state) {
     keepingFocus(byId("scope"), firstMenu, () => {
       byId("idle").hidden = !scope.wall || !scope.idleThreads.includes(1);
       byId("everything").hidden = scope.label === "";
+      byId("scope").hidden = scope.label === "" && panes.length === 1;
     });
     byId("imbalance").textContent = imbalance(state);
     byId("imbalance").hidden = byId("imbalance").textContent === "";
@@ -88,10 +88,11 @@ function startMenu(state, dimension, id) {
     const picked = figures.scope[dimension];
     const several = picked && picked.length > 1 ? (dimension === "threads" ? threadsLabel : processesLabel)(state.profile, picked) : "";
     const spread = spreadOver(state, dimension);
-    const key = `${spread.scope.key} ${spread.all.length > LONGEST_MENU ? picked : several}`;
-    if (filledFor !== key) menu.replaceChildren(...menuOptions(state, dimension, several));
+    const key = `${spread.scope.key} ${several}`;
+    const value = several ? "several" : (picked?.[0].toString() ?? (split === dimension ? "split" : "merged"));
+    if (filledFor !== key || !menu.querySelector(`[value="${value}"]`)) menu.replaceChildren(...menuOptions(state, dimension, several));
     filledFor = key;
-    menu.value = several ? "several" : (picked?.[0].toString() ?? (split === dimension ? "split" : "merged"));
+    menu.value = value;
     menu.classList.toggle("picked", picked !== null);
   };
   state.watch(["figures", "split"], show);
@@ -111,13 +112,15 @@ function menuOptions(state, dimension, several) {
   const spread = spreadOver(state, dimension);
   const { scope, time } = spread;
   const picked = new Set(state.view.figures.scope[dimension]);
-  const members = Array.from(spread.all.keys()).filter((member) => dimension === "processes" || scope.keptThreads[member]);
+  // The export's own filter may have left a thread no time.
+  const hasTime = (/** @type {number} */ member) => time[member] + spread.waiting[member] > 0 || picked.has(member);
+  const members = Array.from(spread.all.keys()).filter((member) => dimension === "processes" || (scope.keptThreads[member] && hasTime(member)));
   if (dimension === "threads") members.sort((a, b) => time[b] - time[a]);
   const listed = members.filter((member, place) => place < LONGEST_MENU || (!several && picked.has(member)));
   const options = listed.map((member) => {
     const isThread = dimension === "threads";
     const owner = isThread && processes.length > 1 && !scope.processes ? ` in ${processes[threads[member].process].label}` : "";
-    const isIdle = isThread && scope.idleThreads[member] === 1 && scope.wall && !scope.idle;
+    const isIdle = isThread && spread.leavesOut(member);
     return new Option(`${spread.all[member].label}${owner} · ${isIdle ? "idle" : percent(time[member], spread.whole)}`, String(member));
   });
   const remarks = [[several, "several"], [listed.length < members.length ? `${grouped(members.length - listed.length)} more are in the list below` : "", "more"]];

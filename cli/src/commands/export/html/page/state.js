@@ -232,7 +232,8 @@ export class State {
  * @returns {string[]} What the lower card can show of it.
  */
 export function panesOf({ run, processes, threads }) {
-  const offered = { functions: true, waits: run.watched, processes: processes.length > 1, threads: threads.length > processes.length };
+  const isThreaded = new Set(threads.map(({ process }) => process)).size < threads.length;
+  const offered = { functions: true, waits: run.watched, processes: processes.length > 1, threads: isThreaded };
   return Object.entries(offered).flatMap(([pane, isOffered]) => (isOffered ? pane : []));
 }
 

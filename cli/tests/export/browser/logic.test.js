@@ -1,0 +1,59 @@
+// The parts of the page that need no browser, against the command's rounding and a plain list of stacks.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { Figures } from "../../../src/commands/export/html/page/figures.js";
+import { duration, percent, sampledTime } from "../../../src/commands/export/html/page/numbers.js";
+import { Profile } from "../../../src/commands/export/html/page/profile.js";
+import { isCounted, scopeOf } from "../../../src/commands/export/html/page/scope.js";
+import { FOLD, buildTree, columnFrame, timeThrough } from "../../../src/commands/export/html/page/stack-tree.js";
+
+test("numbers are rounded as in a report", () => {
+  for (const [nanoseconds, length, seconds, share] of JSON.parse(readFileSync("numbers.json", "utf8"))) {
+    const time = seconds.startsWith("0.") ? `${Number(seconds.slice(2))} ms` : `${seconds} s`;
+    assert.deepEqual([duration(nanoseconds), sampledTime(nanoseconds), percent(nanoseconds % 2001, 2000)], [length, time, share]);
+  }
+});
+
+/** @returns {{ frames: number[], time: number }[]} What the graph should show, worked out stack by stack. */
+function plainStacks(figures, { bottomUp, focus, split }, folded) {
+  const { samples, threads } = figures.profile;
+  const counted = Array.from(samples.node.keys()).filter((sample) => isCounted(figures.profile, figures.scope, sample));
+  return counted.flatMap((sample) => {
+    let frames = figures.pathTo(samples.node[sample]);
+    if (!bottomUp) frames.reverse();
+    if (focus !== null && !frames.includes(focus)) return [];
+    if (focus !== null) frames = frames.slice(frames.indexOf(focus));
+    if (folded.length > 0 && folded.every((id, depth) => frames[depth] === id)) frames.splice(0, folded.length, FOLD);
+    const thread = samples.thread[sample];
+    if (split) frames.unshift(columnFrame(split === "threads" ? thread : threads[thread].process));
+    return { frames, time: samples.time[sample] };
+  });
+}
+
+const sum = (stacks) => stacks.reduce((all, { time }) => all + time, 0);
+
+function assertShows(node, stacks) {
+  assert.equal(node.time, sum(stacks));
+  const ids = new Set(stacks.flatMap(({ frames }) => frames[node.depth] ?? []));
+  assert.deepEqual(node.children.map(({ id }) => id).sort(), Array.from(ids).sort());
+  for (const child of node.children) assertShows(child, stacks.filter(({ frames }) => frames[node.depth] === child.id));
+}
+
+for (const name of ["job", "deep"]) {
+  test(`every shape of the flame graph of ${name} has the time of its stacks`, () => {
+    const profile = new Profile(JSON.parse(/application\/json">([^<]*)/.exec(readFileSync(`${name}.html`, "utf8"))[1]));
+    const figures = new Figures(profile, scopeOf(profile, { metric: "wall" }, new Map()));
+    const matches = Uint8Array.from([...profile.functions, ...profile.waits], (frame) => /part2|lock|left/.test(frame.name));
+    const foci = [null, ...profile.functions.slice(0, 8).map(({ id }) => id)];
+    const shapes = foci.flatMap((focus) => [false, true].flatMap((bottomUp) => ["", "threads", "processes"].map((split) => ({ focus, bottomUp, split }))));
+    for (const shape of shapes) {
+      const { root, folded } = buildTree(figures, { ...shape, foldsTrunk: true });
+      assert.equal(folded.length > 0, name === "deep" && shape.focus === null && !shape.bottomUp);
+      const stacks = plainStacks(figures, shape, folded);
+      assertShows(root, stacks);
+      assert.equal(timeThrough(figures, shape, matches), sum(stacks.filter(({ frames }) => frames.some((id) => matches[id]))));
+    }
+  });
+}
