@@ -27,8 +27,8 @@ const SHARED_FUNCTIONS: usize = 400;
 const MOST_MILLISECONDS_TO_OPEN: f64 = 3000.0;
 const MOST_MILLISECONDS_TO_ANSWER: f64 = 500.0;
 
-/// Each step's name and milliseconds. Opening is first.
-type Steps = Vec<(String, f64)>;
+/// Each step's name, its milliseconds, and those of CPU time in the page's thread. Opening is first.
+type Steps = Vec<(String, f64, f64)>;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let install = ["ci", "--ignore-scripts", "--no-audit", "--no-fund"];
@@ -38,21 +38,28 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let [small, large] = SIZES.map(|(functions, ranks)| measure(bench, functions, ranks));
     let ((small, small_bytes), (large, large_bytes)) = (small?, large?);
 
-    let headings = ["1,000 functions, 10 ranks", "100,000 functions, 1,000 ranks", "Growth"];
+    let headings = [
+        "1,000 functions, 10 ranks",
+        "100,000 functions, 1,000 ranks",
+        "Growth",
+        "CPU time of the larger",
+    ];
     let mut table = Table::new("", headings);
     let mut slowest_answer = 0.0f64;
-    for (step, (name, _)) in large[0].iter().enumerate() {
+    for (step, (name, ..)) in large[0].iter().enumerate() {
+        let cpu = Series::new(large.iter().map(|steps| steps[step].2)).in_units_of(1.0, 0);
         let [small, large] =
             [&small, &large].map(|runs| Series::new(runs.iter().map(|steps| steps[step].1)));
         let growth = format!("{:.1}", large.least() / small.least());
-        table.row(name, [small.in_units_of(1.0, 0), large.in_units_of(1.0, 0), growth]);
+        table.row(name, [small.in_units_of(1.0, 0), large.in_units_of(1.0, 0), growth, cpu]);
         match step {
             0 => bench.targets.at_most("ms to open", large.least(), MOST_MILLISECONDS_TO_OPEN),
             _ => slowest_answer = slowest_answer.max(large.least()),
         }
     }
     let sizes = [small_bytes / 1e6, large_bytes / 1e6, large_bytes / small_bytes];
-    table.row("Size of the page (MB)", sizes.map(|size| format!("{size:.1}")));
+    let sizes = sizes.map(|size| format!("{size:.1}"));
+    table.row("Size of the page (MB)", sizes.into_iter().chain([String::new()]));
     table.print("Milliseconds until Chromium has drawn the page");
     bench.targets.at_most("ms to answer a click", slowest_answer, MOST_MILLISECONDS_TO_ANSWER);
     Ok(())

@@ -2,7 +2,7 @@
 
 import { isScoped } from "./cells.js";
 import { byId, clamp } from "./dom.js";
-import { counted } from "./numbers.js";
+import { compact, counted } from "./numbers.js";
 
 /** @import { StackNode } from "./stack-tree.js" */
 
@@ -11,7 +11,7 @@ import { counted } from "./numbers.js";
 /**
  * @typedef {object} Look
  * @property {string} name
- * @property {string} count
+ * @property {() => number | null} calls Asked only of frames that are wide enough for a label.
  * @property {import("./profile.js").Origin} origin
  * @property {string} wait Its kind, if the frame is a wait.
  * @property {string} family Frames of one family get one hue.
@@ -125,7 +125,7 @@ export class FlameCanvas {
       this.#pen.fillStyle = this.#style("--flame-faded");
       this.#trace(left, top, width, 0);
       this.#pen.fill();
-      if (width > (name.length + 2) * this.#characterWidth) this.#label({ name, count: "", faded: true, wait: "" }, left, top, width);
+      if (width > (name.length + 2) * this.#characterWidth) this.#label({ name, calls: () => null, faded: true, wait: "" }, left, top, width);
     }
   }
 
@@ -170,17 +170,19 @@ export class FlameCanvas {
 
   /**
    * The name, and after it the count if both fit.
-   * @param {Pick<Look, "name" | "count" | "faded" | "wait">} look
+   * @param {Pick<Look, "name" | "calls" | "faded" | "wait">} look
    * @param {number} x
    * @param {number} top
    * @param {number} width
    */
-  #label({ name, count, faded, wait }, x, top, width) {
+  #label({ name, calls, faded, wait }, x, top, width) {
     const room = width - 2 * LABEL_MARGIN;
     const fits = Math.floor(room / this.#characterWidth);
     const baseline = top + FRAME_HEIGHT - 6.5;
     this.#pen.fillStyle = this.#style(faded ? "--flame-faded-text" : wait ? "--wait-text" : "--flame-text");
     this.#pen.fillText(fitted(name, fits), x + LABEL_MARGIN, baseline, room);
+    const number = calls();
+    const count = number === null ? "" : `×${compact(number)}`;
     if (count === "" || name.length + 1 + count.length > fits) return;
     this.#pen.globalAlpha = 0.72;
     this.#pen.fillText(count, x + LABEL_MARGIN + this.#pen.measureText(`${name} `).width, baseline);

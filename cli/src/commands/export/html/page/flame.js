@@ -4,7 +4,7 @@ import { inclusive } from "./cells.js";
 import { byId, clamp, element, hasModifier, keepingFocus, onSingleClick } from "./dom.js";
 import { FRAME_HEIGHT, FlameCanvas } from "./flame-canvas.js";
 import { FrameText } from "./flame-text.js";
-import { compact, percent, sampledTime } from "./numbers.js";
+import { percent, sampledTime } from "./numbers.js";
 import { FOLD, ROOT, StackNode, buildTree, timeThrough } from "./stack-tree.js";
 import { findZoom, zoomPath } from "./zoom-path.js";
 
@@ -37,6 +37,7 @@ export class FlameGraph {
   #span;
   #animation = 0;
   #matchedTime = 0;
+  #isPaintDue = false;
 
   /** @param {State} state */
   constructor(state) {
@@ -182,7 +183,6 @@ export class FlameGraph {
     // The last picture comes first, since its height limits the scrolling.
     this.#show(node);
     this.#scrollToCursor();
-    this.#paint();
     if (from === node || matchMedia("(prefers-reduced-motion: reduce)").matches) return;
     const began = performance.now();
     const step = () => {
@@ -205,7 +205,14 @@ export class FlameGraph {
     this.#paint();
   }
 
+  /** One choice asks for this several times, so it is done once, afterwards. */
   #paint() {
+    if (!this.#isPaintDue) queueMicrotask(() => this.#paintNow());
+    this.#isPaintDue = true;
+  }
+
+  #paintNow() {
+    this.#isPaintDue = false;
     const hasKeyboard = this.#scroller.matches(":focus-visible");
     this.#canvas.paint((node) => this.#look(node), this.#hovered ?? (hasKeyboard ? this.#cursor : null));
     const status = byId("flame-status");
@@ -239,10 +246,9 @@ export class FlameGraph {
    */
   #look(node) {
     const func = this.#text.func(node);
-    const calls = this.#text.calls(node);
     return {
       name: this.#text.name(node),
-      count: calls === null ? "" : `×${compact(calls)}`,
+      calls: () => this.#text.calls(node),
       origin: func?.origin ?? "other",
       wait: this.#state.profile.wait(node.id)?.kind ?? "",
       family: func?.file ?? func?.name ?? "",

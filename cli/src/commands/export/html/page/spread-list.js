@@ -170,6 +170,7 @@ function functionSection(state, spread, { title, members, functions, isShortLive
   const titles = ["Least", "Mean", "Greatest", "in"].map((text) => element("span", { class: "number" }, text));
   const section = element("section", { "aria-label": title }, element("div", { class: "spread titles" }, subject, ...titles));
   const listed = functions.filter((id) => (!matches || matches[id]) && (kind === "total" || spread.self[id] > 0)).map((id) => state.profile.functions[id]);
+  if (kind === "self") listed.sort((a, b) => spread.self[b.id] - spread.self[a.id]);
   appendSome(section, listed, FUNCTIONS_AT_FIRST, (/** @type {Func} */ func) => {
     const { least, mean, greatest, holder } = rangeOf(spread.timesOf(func, kind), members);
     const texts = [least, mean, greatest].map(sampledTime).map((text) => (kind === "self" ? text : inclusive(figures, text)));

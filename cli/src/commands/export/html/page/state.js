@@ -66,6 +66,9 @@ export const TEXT_COLUMNS = ["name", "module"];
 /** These choices decide which frames the flame graph has, so a change to one ends the zoom. */
 const SHAPE_KEYS = [...SCOPE_KEYS, "direction", "split", "focus", "unfold"];
 
+/** A reader often goes back to a scope, and a large one takes a while to add up. */
+const SCOPES_KEPT = 4;
+
 export class State {
   /** @type {Choices} */
   choices = {};
@@ -79,8 +82,8 @@ export class State {
   #address = new Address(() => this.#follow());
   /** The gesture that made the last entry in the history, while it may still go on. */
   #gesture = "";
-  /** @type {Figures | null} */
-  #figures = null;
+  /** @type {Figures[]} The latest first. */
+  #recent = [];
   /** @type {{ search: string, matches: Uint8Array | null }} */
   #searched = { search: "", matches: null };
 
@@ -174,8 +177,8 @@ export class State {
     this.problems = new Map();
     const choices = (this.choices = validChoices(asked, this.problems));
     const scope = scopeOf(this.profile, choices, this.problems);
-    const figures = this.#figures?.scope.key === scope.key ? this.#figures : new Figures(this.profile, scope);
-    this.#figures = figures;
+    const figures = this.#recent.find((known) => known.scope.key === scope.key) ?? new Figures(this.profile, scope);
+    this.#recent = [figures, ...this.#recent.filter((known) => known !== figures)].slice(0, SCOPES_KEPT);
     const { search = "", sort = "self", order } = choices;
     if (search !== this.#searched.search) this.#searched = { search, matches: findFrames(this.profile, search) };
     return {
