@@ -10,7 +10,7 @@ mod shares;
 mod subset;
 mod wait;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use combine::{Sum, covered_time};
@@ -112,6 +112,17 @@ impl RawProfile {
         self.info.members = self.info.process_list().into_owned();
         let parts = self.info.members.iter_mut().flat_map(|process| &mut process.parts);
         parts.for_each(|part| part.run = run);
+    }
+
+    /// Makes the mapping of this file the first, which stands for the executable.
+    pub fn set_executable(&mut self, path: &Path) {
+        let Some(index) = self.mappings.iter().position(|it| it.path == path) else { return };
+        self.mappings.swap(0, index);
+        for mapping in self.locations.iter_mut().flat_map(|at| &mut at.mapping) {
+            if [0, index].contains(mapping) {
+                *mapping = index - *mapping;
+            }
+        }
     }
 
     /// Renumbers locations and reorders arcs by address. The runtime writes them in hash order, in

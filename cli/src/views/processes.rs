@@ -101,11 +101,13 @@ pub fn tables(cells: &Cells, limits: Limits) -> (Vec<Table>, Vec<&'static str>) 
     let (mut tables, mut legend) = (Vec::new(), Vec::new());
     for Comparison { title, peers, functions, .. } in comparisons(profile, &balance) {
         let is_short_lived = peers.is_some_and(|it| it.is_short_lived);
-        let holder =
-            |range: Range| match is_short_lived && range.greatest < balance.few_samples_nanos {
-                true => String::new(),
-                false => profile.processes[range.holder].label.clone(),
-            };
+        let holder = |range: Range| {
+            let process = &profile.processes[range.holder];
+            // One sample of a short process may weigh more than all its CPU time.
+            let certain = range.greatest.min(process.cpu_nanos.unwrap_or(u64::MAX));
+            let is_chance = is_short_lived && certain < balance.few_samples_nanos;
+            if is_chance { String::new() } else { process.label.clone() }
+        };
         let title = peers.map_or(format!("{title}:"), |peers| verdict(profile, &balance, peers));
         tables.push(spread::table(cells, title, &functions, holder, limits.entries));
         legend.extend(Some(spread::LEGEND).filter(|it| !legend.contains(it)));

@@ -1,6 +1,6 @@
 //! Sums of many processes: their filters, views and exports, on profiles with chosen figures.
 
-use rgmon_cli::raw::{RawProfile, WaitKind};
+use rgmon_cli::raw::{RawProfile, Sum, WaitKind};
 use rgmon_tests::{Scratch, pprof};
 use serde_json::json;
 
@@ -219,6 +219,35 @@ fn with_wall_a_rank_that_waits_for_the_disk_is_the_slow_one() {
     let expected =
         ["rank 0 is the slowest", "800 ms in save", "0.200 1.000 0.010 0.810 0.000 0 40"];
     assert_mentions(&output(&scratch, "report --processes --wall"), &expected);
+}
+
+#[test]
+fn waits_go_to_the_process_with_their_pid_that_started_nearest() {
+    let (mut sum, mut seen) = (Sum::default(), Vec::new());
+    for (second, host, waited) in [(10, "a", 100), (20, "b", 700)] {
+        sum.add(Synthetic::new().process(1, host, second).time("main", 10).raw);
+        // From outside, a container's host is unknown, and a process starts before its profile.
+        let waits = Synthetic::new().process(1, "", second - 1);
+        seen.insert(0, waits.wait("nap", WaitKind::Sleep, "", waited).raw);
+    }
+    seen.push(Synthetic::new().process(2, "", 15).wait("nap", WaitKind::Sleep, "", 30).raw);
+    sum.add_waits(RawProfile::sum(seen));
+    let scratch = Scratch::new();
+    sum.finish().write(&scratch.path("rgmon.pb")).unwrap();
+    for (process, waited) in [("a:1", 0.1), ("b:1", 0.7), ("2", 0.03)] {
+        assert_eq!(Report::of(&scratch, &format!("--process {process}")).0["wait_seconds"], waited);
+    }
+}
+
+#[test]
+fn a_function_and_its_part_count_once_in_each_process() {
+    let process = |pid, head, part| {
+        let profile = Synthetic::new().process(pid, "n1", 1);
+        profile.calls("main", "f", head).calls("main", "f.part.0", part)
+    };
+    let scratch = sum_in_scratch([process(5, 10, 2), process(6, 3, 7)].into_iter());
+    let calls = ["", "--process 5", "--process 6"].map(|it| Report::of(&scratch, it).calls("f"));
+    assert_eq!(calls, [17, 10, 7].map(Some));
 }
 
 #[test]

@@ -124,7 +124,13 @@ fn a_run_under_rgmon_merge_has_all_calls_regions_and_its_gmon_out() {
     let command = rgmon(&scratch, "run -q --repeat 2 sh -c").arg(script).arg(&other.path);
     command.arg(&family.path).env("RGMON_MERGE", "1").run().assert_clean();
     assert_eq!(scratch.files(), ["gmon.out", "late.gmon.out", "late.rgmon.pb", "rgmon.pb"]);
-    assert_eq!(Report::of(&scratch, "").calls("work").map(|calls| calls % 6), Some(0));
+    let rows = rows(&output(&scratch, "report"));
+    assert!(
+        rows.iter().any(|row| row.ends_with(" nap")),
+        "`lives` is not the executable: {rows:#?}"
+    );
+    assert_eq!(Report::of(&scratch, "--hide-module guest").calls("work"), Some(42));
+    assert_eq!(Report::of(&scratch, "--hide-module lives").calls("work"), Some(6));
     assert_eq!(Report::of(&scratch, "").calls("nap"), Some(18));
     assert_eq!(Report::of(&scratch, "late.rgmon.pb").calls("work"), Some(4));
     assert_eq!(family.gprof(["gmon.out"]).calls("work"), 42);

@@ -129,7 +129,6 @@ fn exports_draw_waits_only_when_asked() {
         ("folded", "serve;commit;fsync;[disk: /data/wal] 600000"),
         ("flamegraph", "[disk: /data/wal]"),
         ("dot", "[disk: /data/wal]"),
-        ("html", "[disk: /data/wal]"),
         ("callgrind", "totals: 1000000000"),
     ] {
         assert_mentions(

@@ -180,6 +180,8 @@ impl Total {
             for (executable, more) in merged_gmons(&gmon_path, &profile) {
                 self.add_gmon(&executable, || more);
             }
+            // The first process to end gave the file its executable, and may have been a wrapper.
+            self.gmon.iter().for_each(|(executable, _)| profile.set_executable(executable));
         } else if let Some(executable) =
             profile.mappings.first().filter(|_| profile.info.instrumented)
         {
