@@ -1,6 +1,6 @@
 //! What a process knows of the processes around it.
 
-use core::sync::atomic::{AtomicI32, AtomicU32};
+use core::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
 use once_cell::race::OnceRef;
 
@@ -35,6 +35,8 @@ const MOST_ANCESTORS: usize = 64;
 static SHARED: OnceRef<Shared> = OnceRef::new();
 static JOB: OnceRef<Job> = OnceRef::new();
 static FOLDER: OnceRef<&[u8]> = OnceRef::new();
+/// The process that made the first fork.
+static FOUNDER: AtomicU32 = AtomicU32::new(0);
 
 /// Call when profiling starts.
 pub fn start() {
@@ -78,9 +80,9 @@ fn find_job() -> Job {
     }
 }
 
-/// Under `RGMON_MERGE`, call before each fork. The first makes the current folder the family's, so
+/// Under `RGMON_MERGE`, call before the first fork. It makes the current folder the family's, so
 /// that workers that move elsewhere still add to one sum.
-pub fn note_folder() {
+pub fn note_first_fork() {
     #[inline(never)]
     fn current_folder() -> Result<&'static &'static [u8]> {
         let mut path = Path::new();
@@ -88,6 +90,11 @@ pub fn note_folder() {
         keep(keep_bytes(path.bytes())?).map(|kept| &*kept)
     }
     let _ = FOLDER.get_or_try_init(current_folder);
+    FOUNDER.store(state::pid(), Relaxed);
+}
+
+pub fn is_founder() -> bool {
+    FOUNDER.load(Relaxed) == state::pid()
 }
 
 /// `None` for `/`, where a daemon goes to be out of the way.

@@ -35,7 +35,7 @@ pub fn watch() {
 /// Runs in the parent, before a fork.
 pub extern "C" fn before() {
     if !HAS_FORKED.swap(true, Relaxed) && settings::get().merge {
-        enter(|_| family::note_folder());
+        enter(|_| family::note_first_fork());
     }
     if followers::exist() {
         enter(|guard| followers::forget_those_gone(guard));

@@ -128,10 +128,6 @@ pub fn status_of_open(file: BorrowedFd) -> Result<Stat> {
     Ok(fs::fstat(file)?)
 }
 
-pub fn read_at(file: &Descriptor, room: &mut [u8], offset: usize) -> Result<usize> {
-    Ok(rustix::io::pread(file, room, offset as u64)?)
-}
-
 /// For bytes that replace others, and so need no new room.
 pub fn overwrite(file: &Descriptor, bytes: &[u8], offset: usize) -> Result {
     Ok(rustix::io::pwrite(file, bytes, offset as u64).map(drop)?)

@@ -21,6 +21,10 @@ const LONGEST_PAUSE: u64 = 30_000_000;
 /// Ends the search for a free name on a file system that calls every name taken.
 const LAST_BACKUP: u32 = 100_000;
 
+/// The reasons for [`set_aside`].
+pub const DAMAGED: &str = "is damaged, or was not written under RGMON_MERGE";
+pub const EARLIER: &str = "is from an earlier run";
+
 /// Waits for the lock of the file at `path`. `None` if there is no such file.
 ///
 /// It asks again and again, because a wait in the kernel could have no time limit.

@@ -1,36 +1,31 @@
 //! The two files that a whole family adds to, under `RGMON_MERGE`.
 //!
-//! `rgmon.pb` holds the sum, and its lock covers both files. `gmon.out` is made afresh from the sum
-//! each time: its whole ticks could not add up the times of short processes.
+//! `rgmon.pb` holds the sum, and its lock covers both files.
 
 use core::ffi::CStr;
-use core::fmt::Write;
-use core::sync::atomic::Ordering::Relaxed;
 
-use super::lock;
+use super::lock::{self, DAMAGED, EARLIER};
+use super::merged_gmon;
 use super::names::{Format, Name, Place, Style};
 use crate::guard::Guard;
-use crate::os::file::{self, AsFd, Descriptor, Locked, OFlags};
-use crate::os::message::Brief;
+use crate::os::file::{self, AsFd, Locked};
 use crate::os::{Errno, Path, Result, clock};
-use crate::output::encode::{self, GMON_SPARE_BYTES, gzip};
+use crate::output::encode::{self, gzip};
 use crate::output::sum::{MALFORMED, Share, Source, Stamp, Sum};
 use crate::profile::Profile;
 use crate::store::{Buffer, keep, mix};
-use crate::{family, modules, settings, state};
+use crate::{family, settings};
 
 /// A process is kept apart while the sum stays under this size, since each later one must rewrite
-/// all of it. A rank ends once, after much work, and may cost more than a server's worker.
+/// all of it. The higher limit is for a rank or a family's first process, which matter most.
 const APART_UP_TO: usize = 12 << 10;
-const RANK_APART_UP_TO: usize = 2 << 20;
+const NOTABLE_APART_UP_TO: usize = 2 << 20;
 /// What an arc and its two locations take in a profile, give or take.
 const BYTES_OF_ARC: usize = 56;
 /// A larger file is not read, and counts as foreign.
 const LARGEST_SUM: usize = 1 << 30;
 /// So often may another process get in first, or a file be set aside, before we give up.
 const MOST_TRIES: usize = 16;
-/// So many programs of one name can each have a `gmon.out.NAME`.
-const MOST_NAMESAKES: u32 = 100;
 
 /// What this process has added to one sum. Its next write takes that out again.
 struct Added {
@@ -95,7 +90,6 @@ fn try_merge(
     before: &Added,
     message: &[u8],
 ) -> Result<Option<(u64, bool)>> {
-    const DAMAGED: &str = "is damaged, or was not written under RGMON_MERGE";
     let own = Source::parse(message)?;
     let old_lock = lock::acquire(path)?;
     let mut old_bytes = Buffer::new();
@@ -107,7 +101,7 @@ fn try_merge(
     let now = clock::read(libc::CLOCK_REALTIME)?;
     let id = match old.as_ref().map(|(_, stamp)| *stamp) {
         Some(old) if old.job != job.id && old.merged < job.began => {
-            return lock::set_aside(path, "is from an earlier run").map(|()| None);
+            return lock::set_aside(path, EARLIER).map(|()| None);
         }
         Some(old) => old.id,
         None => mix(job.id ^ now) | 1,
@@ -116,7 +110,8 @@ fn try_merge(
 
     let earlier = (before.sum_id == id).then(|| Source::parse(&before.message)).transpose()?;
     let withdrawn = earlier.as_ref().map(|source| Share { source, is_apart: before.is_apart });
-    let limit = if settings::get().rank.is_some() { RANK_APART_UP_TO } else { APART_UP_TO };
+    let is_notable = settings::get().rank.is_some() || family::is_founder();
+    let limit = if is_notable { NOTABLE_APART_UP_TO } else { APART_UP_TO };
     let fits = old.map_or(0, |old| old.message.len()) + message.len() <= limit;
     let is_apart = withdrawn.map_or(fits, |share| share.is_apart);
     let sum = match Sum::new(old, withdrawn, Share { source: &own, is_apart }) {
@@ -132,7 +127,7 @@ fn try_merge(
     };
     drop(old_lock);
     if settings::get().formats.gmon {
-        write_gmon(&sum, id, gmon);
+        merged_gmon::write(&sum, id, gmon);
     }
     Ok(Some((id, is_apart)))
 }
@@ -145,74 +140,4 @@ fn read_sum<'a>(file: &Locked, room: &'a mut Buffer<u8>) -> Result<(Source<'a>, 
     let length = file::read(&file.0, bytes)?;
     let source = Source::parse(gzip::unwrap(&mut bytes[..length]).ok_or(MALFORMED)?)?;
     Stamp::of(&source).ok_or(MALFORMED).map(|stamp| (source, stamp))
-}
-
-/// What a merged `gmon.out` has in its header's spare bytes: numbers for its sum and its program,
-/// and its own length. The program's is 0 if that was not built with `-pg`.
-type Seal = [u32; 3];
-
-/// The sum is safe by now, so a failure here only gets a message.
-#[inline(never)]
-fn write_gmon(sum: &Sum, sum_id: u64, name: Name) {
-    let mut path = Path::new();
-    let executable = modules::executable().filter(|_| state::INSTRUMENTED.load(Relaxed));
-    let program =
-        executable.map_or(0, |it| crc32fast::hash(it.path) ^ crc32fast::hash(it.build_id));
-    let own = [sum_id as u32, program];
-    let written = find_gmon_name(name, own, &mut path).and_then(|is_found| {
-        let seal = |file: &Locked| {
-            let length = file::status_of_open(file.0.as_fd())?.st_size as u32;
-            let seal: Seal = [own[0], own[1], length];
-            let bytes = seal.map(u32::to_ne_bytes);
-            file::overwrite(&file.0, bytes.as_flattened(), GMON_SPARE_BYTES.start)
-        };
-        match is_found {
-            true => lock::publish(path.c_str()?, true, &|it| sum.encode_gmon(it), seal).map(drop),
-            false => Ok(()),
-        }
-    });
-    if let Err(error) = written {
-        warn_once!("cannot write {}: {error}", Brief(path.bytes()));
-    }
-}
-
-/// Sets `path` to the file for this process's program, and clears the way there. A `gmon.out` covers
-/// one program: the first that was built with `-pg`. Another such gets `gmon.out.NAME`. For any
-/// other there is then no file, and the result is false.
-fn find_gmon_name(name: Name, [sum, program]: [u32; 2], path: &mut Path) -> Result<bool> {
-    for number in 0..MOST_NAMESAKES {
-        name.path(0, path)?;
-        if number > 0 {
-            let executable = modules::executable().map_or(&[][..], |executable| executable.path);
-            path.push(b".")
-                .push(executable.rsplit(|byte| *byte == b'/').next().unwrap_or_default());
-        }
-        if number > 1 {
-            let _ = write!(path, ".{number}");
-        }
-        match read_seal(path.c_str()?) {
-            Err(Errno::MISSING) => return Ok(true),
-            Ok([its_sum, its_program, _]) if its_sum == sum => {
-                let may_replace = its_program == program || its_program == 0;
-                if may_replace || program == 0 {
-                    return Ok(may_replace);
-                }
-            }
-            _ => {
-                let reason = "is damaged, or from another run";
-                return lock::set_aside(path.c_str()?, reason).map(|()| true);
-            }
-        }
-    }
-    Err(Errno::EXISTS)
-}
-
-/// Fails with `MALFORMED` unless the file has the length that its seal gives.
-fn read_seal(path: &CStr) -> Result<Seal> {
-    let file = Descriptor::open(path, OFlags::RDONLY)?;
-    let mut words = [[0; 4]; 3];
-    file::read_at(&file, words.as_flattened_mut(), GMON_SPARE_BYTES.start)?;
-    let seal: Seal = words.map(u32::from_ne_bytes);
-    let is_whole = file::status_of_open(file.as_fd())?.st_size as u32 == seal[2];
-    if is_whole { Ok(seal) } else { Err(MALFORMED) }
 }

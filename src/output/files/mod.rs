@@ -3,6 +3,7 @@
 mod atomic;
 mod lock;
 mod merged;
+mod merged_gmon;
 mod names;
 
 use core::fmt::Write;

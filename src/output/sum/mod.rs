@@ -91,7 +91,8 @@ impl<'a> Sum<'a> {
             out.header(Header { period, began, duration: ended - began })?;
             self.encode_notes(stamp, &mut out)?;
             self.encode_processes(&mut out)?;
-            self.samples.encode(&mut out)?;
+            let first = if self.takes_lead() { self.executable.mapping } else { 1 };
+            self.samples.encode(first.into(), &mut out)?;
             out.stream.flush()
         })
     }
@@ -103,8 +104,20 @@ impl<'a> Sum<'a> {
         encode::gmon_of_sum(times, arcs, sink)
     }
 
+    /// The first process gives the sum its command and executable, until one comes that was built
+    /// with `-pg`. So a wrapper script gives way to the program that it starts.
+    fn takes_lead(&self) -> bool {
+        let instrumented = |source: &Source| source.number(note::INSTRUMENTED);
+        self.old.and_then(instrumented) < instrumented(self.added.source)
+    }
+
+    /// The leading one comes first.
     fn sources(&self) -> impl Iterator<Item = &'a Source<'a>> {
-        self.old.into_iter().chain([self.added.source])
+        let mut both = [self.old, Some(self.added.source)];
+        if self.takes_lead() {
+            both.reverse();
+        }
+        both.into_iter().flatten()
     }
 
     fn encode_notes(&self, stamp: Stamp, out: &mut Message) -> Result {

@@ -259,8 +259,11 @@ impl<'a> Samples<'a> {
         (0..self.strings.len()).try_for_each(|it| out.string(&[self.strings.get(it)]).map(drop))
     }
 
-    pub fn encode(&self, out: &mut Message) -> Result {
-        for (id, mapping) in (1..).zip(self.mappings.iter()) {
+    /// Readers take the first mapping for the executable. That will be the one with the id `first`.
+    pub fn encode(&self, first: u64, out: &mut Message) -> Result {
+        let all = (1..).zip(self.mappings.iter());
+        let others = all.clone().filter(|(id, _)| *id != first);
+        for (id, mapping) in all.filter(|(id, _)| *id == first).chain(others) {
             out.mapping(id, mapping)?;
         }
         let mut has_function = Buffer::new();

@@ -117,7 +117,7 @@ fn a_damaged_or_foreign_file_is_kept_under_another_name_with_a_message() {
             "text" => bytes = b"notes of my own\n".into(),
             "empty" => bytes.clear(),
             "cut" => bytes.truncate(bytes.len() - 3),
-            _ => bytes[if which == 0 { 9 } else { 200 }] ^= 4,
+            _ => bytes[200] ^= 4,
         }
         fs::write(scratch.path(name), &bytes).unwrap();
         running.send_line("");
@@ -136,6 +136,7 @@ fn an_earlier_run_is_set_aside_but_the_runs_of_one_script_add_up() {
     merging(&program, "work=2").run().assert_clean();
     let said = merging(&program, "work=3").run().assert_success().stderr;
     assert!(said.contains("rgmon.pb is from an earlier run; it is now rgmon.pb.~1~"), "{said}");
+    assert!(said.contains("gmon.out is from an earlier run"), "{said}");
     assert_calls(&scratch, &program, &[("work", 3)]);
     assert_eq!(program.gprof(["gmon.out.~1~"]).calls("work"), 2);
 
@@ -198,4 +199,21 @@ fn a_process_that_cannot_merge_writes_its_own_files_and_says_why() {
         assert_eq!(scratch.files(), [&own[0], &own[1], "rgmon.pb"]);
         assert_eq!(scratch.profile(&own[1]).calls("work"), 3);
     });
+}
+
+#[test]
+fn the_sum_is_named_for_the_program_behind_a_wrapper_and_keeps_the_parent_apart() {
+    let scratch = Scratch::new();
+    let wrapper = scratch.build("steps.c").link(Link::Plain).compile();
+    let program = scratch.build("workers.c").compile();
+    let script = scratch.command("sh").args(["-c", "RGMON_ALWAYS=1 $0 spin; $1 burst 200; :"]);
+    let script = script.args([&wrapper.path, &program.path]).preloaded();
+    script.env("RGMON_MERGE", "1").run().assert_clean();
+    assert_eq!(scratch.files(), BOTH_FILES);
+    assert_calls(&scratch, &program, &[("work", 20_000)]);
+    let sum = scratch.profile("rgmon.pb");
+    assert_eq!(sum.modules[0].path, program.path);
+    assert!(sum.note::<String>("command").ends_with("burst 200"));
+    let apart = processes_apart(&scratch);
+    assert!(apart.len() < 200 && apart.last().unwrap()[0] == apart[1][1], "{apart:?}");
 }
