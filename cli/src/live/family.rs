@@ -18,7 +18,7 @@ const ASKED_AT_ONCE: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// A process that was started with rgmon; for --wall, any process
+    /// A process that was started with rgmon
     #[arg(value_parser = clap::value_parser!(i32).range(1..))]
     pid: i32,
 

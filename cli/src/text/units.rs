@@ -59,7 +59,7 @@ pub fn local_time(nanos: u64) -> String {
 
 /// Parses a command-line argument that gives a length of time in seconds.
 pub fn parse_seconds(text: &str) -> Result<Duration, String> {
-    match text.parse() {
+    match text.strip_suffix('s').unwrap_or(text).parse() {
         Ok(seconds) if (0.01..=1e8).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
         _ => Err("expected a number of seconds, from 0.01 to 100000000".into()),
     }

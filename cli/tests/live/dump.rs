@@ -121,7 +121,7 @@ fn a_window_lasts_as_long_as_was_asked() {
     let scratch = Scratch::new();
     let mut daemon = Daemon::start(&scratch, &[]);
     daemon.order("work 9");
-    let report = Report::of_dump(&scratch, daemon.ask("dump").args(["--seconds", "0.5"]).run());
+    let report = Report::of_dump(&scratch, daemon.ask("dump").args(["--seconds", "0.5s"]).run());
     report.assert_requests(0);
     assert!(report.json["wall_seconds"].as_f64().unwrap() >= 0.5, "{}", report.json);
 }

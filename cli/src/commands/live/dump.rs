@@ -1,8 +1,7 @@
 //! `rgmon dump`.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -154,27 +153,12 @@ impl Destination {
                 Ok(None)
             }
             Self::File(path) => files::write_atomically(&path, bytes).map(|()| Some(path)),
-            Self::NewFile { pid } => write_new(pid, bytes).map(Some).context(NO_NEW_FILE),
+            Self::NewFile { pid } => {
+                let name = |taken| PathBuf::from(format!("rgmon-dump.{pid}.{}.pb", taken + 1));
+                files::write_new(bytes, name).map(Some).context(NO_NEW_FILE)
+            }
         }
     }
 }
 
 const NO_NEW_FILE: &str = "cannot write to the current folder, so give a path with -o";
-
-/// Dumps that run at once each get a name of their own.
-fn write_new(pid: i32, bytes: &[u8]) -> io::Result<PathBuf> {
-    let permissions = PermissionsExt::from_mode(0o666);
-    let mut file =
-        tempfile::Builder::new().prefix(".rgmon-").permissions(permissions).tempfile_in(".")?;
-    file.write_all(bytes)?;
-    let mut number = 1u64;
-    loop {
-        let path = PathBuf::from(format!("rgmon-dump.{pid}.{number}.pb"));
-        match file.persist_noclobber(&path) {
-            Ok(_) => return Ok(path),
-            Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => file = taken.file,
-            Err(failure) => return Err(failure.error),
-        }
-        number += 1;
-    }
-}
