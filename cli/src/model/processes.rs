@@ -69,7 +69,7 @@ pub(super) fn list(raw: &RawProfile) -> (Vec<Process>, Vec<ProcessId>) {
     }
     let has_samples_of_none = || {
         raw.stacks.iter().any(|stack| stack.thread.process.is_none())
-            || raw.arcs.iter().any(|arc| arc.shares.of(arc.calls).any(|share| share.0.is_none()))
+            || raw.arcs.iter().any(|arc| arc.shares.rest_of(arc.calls) > 0)
     };
     if info.sole_process().is_none()
         && (members.is_empty() || info.pooled() > 0 || has_samples_of_none())
