@@ -99,6 +99,8 @@ impl Arguments {
         }
         // A list says more with a wait under the user's function than under libc's.
         let follows_calls = self.graph || self.callers.is_some() || self.callees.is_some();
+        // `--processes` shows in which call to MPI a rank waits.
+        let follows_calls = follows_calls || self.processes;
         if !(follows_calls || self.modules || self.json || !self.speedup.is_empty()) {
             options.wait_leaf = WaitLeaf::OwnCode;
         }

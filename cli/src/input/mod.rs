@@ -54,6 +54,13 @@ impl Input {
             }
             files => files.to_vec(),
         };
+        if let Some(folder) = files.iter().find(|path| path.is_dir()) {
+            let (folder, job) = (folder.display(), folder.join("rgmon.*.pb"));
+            bail!(
+                "{folder}: Is a directory; name its {DEFAULT_FILE}, or {} for all",
+                job.display()
+            );
+        }
         let mut reader = Reader::new(&binaries)?;
         let profile = reader.sum(&files)?;
         reader.finish()?;

@@ -30,8 +30,8 @@ pub struct Options {
     /// Keep only this process's time and calls; HOST:PID tells equal PIDs apart
     #[arg(long, value_name = "PID")]
     pub process: Vec<String>,
-    /// Keep only the time and calls of this rank of an MPI or Slurm job
-    #[arg(long, value_name = "N")]
+    /// Keep only the time and calls of these ranks of an MPI or Slurm job, as in 0,3
+    #[arg(long, value_name = "N", value_delimiter = ',')]
     pub rank: Vec<u32>,
     /// Show parameters and template arguments in C++ and Rust names
     #[arg(long)]

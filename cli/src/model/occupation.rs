@@ -46,10 +46,13 @@ impl Profile {
         let mut is_outside = vec![false; self.functions.len()];
         for stack in &self.stacks {
             for frame in stack.frames.iter().rev() {
-                is_outside[frame.function] = true;
                 if in_mpi[frame.function] {
+                    // The library's own threads enter it by other functions.
+                    let name = self.functions[frame.function].name.to_ascii_lowercase();
+                    is_outside[frame.function] |= name.trim_start_matches('p').starts_with("mpi_");
                     break;
                 }
+                is_outside[frame.function] = true;
             }
         }
         is_outside

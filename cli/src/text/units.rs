@@ -42,6 +42,11 @@ pub fn seconds(nanos: u64) -> String {
     format!("{}.{:03}", millis / 1000, millis % 1000)
 }
 
+/// The same with two more decimals, if the times of the column are only about `typical_nanos`.
+pub fn seconds_near(typical_nanos: u64, nanos: u64) -> String {
+    if typical_nanos < 10_000_000 { format!("{:.5}", nanos as f64 / 1e9) } else { seconds(nanos) }
+}
+
 /// `45.0%` for 0.45.
 pub fn percent(fraction: f64) -> String {
     if fraction == 0.0 {

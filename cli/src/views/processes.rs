@@ -196,7 +196,9 @@ impl Rows<'_> {
         let each = each.map(|&id| self.balance.work_nanos[id]);
         let work = match each.clone().min().zip(each.max()) {
             Some((least, _)) if ids.len() == 1 => units::seconds(least),
-            Some((least, greatest)) => [least, greatest].map(units::seconds).join("–"),
+            Some((least, greatest)) => {
+                [least, greatest].map(|nanos| units::seconds_near(greatest, nanos)).join("–")
+            }
             None => String::new(),
         };
         let in_mpi = Some(sum(&|id| self.balance.mpi_nanos[id])).filter(|nanos| *nanos > 0);

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::cells::{self, Cells};
 use crate::model::{Dimension, FunctionId, Profile, Range, Spread};
 use crate::text::Column::{Left, Right};
-use crate::text::Table;
+use crate::text::{Table, units};
 
 /// A function is busy if its weight is this share of the time of the busiest thread or process.
 const BUSY_SHARE: f64 = 0.01;
@@ -57,10 +57,11 @@ pub fn table(
     let titles = ["least self", "mean", "greatest", "in", "least total", "mean", "greatest", "in"];
     let mut table = Table::new([&titles.map(Right)[..], &[Left("function")]].concat());
     table.set_title(title);
+    let typical = spreads.iter().map(|it| it.total_time.mean).max().unwrap_or(0);
     for spread in spreads.iter().take(limit) {
         let figures = |range: Range| {
-            let [least, mean, greatest] =
-                [range.least, range.mean, range.greatest].map(|nanos| cells.seconds(nanos));
+            let [least, mean, greatest] = [range.least, range.mean, range.greatest]
+                .map(|nanos| units::seconds_near(typical, nanos));
             [least, mean, greatest, if range.greatest > 0 { holder(range) } else { String::new() }]
         };
         let mut row = [spread.self_time, spread.total_time].map(figures).concat();

@@ -104,7 +104,7 @@ fn a_filter_gives_what_that_process_alone_would() {
             assert_eq!(filtered.0[key], alone.0[key], "{filter}: {key}");
         }
     }
-    assert_eq!(Report::of(&scratch, "--rank 0 --rank 1").calls("left"), Some(1200));
+    assert_eq!(Report::of(&scratch, "--rank 0,1").calls("left"), Some(1200));
     assert_mentions(
         &output(&scratch, "report --rank 1"),
         &["(rank 1, pid 41", "2 other processes"],
@@ -116,6 +116,7 @@ fn a_filter_gives_what_that_process_alone_would() {
 
     let ambiguous = rgmon(&scratch, "report --process 41").run();
     assert_refused(ambiguous, &["2 processes have the PID", "--process n1:41 or n2:41"]);
+    assert_refused(rgmon(&scratch, "report .").run(), &["./rgmon.*.pb"]);
     assert_refused(rgmon(&scratch, "report --process 7").run(), &["no process is `7`"]);
     assert_refused(rgmon(&scratch, "export -f dot --rank 3").run(), &["no process has rank 3"]);
 }
@@ -198,7 +199,7 @@ fn the_chance_samples_of_short_workers_make_no_outliers() {
     let text = output(&scratch, "report --processes");
     let expected = [
         "200 processes of prog: none works notably longer",
-        "0.000 0.003 0.008 0.000 0.003 0.008 request",
+        "0.00000 0.00300 0.00800 0.00000 0.00300 0.00800 request",
         "0.609 0.003–0.012 200 processes of prog",
         "0.300 0.300 9 ./prog input start_up",
         "its mean is right",
@@ -218,7 +219,9 @@ fn with_wall_a_rank_that_waits_for_the_disk_is_the_slow_one() {
     assert_mentions(&output(&scratch, "report --processes"), &["none works notably longer"]);
     let expected =
         ["rank 0 is the slowest", "800 ms in save", "0.200 1.000 0.010 0.810 0.000 0 40"];
-    assert_mentions(&output(&scratch, "report --processes --wall"), &expected);
+    let text = output(&scratch, "report --processes --wall");
+    assert_mentions(&text, &expected);
+    assert_mentions(&text, &["0.010 0.360 0.710 rank 1 MPI_Barrier"]);
 }
 
 #[test]
