@@ -10,5 +10,6 @@ check() {
             -Iinclude -Ic-tests -S -o /dev/null
 }
 
-check gcc '*.c'
+# Open MPI's compiler is gcc, with the path to the header that the MPI example includes.
+OMPI_CC=gcc check mpicc.openmpi '*.c'
 check g++ '*.cpp'

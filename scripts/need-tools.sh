@@ -19,8 +19,8 @@ test                       clang                    command -v clang
 test                       libclang-rt-dev          has_clang_sanitizers
 test                       libomp-dev               has_clang_openmp
 test                       gfortran                 command -v gfortran
-test                       openmpi-bin              command -v mpirun.openmpi
-test                       libopenmpi-dev           has_library libmpi_mpifh.so
+test,lint                  openmpi-bin              command -v mpirun.openmpi
+test,lint                  libopenmpi-dev           has_library libmpi_mpifh.so
 test                       mpich                    command -v mpirun.mpich
 test                       libmpich-dev             has_library libmpichfort.so
 test                       lld                      command -v ld.lld
