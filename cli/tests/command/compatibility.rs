@@ -63,3 +63,35 @@ fn version_1_with_waiting() {
     let longest = &report.list("waits")[0];
     assert_eq!([&longest["kind"], &longest["target"]], ["lock", "thread 2609"]);
 }
+
+/// From 40 runs under `RGMON_MERGE=1`, of which the last 14 are in the pool.
+#[test]
+fn version_1_as_the_runtime_merged_it() {
+    let scratch = Scratch::new();
+    let program = sample(&scratch);
+    let report = open(&scratch, "merged/rgmon.pb", Some(&program));
+    assert_eq!([report.calls("work"), report.calls("leaf")], [Some(120), Some(120_000)]);
+    assert!((report.self_seconds("work") - 8.556802451).abs() < 1e-9);
+    let (pool, apart) = report.list("process_list").split_last().unwrap();
+    assert_eq!((apart.len(), number(&pool["processes"])), (26, 14.0));
+    assert_eq!(pool["top_functions"][0]["calls"], 42);
+    assert_eq!([&apart[0]["pid"], &apart[0]["parent"]], [12054, 12050]);
+
+    let gprof = program.gprof([repository().join("tests/compat/merged/gmon.out")]);
+    assert_eq!(gprof.calls("leaf"), 120_000);
+    assert_eq!(open(&scratch, "merged/gmon.out", Some(&program)).calls("leaf"), Some(120_000));
+}
+
+/// From `rgmon export` on the files of two ranks.
+#[test]
+fn version_1_with_ranks() {
+    let report = open(&Scratch::new(), "ranks/job.pb", None);
+    assert_holds(&report, 2, 0.477525586);
+    let ranks = report.list("process_list");
+    assert_eq!(ranks.len(), 2);
+    for (rank, seconds) in [(0, 0.240505065), (1, 0.237020521)] {
+        assert_eq!(ranks[rank]["rank"], rank);
+        assert_eq!(ranks[rank]["host"], "node1");
+        assert!((number(&ranks[rank]["sampled_seconds"]) - seconds).abs() < 1e-9);
+    }
+}
