@@ -21,6 +21,8 @@ KEEP void make_calls(int count) {
 
 KEEP void be_traced(void) {
     CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
+    /* The first sample reads libc's symbols, which would take minutes to step through. */
+    while (thread_cpu_ms() < 50) {}
     raise(TOGGLE);
     make_calls(3);
     raise(TOGGLE);
@@ -76,7 +78,7 @@ UNCOUNTED static void check_step(uintptr_t from, const struct user_regs_struct *
 
 UNCOUNTED int main(void) {
     if ((child = fork()) == 0) be_traced();
-    int status, is_stepping = 0, delivered = 0;
+    int status, is_stepping = 0, delivered = 0, samples = 0;
     uintptr_t previous = 0;
     while (WIFSTOPPED(status = wait_status(child))) {
         struct user_regs_struct now;
@@ -87,6 +89,8 @@ UNCOUNTED int main(void) {
         if (signal == SIGTRAP && delivered) shadow_stack[depth++] = peek(now.rsp);
         if (signal == SIGTRAP && !delivered) check_step(previous, &now);
         delivered = signal == TOGGLE || signal == SIGTRAP ? 0 : signal;
+        /* Stepping through a sample takes so long that the next is due. So only one is let through. */
+        if (is_stepping && delivered && delivered != SIGUSR2 && samples++ > 0) delivered = 0;
         previous = now.rip;
         CHECK(ptrace(is_stepping ? PTRACE_SINGLESTEP : PTRACE_CONT, child, NULL, (void *)(long)delivered) == 0);
     }

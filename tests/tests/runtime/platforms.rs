@@ -149,9 +149,7 @@ fn the_hook_the_stubs_and_the_wrappers_obey_cet() {
     each(&scratch, [(Link::Shared, "-mfentry"), (Link::Archive, "-pg")], |(link, hook)| {
         let flags = ["-fcf-protection", hook, "-Wl,-z,now,-z,ibtplt", "-ldl"];
         let program = scratch.build("control_flow.c").link(link).flags(flags).compile();
-        // Stepping is so slow that at the usual rate it would mostly step through samples.
-        let command = program.command().envs([("RGMON_PATCH", "1"), ("RGMON_HZ", "1")]);
-        let outcome = command.run().assert_clean();
+        let outcome = program.command().env("RGMON_PATCH", "1").run().assert_clean();
         assert!(outcome.number::<u32>("returns") > 50 && outcome.number::<u32>("branches") > 10);
         assert!(outcome.number::<u32>("steps_in_stubs") > 0, "{outcome}");
     });
