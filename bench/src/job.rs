@@ -2,14 +2,16 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
-use std::time::Instant;
-use std::{env, io, mem};
+use std::{env, io};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
 use tempfile::TempDir;
+
+/// Built from `programs/measure.c`.
+const LAUNCHER: &str = concat!(env!("OUT_DIR"), "/measure");
 
 /// A command that can be run many times.
 #[derive(Clone)]
@@ -89,27 +91,18 @@ impl Job {
         let name = Path::new(&self.words[0]).file_name().unwrap_or_default().display();
         let (folder, streams) = (TempDir::new()?, TempDir::new()?);
         let (output, errors) = (streams.path().join("out"), streams.path().join("err"));
-        let mut command = self.command(folder.path());
+        let figures = streams.path().join("figures");
+        let launched = self.clone().behind(Self::new(LAUNCHER).arg(&figures));
+        let mut command = launched.command(folder.path());
         command.stdout(File::create(&output)?).stderr(File::create(&errors)?);
         command.stdin(match &self.input {
             Some(file) => Stdio::from(File::open(file)?),
             None => Stdio::null(),
         });
-        // A child's peak memory starts at what it inherits. So give back our spare heap, and add a
-        // hook, which makes `spawn` use fork: a vfork child would inherit our own peak.
-        // SAFETY: trimming frees nothing that is in use, and the hook does nothing.
-        unsafe {
-            libc::malloc_trim(0);
-            command.pre_exec(|| Ok(()));
-        }
-
-        let start = Instant::now();
-        let pid = match command.spawn() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => bail!("{name} is missing"),
-            child => child.with_context(|| format!("cannot start {name}"))?.id(),
-        };
-        let (status, usage) = reap(pid)?;
-        let wall_seconds = start.elapsed().as_secs_f64();
+        ensure!(command.status()?.success(), "cannot start {name}");
+        let (status, cpu_seconds, wall_seconds, peak_bytes) =
+            serde_json::from_slice(&fs::read(figures)?)?;
+        let status = ExitStatus::from_raw(status);
 
         let errors = String::from_utf8_lossy(&fs::read(errors)?).into_owned();
         let last_words =
@@ -120,26 +113,9 @@ impl Job {
         if let Some(file) = self.product.filter(|file| !folder.path().join(file).exists()) {
             bail!("{name} wrote no {file}: {last_words}");
         }
-        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-        let cost = Cost {
-            cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
-            wall_seconds,
-            peak_bytes: usage.ru_maxrss as f64 * 1024.0,
-            file_bytes: bytes_under(folder.path())? as f64,
-        };
+        let file_bytes = bytes_under(folder.path())? as f64;
+        let cost = Cost { cpu_seconds, wall_seconds, peak_bytes, file_bytes };
         Ok(Outcome { cost, output: fs::read(output)?, folder })
-    }
-}
-
-fn reap(pid: u32) -> io::Result<(ExitStatus, libc::rusage)> {
-    let mut status = 0;
-    // SAFETY: `rusage` is plain integers, and both pointers are valid for the call.
-    unsafe {
-        let mut usage = mem::zeroed();
-        if libc::wait4(pid as libc::pid_t, &mut status, 0, &mut usage) < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        Ok((ExitStatus::from_raw(status), usage))
     }
 }
 
@@ -171,8 +147,17 @@ mod tests {
     }
 
     #[test]
+    fn peak_memory_is_the_jobs_own() {
+        let ours = std::hint::black_box(vec![1u8; 64 << 20]);
+        assert!(shell("true").run().unwrap().cost.peak_bytes < ours.len() as f64 / 2.0);
+    }
+
+    #[test]
     fn names_what_is_missing_crashes_or_writes_no_profile() {
-        assert_eq!(failure(shell("true").under("no-such-peer record")), "no-such-peer is missing");
+        assert_eq!(
+            failure(shell("true").under("no-such-peer record")),
+            "no-such-peer failed, exit status: 127: it is missing"
+        );
         assert_eq!(
             failure(shell("echo dying >&2; kill -KILL $$")),
             "sh failed, signal: 9 (SIGKILL): dying"
