@@ -2,6 +2,9 @@
 //!
 //! Changing a page of code costs about as much as a few thousand calls of the hook, and one more stub
 //! on that page as much as a few dozen. So arcs are judged together, by the page of their caller.
+//!
+//! A stub is quicker than the hook only while it stays in the processor's caches. So in a large
+//! program, an arc also needs a fair share of the calls.
 
 use arrayvec::ArrayVec;
 
@@ -22,6 +25,9 @@ use crate::store::{Buffer, Map};
 /// The calls that an arc needs for a caller stub, and that all such arcs from one page need together.
 const CALLS_FOR_ARC: u64 = 32;
 const CALLS_FOR_PAGE: u64 = 2048;
+/// With more arcs than this, an arc needs one in so many of the calls that still go through the hook.
+const ARCS_THAT_FIT_CACHES: Index = 1024;
+const SHARE_FOR_ARC: u64 = 128;
 /// A callee stub is built again for each new caller, and has few places, so it takes more.
 const CALLS_FOR_CALLEE_STUB: u64 = 2048;
 /// A candidate is its caller's page number, above this many bits of its index.
@@ -114,12 +120,22 @@ impl HotArcs {
         self.settled[index as usize / 64] >> (index % 64) & 1 != 0
     }
 
+    /// Settled arcs are left out of the share, so that an earlier phase does not hold back this one.
+    fn calls_needed(&self, counters: &Counters) -> u64 {
+        if counters.end() <= ARCS_THAT_FIT_CACHES {
+            return CALLS_FOR_ARC;
+        }
+        let unsettled = counters.counts().filter(|(index, _)| !self.is_settled(*index));
+        CALLS_FOR_ARC.max(unsettled.map(|(_, calls)| calls).sum::<u64>() / SHARE_FOR_ARC)
+    }
+
     fn list_candidates(&mut self, counters: &Counters) -> Result {
         let missing = (counters.end() as usize).div_ceil(64).saturating_sub(self.settled.len());
         self.settled.extend_with(missing, 0)?;
         self.candidates.truncate(0);
+        let needed = self.calls_needed(counters);
         for (index, calls) in counters.counts() {
-            if calls >= CALLS_FOR_ARC
+            if calls >= needed
                 && !self.is_settled(index)
                 && let Some(record) = counting::record(index).filter(|record| !record.is_hidden())
             {

@@ -62,6 +62,15 @@ fn counts_stay_exact_while_sites_are_rewritten_under_threads_signals_and_forks()
 }
 
 #[test]
+fn among_thousands_of_arcs_only_those_with_a_fair_share_of_the_calls_get_stubs() {
+    let scratch = Scratch::new();
+    let program = scratch.build("flat_profile.c").compile();
+    let outcome = run_patched(&program, "");
+    assert_eq!(["flat", "hot", "late"].map(|sites| outcome.number::<u32>(sites)), [0, 1, 1]);
+    assert_calls(&scratch, &program, &[("leaf", outcome.number("calls"))]);
+}
+
+#[test]
 fn a_program_may_patch_its_own_code() {
     let scratch = Scratch::new();
     let ways = pairs(["mprotect", "syscall", "memory"], ["early", "late", "paused"]);

@@ -1,0 +1,39 @@
+/* Calls `leaf` evenly from thousands of sites, far more often from one, and in the end from one more.
+ * It prints how many sites of each kind were rewritten, and the calls. */
+#include "common.h"
+#include <stdint.h>
+
+enum { FLAT_SITES = 3000, ROUNDS = 300, HOT_CALLS = 200000, LATE_CALLS = 300000, CALL_BYTES = 5 };
+
+KEEP void leaf(void) { NOTHING(); }
+
+/* Each is a push, so many calls of `leaf`, and a return. */
+void flat(void), hot(void), late(void);
+__asm__(".macro sites name, count\n"
+        ".p2align 4\n.type \\name, @function\n\\name:\n"
+        "push %rbp\n.rept \\count\ncall leaf\n.endr\npop %rbp\nret\n.size \\name, . - \\name\n"
+        ".endm\n"
+        ".pushsection .text\nsites flat, 3000\nsites hot, 1\nsites late, 1\n.popsection\n");
+
+UNCOUNTED static int rewritten(void (*function)(void), int sites) {
+    int count = 0;
+    for (int site = 1; site <= sites; site++) {
+        const char *end = (const char *)function + 1 + site * CALL_BYTES;
+        int32_t distance;
+        memcpy(&distance, end - sizeof distance, sizeof distance);
+        count += (uintptr_t)end + distance != (uintptr_t)leaf;
+    }
+    return count;
+}
+
+UNCOUNTED int main(void) {
+    for (int round = 0; round < ROUNDS; round++) {
+        flat();
+        for (int call = 0; call < HOT_CALLS; call++) hot();
+    }
+    /* These are less than 1/128 of all calls, but not of those that go through the hook. */
+    for (int call = 0; call < LATE_CALLS; call++) late();
+    SAY("flat %d\nhot %d\nlate %d", rewritten(flat, FLAT_SITES), rewritten(hot, 1), rewritten(late, 1));
+    SAY("calls %ld", (long)ROUNDS * (FLAT_SITES + HOT_CALLS) + LATE_CALLS);
+    return 0;
+}
