@@ -1,11 +1,10 @@
 /* measure FILE COMMAND...: runs a command, and writes to FILE its wait status, its CPU and wall
- * seconds, and its peak memory in bytes.
+ * seconds, and its peak memory in bytes. A missing command exits with 127, as in a shell.
  *
- * A process's peak starts at what it inherits from its parent. This parent is tiny, so small programs
- * can be told apart. It is linked statically, so that LD_PRELOAD reaches only the command. */
+ * A process's peak memory includes what it inherits from its parent. This parent is tiny, so even a
+ * small command's peak is its own. It is linked statically, so LD_PRELOAD reaches only the command. */
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -25,8 +24,9 @@ int main(int count, char **words) {
     pid_t child = fork();
     if (child == 0) {
         execvp(words[2], words + 2);
-        fprintf(stderr, "%s\n", errno == ENOENT ? "it is missing" : strerror(errno));
-        _exit(127);
+        if (errno == ENOENT) _exit(127);
+        perror("cannot start");
+        _exit(126);
     }
     int status;
     struct rusage usage;

@@ -12,6 +12,8 @@ use tempfile::TempDir;
 
 /// Built from `programs/measure.c`.
 const LAUNCHER: &str = concat!(env!("OUT_DIR"), "/measure");
+/// The exit code that the launcher reports for a command that does not exist.
+const NOT_FOUND: i32 = 127;
 
 /// A command that can be run many times.
 #[derive(Clone)]
@@ -107,6 +109,9 @@ impl Job {
         let errors = String::from_utf8_lossy(&fs::read(errors)?).into_owned();
         let last_words =
             errors.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no message");
+        if status.code() == Some(NOT_FOUND) && errors.is_empty() {
+            bail!("{name} is missing");
+        }
         if !status.success() {
             bail!("{name} failed, {status}: {last_words}");
         }
@@ -154,10 +159,7 @@ mod tests {
 
     #[test]
     fn names_what_is_missing_crashes_or_writes_no_profile() {
-        assert_eq!(
-            failure(shell("true").under("no-such-peer record")),
-            "no-such-peer failed, exit status: 127: it is missing"
-        );
+        assert_eq!(failure(shell("true").under("no-such-peer record")), "no-such-peer is missing");
         assert_eq!(
             failure(shell("echo dying >&2; kill -KILL $$")),
             "sh failed, signal: 9 (SIGKILL): dying"
