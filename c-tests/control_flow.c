@@ -21,8 +21,8 @@ KEEP void make_calls(int count) {
 
 KEEP void be_traced(void) {
     CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
-    /* The first sample reads libc's symbols, which would take minutes to step through. */
-    while (thread_cpu_ms() < 50) {}
+    /* Get the first sample over with: it reads libc's symbols, which takes minutes to step through. */
+    SPIN(50);
     raise(TOGGLE);
     make_calls(3);
     raise(TOGGLE);
@@ -89,7 +89,7 @@ UNCOUNTED int main(void) {
         if (signal == SIGTRAP && delivered) shadow_stack[depth++] = peek(now.rsp);
         if (signal == SIGTRAP && !delivered) check_step(previous, &now);
         delivered = signal == TOGGLE || signal == SIGTRAP ? 0 : signal;
-        /* Stepping through a sample takes so long that the next is due. So only one is let through. */
+        /* Deliver only one sample while stepping: by the end of each, the next would be due. */
         if (is_stepping && delivered && delivered != SIGUSR2 && samples++ > 0) delivered = 0;
         previous = now.rip;
         CHECK(ptrace(is_stepping ? PTRACE_SINGLESTEP : PTRACE_CONT, child, NULL, (void *)(long)delivered) == 0);

@@ -1,5 +1,6 @@
-/* Calls `leaf` evenly from thousands of sites, far more often from one, and in the end from one more.
- * It prints how many sites of each kind were rewritten, and the calls. */
+/* Calls `leaf` from three kinds of site: thousands that are each called seldom (flat), one that is
+ * called very often (hot), and one that is called only at the end (late).
+ * It prints how many sites of each kind were rewritten, and the number of calls. */
 #include "common.h"
 #include <stdint.h>
 
@@ -7,7 +8,7 @@ enum { FLAT_SITES = 3000, ROUNDS = 300, HOT_CALLS = 200000, LATE_CALLS = 300000,
 
 KEEP void leaf(void) { NOTHING(); }
 
-/* Each is a push, so many calls of `leaf`, and a return. */
+/* Each function is a one-byte push, followed by its calls of `leaf`. */
 void flat(void), hot(void), late(void);
 __asm__(".macro sites name, count\n"
         ".p2align 4\n.type \\name, @function\n\\name:\n"

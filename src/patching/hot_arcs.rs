@@ -25,8 +25,9 @@ use crate::store::{Buffer, Map};
 /// The calls that an arc needs for a caller stub, and that all such arcs from one page need together.
 const CALLS_FOR_ARC: u64 = 32;
 const CALLS_FOR_PAGE: u64 = 2048;
-/// With more arcs than this, an arc needs one in so many of the calls that still go through the hook.
+/// A program with more arcs than this counts as large.
 const ARCS_THAT_FIT_CACHES: Index = 1024;
+/// In a large program, an arc needs 1/`SHARE_FOR_ARC` of the calls that still go through the hook.
 const SHARE_FOR_ARC: u64 = 128;
 /// A callee stub is built again for each new caller, and has few places, so it takes more.
 const CALLS_FOR_CALLEE_STUB: u64 = 2048;
@@ -120,7 +121,8 @@ impl HotArcs {
         self.settled[index as usize / 64] >> (index % 64) & 1 != 0
     }
 
-    /// Settled arcs are left out of the share, so that an earlier phase does not hold back this one.
+    /// The calls that an arc needs for a stub. Settled arcs are left out of the total, so that an arc
+    /// that turns hot late in a run need not catch up with those that were hot before.
     fn calls_needed(&self, counters: &Counters) -> u64 {
         if counters.end() <= ARCS_THAT_FIT_CACHES {
             return CALLS_FOR_ARC;
