@@ -50,12 +50,12 @@ demo-redis: all
 
 test:
 	@scripts/need-tools.sh test
-	cargo test --locked --workspace --no-fail-fast -- $(AS_ROOT) --skip slow_
+	cargo test --locked --workspace --no-fail-fast -- $(AS_ROOT) --skip ::slow_
 
-# These build large programs, and take too long for CI.
+# The tests whose names start with slow_. They build large programs, and take too long for CI.
 test-slow:
 	@scripts/need-tools.sh test
-	cargo test --locked --release -p rgmon --test command -- --ignored slow_
+	cargo test --locked --release -p rgmon --test command -- --ignored ::slow_
 
 lint:
 	@scripts/need-tools.sh lint

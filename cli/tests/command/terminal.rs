@@ -26,7 +26,7 @@ fn a_terminal_gets_a_screenful_in_colour_unless_that_is_refused() {
 }
 
 #[test]
-fn slow_work_shows_progress() {
+fn long_work_shows_progress() {
     let scratch = Scratch::new();
     scratch.command("mkfifo").arg("slow.pb").run().assert_clean();
     let running = on_terminal(&scratch, "report slow.pb").spawn();
