@@ -25,7 +25,7 @@ const QUICK: [&str; 8] = [
     "endings::aborts",
     "execs::every_exec_function",
     "forks::a_child_starts_from_zero",
-    "hosts::sampling_wakes_no_waiting_thread",
+    "unharmed::sampling_wakes_no_waiting_thread",
     "past_wrappers::libcs_own_threads",
 ];
 

@@ -32,7 +32,7 @@ fn a_linked_or_loaded_library_has_calls_time_and_callbacks() {
     let library = plugin(&scratch, "one");
     let links = [Link::Preloaded, Link::Shared, Link::Archive];
     each(&scratch, pairs(links, ["--no-as-needed", "--as-needed"]), |(link, linked)| {
-        let build = scratch.build("plugin_host.c").link(link).flags([format!("-Wl,{linked}")]);
+        let build = scratch.build("plugin_loader.c").link(link).flags([format!("-Wl,{linked}")]);
         let program = build.flags([&library]).compile();
         program.command().arg("40").arg(&library).run().assert_clean();
         let profile = scratch.profile("rgmon.pb");
@@ -48,7 +48,7 @@ fn a_linked_or_loaded_library_has_calls_time_and_callbacks() {
 fn plug_ins_that_reuse_an_address_stay_apart() {
     let scratch = Scratch::new();
     let [one, two] = ["one", "two"].map(|name| plugin(&scratch, name));
-    let program = scratch.build("plugin_host.c").compile();
+    let program = scratch.build("plugin_loader.c").compile();
     each(&scratch, PATCHING, |patch| {
         let mut command = program.command().env("RGMON_PATCH", patch).arg("30");
         for library in [&one, &two, &one, &two, &one] {
@@ -69,7 +69,7 @@ fn plug_ins_that_reuse_an_address_stay_apart() {
 fn a_relative_path_survives_chdir_and_a_library_finds_its_neighbour() {
     let scratch = Scratch::new();
     let _libraries = ["one", "two"].map(|name| plugin(&scratch, name));
-    let program = scratch.build("plugin_host.c").compile();
+    let program = scratch.build("plugin_loader.c").compile();
     run(&program, "20 ../bin/libone.so neighbour=libtwo.so chdir").assert_success();
     let profile = scratch.profile("rgmon.pb");
     assert_plugin(&profile, "one", 5, 0.1);
@@ -77,12 +77,12 @@ fn a_relative_path_survives_chdir_and_a_library_finds_its_neighbour() {
 }
 
 #[test]
-fn a_pg_library_in_a_plain_host_is_profiled() {
+fn a_pg_library_in_a_plain_program_is_profiled() {
     let scratch = Scratch::new();
     let library = plugin(&scratch, "one");
-    let host = scratch.build("plugin_host.c").link(Link::Plain).compile();
+    let loader = scratch.build("plugin_loader.c").link(Link::Plain).compile();
     each(&scratch, pairs(PATCHING, [None, Some("close")]), |(patch, ending)| {
-        let command = host.command().preloaded().env("RGMON_PATCH", patch);
+        let command = loader.command().preloaded().env("RGMON_PATCH", patch);
         command.arg("40").arg(&library).args(ending).run().assert_clean();
         assert_plugin(&scratch.profile("rgmon.pb"), "one", 5, 0.2);
     });
@@ -93,15 +93,15 @@ fn a_plug_in_that_brings_the_runtime_with_it_can_be_unloaded() {
     let scratch = Scratch::new();
     let library = scratch.build("plugin.c").link(Link::Shared).shared_library("libone.so");
     let other = plugin(&scratch, "two");
-    let host = scratch.build("plugin_host.c").link(Link::Plain).compile();
-    host.command().arg("20").arg(library).arg("close").arg(other).run().assert_clean();
+    let loader = scratch.build("plugin_loader.c").link(Link::Plain).compile();
+    loader.command().arg("20").arg(library).arg("close").arg(other).run().assert_clean();
 }
 
 #[test]
 fn an_unloaded_plain_library_keeps_its_time() {
     let scratch = Scratch::new();
     let library = scratch.build("plugin.c").link(Link::Plain).shared_library("libplain.so");
-    let program = scratch.build("plugin_host.c").compile();
+    let program = scratch.build("plugin_loader.c").compile();
     each(&scratch, PATCHING, |patch| {
         program
             .command()

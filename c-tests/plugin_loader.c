@@ -1,4 +1,4 @@
-/* plugin_host MS STEP...: a step is a library to load and call 5 times, for MS each, or one of:
+/* plugin_loader MS STEP...: a step is a library to load and call 5 times, for MS each, or one of:
  * close, chdir (to /), neighbour=NAME (the last library loads NAME). */
 #include "common.h"
 #include <dlfcn.h>

@@ -82,7 +82,7 @@ fn assert_unharmed(source: &str, ways: impl IntoIterator<Item = Way>, modes: &[&
 #[test]
 fn random_uses_of_signals_log_the_same() {
     let seeds = std::env::var("SIGNAL_SEEDS").unwrap_or("40".into());
-    each_way("host/random_signals.c", WAYS, |_, pair| {
+    each_way("unharmed/random_signals.c", WAYS, |_, pair| {
         let with_seeds =
             |command: Run| command.args(["1", &seeds]).timeout(Duration::from_secs(3600)).run();
         let expected = with_seeds(pair.plain.command()).assert_clean().stdout;
@@ -98,28 +98,28 @@ fn random_uses_of_signals_log_the_same() {
 
 #[test]
 fn no_sample_writes_to_a_stack_of_the_programs() {
-    assert_unharmed("host/stacks.c", WAYS, &["untouched", "untouched_in_thread", "reenter"]);
+    assert_unharmed("unharmed/stacks.c", WAYS, &["untouched", "untouched_in_thread", "reenter"]);
 }
 
 #[test]
 fn a_handler_runs_on_the_stack_that_it_would_have_had() {
     let modes = ["preempt", "no_signal_stack", "fortified_jump", "frames", "unwritable"];
-    assert_unharmed("host/stacks.c", [Way::Preloaded, Way::Static], &modes);
+    assert_unharmed("unharmed/stacks.c", [Way::Preloaded, Way::Static], &modes);
 }
 
 #[test]
 fn sampling_wakes_no_waiting_thread() {
-    assert_unharmed("host/neighbours.c", WAYS, &["aio", "timer_thread", "suspend"]);
+    assert_unharmed("unharmed/neighbours.c", WAYS, &["aio", "timer_thread", "suspend"]);
 }
 
 #[test]
 fn libcs_own_signals_and_threads_do_not_stop_the_sampling() {
-    assert_unharmed("host/neighbours.c", WAYS, &["c11", "cancel"]);
+    assert_unharmed("unharmed/neighbours.c", WAYS, &["c11", "cancel"]);
 }
 
 #[test]
 fn a_thread_key_that_the_program_has_not_made_yet_has_no_value() {
-    assert_unharmed("host/neighbours.c", WAYS, &["unmade_key"]);
+    assert_unharmed("unharmed/neighbours.c", WAYS, &["unmade_key"]);
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn cloned_threads_and_migrating_coroutines_count_exactly() {
         ("migrate_on_stack", 15),
     ];
     each_case(
-        "host/neighbours.c",
+        "unharmed/neighbours.c",
         pairs(cases, PATCHING),
         |scratch, program, ((mode, runs), patch)| {
             let command =
@@ -161,7 +161,7 @@ fn as_lone_user(scratch: &Scratch, command: Run) -> Run {
 #[test]
 #[ignore = "needs root"]
 fn the_program_keeps_its_whole_quota_of_signals() {
-    each_way("host/neighbours.c", DYNAMIC_WAYS, |scratch, pair| {
+    each_way("unharmed/neighbours.c", DYNAMIC_WAYS, |scratch, pair| {
         each(scratch, [8, 400], |quota| {
             let command = as_lone_user(scratch, pair.command());
             let outcome = command.args(["quota", &quota.to_string()]).run().assert_success();
@@ -173,14 +173,14 @@ fn the_program_keeps_its_whole_quota_of_signals() {
 #[test]
 #[ignore = "needs root"]
 fn ticks_do_not_starve_a_program_with_a_long_queue_of_signals() {
-    each_way("host/neighbours.c", DYNAMIC_WAYS, |scratch, pair| {
+    each_way("unharmed/neighbours.c", DYNAMIC_WAYS, |scratch, pair| {
         as_lone_user(scratch, pair.command()).arg("long_queue").run().assert_success();
     });
 }
 
 #[test]
 fn the_next_program_inherits_the_programs_signal_state_and_nothing_of_ours() {
-    each_way("host/neighbours.c", WAYS, |scratch, pair| {
+    each_way("unharmed/neighbours.c", WAYS, |scratch, pair| {
         each(
             scratch,
             pairs(["raw_exec", "raw_exec_at", "spawn"], ["", " unusual"]),
@@ -203,7 +203,7 @@ fn a_request_that_is_on_its_way_at_an_exec_cannot_end_the_next_program() {
     use std::os::unix::net::{SocketAddr, UnixListener};
 
     let scratch = Scratch::new();
-    let program = scratch.build("host/neighbours.c").compile();
+    let program = scratch.build("unharmed/neighbours.c").compile();
     let command = program.command().args(["raw_exec", "/bin/cat", "unusual"]);
     // `cat show` waits for a writer.
     scratch.command("mkfifo").arg("show").run().assert_clean();
@@ -219,7 +219,7 @@ fn a_request_that_is_on_its_way_at_an_exec_cannot_end_the_next_program() {
 
 #[test]
 fn a_pg_program_runs_on_itimer_prof_and_any_other_does_not() {
-    each_way("host/neighbours.c", DYNAMIC_WAYS, |_, pair| {
+    each_way("unharmed/neighbours.c", DYNAMIC_WAYS, |_, pair| {
         let period = |clock| {
             let command = pair.command().envs([("RGMON_CLOCK", clock), ("RGMON_HZ", "100")]);
             command.arg("real_timer").run().assert_clean().number::<u32>("period")
@@ -234,9 +234,9 @@ fn a_go_program_keeps_its_handlers_gets_a_profile_and_can_execute_another() {
     let scratch = Scratch::new();
     let guest = scratch.bin().join("guest");
     let build = scratch.command("go").env("GOCACHE", rgmon_tests::target_folder().join("go-cache"));
-    let source = repository().join("c-tests/host/guest.go");
+    let source = repository().join("c-tests/unharmed/guest.go");
     build.args(["build", "-o"]).args([&guest, &source]).run().assert_success();
-    let next = scratch.build("host/neighbours.c").link(Link::Plain).compile();
+    let next = scratch.build("unharmed/neighbours.c").link(Link::Plain).compile();
     each(&scratch, ["auto", "itimer"], |clock| {
         let command = || {
             let settings = [("RGMON_ALWAYS", "1"), ("RGMON_HZ", "1000"), ("RGMON_CLOCK", clock)];
