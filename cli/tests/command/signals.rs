@@ -33,6 +33,21 @@ fn state(pid: u32) -> char {
 }
 
 #[test]
+fn closed_standard_streams_stay_closed() {
+    let scratch = Scratch::new();
+    // The exit status has a bit for each stream that is open.
+    let probe =
+        "s=0; for n in 0 1 2; do [ -e /proc/$$/fd/$n ] && s=$((s + (1 << n))); done; exit $s";
+    for (closing, open) in [("", 7), ("<&-", 6), (">&-", 5), ("2>&-", 3), ("<&- >&- 2>&-", 0)] {
+        for options in ["", "--wall --repeat 2"] {
+            let line = format!("exec '{RGMON}' run {options} sh -c '{probe}' {closing}");
+            let outcome = scratch.command("sh").args(["-c", &line]).run();
+            assert_eq!(outcome.status.code(), Some(open), "{closing}: {outcome}");
+        }
+    }
+}
+
+#[test]
 fn ignored_signals_the_mask_and_the_limit_on_files_are_inherited() {
     let scratch = Scratch::new();
     let setups = [

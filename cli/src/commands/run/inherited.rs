@@ -1,12 +1,15 @@
 //! The state that rgmon was started with, and that the program must get unchanged.
 //!
-//! Rust ignores SIGPIPE before `main`, libc takes a signal for itself when a thread starts, and we
-//! block signals and raise a limit. So the state is saved before any of that, and by system calls,
-//! since libc's functions leave out the signals that libc reserves.
+//! Rust ignores SIGPIPE and opens closed standard streams before `main`, libc takes a signal for
+//! itself when a thread starts, and we block signals and raise a limit. So the state is saved
+//! before any of that, and by system calls, since libc's functions leave out the signals that libc
+//! reserves.
 
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::ptr;
 use std::sync::OnceLock;
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 const LAST_SIGNAL: i32 = 64;
@@ -40,9 +43,19 @@ static AT_START: OnceLock<Inherited> = OnceLock::new();
 static SAVE_AT_START: extern "C" fn() = {
     extern "C" fn save() {
         at_start();
+        fill_closed_streams();
     }
     save
 };
+
+/// Opens `/dev/null` in place of each closed standard stream, as Rust is about to. But these
+/// descriptors are closed by `exec`, so the program finds the streams closed.
+fn fill_closed_streams() {
+    let open = || rustix::fs::open("/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
+    while let Some(stream) = open().ok().filter(|it| it.as_raw_fd() <= libc::STDERR_FILENO) {
+        let _ = stream.into_raw_fd();
+    }
+}
 
 pub fn at_start() -> &'static Inherited {
     AT_START.get_or_init(|| Inherited {
