@@ -7,6 +7,7 @@
 #define SIG_SETMASK 2
 #define PROT_READ_WRITE 3
 #define MAP_PRIVATE_ANONYMOUS_STACK 0x24022
+#define MADV_NOHUGEPAGE 15
 
 /* The frame of rgmon_run_guarded. */
 #define WORK -16(%rbp)
@@ -23,7 +24,7 @@
  *     mask = ALL;                          // and stays so if a sandbox refuses the call
  *     sigprocmask(SIG_BLOCK, ALL, &mask);
  *     local.busy = true;
- *     while (!(stack = take a free work stack))
+ *     while (!(stack = take the first free work stack, and map it if it is new))
  *         sleep for 20 microseconds;       // each holder has its signals blocked, so it will finish
  *     on that stack: work(argument, &mask);
  *     give the stack back;
@@ -55,26 +56,32 @@ FUNCTION rgmon_run_guarded
     not %eax
     bsf %eax, %ebx
     cmp $WORK_STACKS, %ebx
-    jb 2f
-    lea short_wait(%rip), %rdi
+    jb 3f
+2:  lea short_wait(%rip), %rdi
     xor %esi, %esi
     mov $__NR_nanosleep, %eax
     syscall
     jmp 1b
-2:  lock btsl %ebx, rgmon_work_stacks_taken(%rip)
+3:  lock btsl %ebx, rgmon_work_stacks_taken(%rip)
     jc 1b
 
-    mov work_stacks(%rip), %rax
+    lea work_stacks(%rip), %rax
+    mov (%rax,%rbx,8), %rax
     test %rax, %rax
-    jnz 3f
-    call rgmon_map_work_stacks
-    /* With no memory at the very start, the caller's stack must do. */
-    and $-16, %rsp
+    jnz 5f
+    call rgmon_map_work_stack
     test %rax, %rax
+    jnz 5f
+    /* With no memory for another stack, wait for one that is in use. With none for the first, the
+     * caller's stack must do. */
+    test %ebx, %ebx
     jz 4f
-3:  imul $WORK_STACK_SIZE, %ebx, %ecx
-    lea WORK_STACK_SIZE(%rax,%rcx), %rsp
-4:  mov ARGUMENT, %rdi
+    lock btrl %ebx, rgmon_work_stacks_taken(%rip)
+    jmp 2b
+4:  and $-16, %rsp
+    jmp 6f
+5:  lea WORK_STACK_SIZE(%rax), %rsp
+6:  mov ARGUMENT, %rdi
     lea SAVED_MASK, %rsi
     call *WORK
     lea SAVED_MASK, %rsp
@@ -83,45 +90,50 @@ FUNCTION rgmon_run_guarded
     mov rgmon_local@gottpoff(%rip), %rax
     movb $0, %fs:LOCAL_BUSY(%rax)
     cmpq $-1, SAVED_MASK
-    je 5f
+    je 7f
     mov $SIG_SETMASK, %edi
     lea SAVED_MASK, %rsi
     xor %edx, %edx
     mov $8, %r10d
     mov $__NR_rt_sigprocmask, %eax
     syscall
-5:  mov -8(%rbp), %rbx
+7:  mov -8(%rbp), %rbx
     leave
     .cfi_def_cfa %rsp, 8
     ret
 END rgmon_run_guarded
 
-/* Returns the work stacks, or null. They are a mapping and not part of our .bss, which a
- * conservative garbage collector would scan in every collection.
+/* Maps the work stack whose number is in rbx, which the caller has taken, and returns it or null.
+ * The stacks are not part of our .bss, which a conservative garbage collector would scan in every
+ * collection.
  *
- *     stacks = mmap(all the work stacks);
+ *     stack = mmap(WORK_STACK_SIZE);
  *     if (failed) return NULL;
- *     compare_and_swap(&work_stacks, NULL, stacks);    // another thread may have been first
- *     return work_stacks;
+ *     madvise(stack, WORK_STACK_SIZE, MADV_NOHUGEPAGE);
+ *     return work_stacks[rbx] = stack;
  */
-FUNCTION rgmon_map_work_stacks
-    .hidden rgmon_map_work_stacks
+FUNCTION rgmon_map_work_stack
+    .hidden rgmon_map_work_stack
     xor %edi, %edi
-    mov $WORK_STACKS * WORK_STACK_SIZE, %esi
+    mov $WORK_STACK_SIZE, %esi
     mov $PROT_READ_WRITE, %edx
     mov $MAP_PRIVATE_ANONYMOUS_STACK, %r10d
     mov $-1, %r8
     xor %r9d, %r9d
     mov $__NR_mmap, %eax
     syscall
-    mov %rax, %rcx
+    mov %rax, %rdi
     xor %eax, %eax
-    test %rcx, %rcx
+    test %rdi, %rdi
     js 1f
-    lock cmpxchg %rcx, work_stacks(%rip)
-    mov work_stacks(%rip), %rax
+    mov $MADV_NOHUGEPAGE, %edx
+    mov $__NR_madvise, %eax
+    syscall
+    lea work_stacks(%rip), %rax
+    mov %rdi, (%rax,%rbx,8)
+    mov %rdi, %rax
 1:  ret
-END rgmon_map_work_stacks
+END rgmon_map_work_stack
 
 /* The start function of each thread that the program creates. It jumps to the program's own, which
  * so sees libc as its caller.
@@ -144,7 +156,7 @@ short_wait:
 
     .hidden rgmon_work_stacks_taken, rgmon_thread_begins
     .local work_stacks
-    .comm work_stacks, 8, 8
+    .comm work_stacks, 8 * WORK_STACKS, 8
 
     .section .tbss, "awT", @nobits
     .balign 8

@@ -90,6 +90,8 @@ impl Part for Ending {
 fn write_last(guard: &Guard) {
     let Some(mut session) = session(guard) else { return };
     sampling::clocks::stop(guard);
+    // The program has had all the memory that it needs.
+    os::memory::leave_room(false);
     sampling::attribute_unsampled_time(guard);
     if core::mem::take(&mut session.execs) > 0 {
         session.files.remove(Writer::AboutToExec);

@@ -51,11 +51,12 @@ pub fn start(guard: &mut Guard) {
     if state::phase() != Phase::Dormant {
         return;
     }
+    memory::leave_room(memory::is_limited());
     settings::load();
     settings::complain();
     // Now, before the program can drop its privileges or confine itself.
     files::make_chosen_folder();
-    memory::set_reserve_aside();
+    memory::reserve::set_aside();
     state::claim_process();
     family::start();
     modules::start(guard);

@@ -12,8 +12,9 @@ use crate::arch::{PAGE, hook, hook_layout as layout};
 use crate::os::{Result, fork::NewChild, memory::Pages};
 use crate::store::List;
 
-/// Small arrays are cut from mappings of this size, as a process may have only so many mappings.
-const SLAB: usize = 1 << 20;
+/// Small arrays are cut from slabs, as a process may have only so many mappings. Each slab is as
+/// large as all before it, up to this size.
+const LARGEST_SLAB: usize = 1 << 20;
 /// Each array is at least this many times as large as the thread's last.
 const GROWTH: usize = 4;
 /// How many calls of the hook a thread makes before its counts are first searched for hot arcs.
@@ -61,12 +62,17 @@ pub struct Counters {
     bytes: usize,
 }
 
-/// What is left of the newest slab.
-pub struct Allocator(core::ops::Range<usize>);
+/// Gives out arrays.
+pub struct Allocator {
+    /// What is left of the newest slab.
+    free: core::ops::Range<usize>,
+    /// The size of all slabs so far.
+    mapped: usize,
+}
 
 impl Allocator {
     pub const fn new() -> Self {
-        Self(0..0)
+        Self { free: 0..0, mapped: 0 }
     }
 
     /// A new array that has a counter at `offset`.
@@ -75,19 +81,14 @@ impl Allocator {
         while bytes <= offset as usize {
             bytes *= GROWTH;
         }
-        let map = |bytes| -> Result<usize> {
-            let pages = MAPPINGS.push(Pages::wiped_on_fork(bytes)?.without_huge_pages())?;
-            Ok(pages.start().addr())
-        };
-        let start = if bytes >= SLAB {
-            map(bytes)?
-        } else {
-            if self.0.len() < bytes {
-                self.0 = map(SLAB).map(|start| start..start + SLAB)?;
-            }
-            self.0.start += bytes;
-            self.0.start - bytes
-        };
+        if self.free.len() < bytes {
+            let size = self.mapped.min(LARGEST_SLAB).max(bytes);
+            let start = MAPPINGS.push(Pages::wiped_on_fork(size)?)?.start().addr();
+            self.free = start..start + size;
+            self.mapped += size;
+        }
+        let start = self.free.start;
+        self.free.start += bytes;
         ARRAYS.push(Counters { start, bytes })
     }
 }

@@ -37,6 +37,13 @@ pub fn effective_uid() -> Result<u32> {
     unsafe { syscall!(SYS_geteuid) }.map(|uid| uid as u32)
 }
 
+/// The soft limit on a resource. It is `u64::MAX` if there is none, or if a sandbox withholds it.
+pub fn limit(resource: u32) -> u64 {
+    // SAFETY: the kernel fills in an rlimit.
+    unsafe { filled(|limit| syscall!(SYS_prlimit64, 0, resource, 0, limit)) }
+        .map_or(u64::MAX, |limit: libc::rlimit| limit.rlim_cur)
+}
+
 /// False wherever the ids may be wrong: in a `vfork` child, or a sandbox that withholds them.
 pub fn thread_is_gone(process: u32, thread: u32) -> bool {
     // SAFETY: signal 0 is never delivered.

@@ -11,6 +11,8 @@ pub struct Status {
     pub parent: u32,
     /// When it was forked, in clock ticks since the boot.
     pub start_ticks: u64,
+    /// In bytes.
+    pub address_space: u64,
     /// One bit for each of the signals 1 to 31 that has a handler.
     caught: u64,
 }
@@ -27,7 +29,12 @@ impl Status {
         let from_third = str::from_utf8(line.rsplit(|byte| *byte == b')').next()?).ok()?;
         let field = |number: usize| from_third.split_ascii_whitespace().nth(number - 3);
         let number = |number| field(number)?.parse::<u64>().ok();
-        Some(Self { parent: number(4)? as u32, start_ticks: number(22)?, caught: number(34)? })
+        Some(Self {
+            parent: number(4)? as u32,
+            start_ticks: number(22)?,
+            address_space: number(23)?,
+            caught: number(34)?,
+        })
     }
 
     pub fn catches(&self, signal: i32) -> bool {
@@ -76,7 +83,10 @@ mod tests {
     fn a_name_with_brackets_and_spaces_does_not_shift_the_fields() {
         let rest: Vec<_> = (4..=52).map(|field| field.to_string()).collect();
         let line = [&b"7 (a) 1 (\xff) S "[..], rest.join(" ").as_bytes()].concat();
-        assert_eq!(Status::parse(&line), Some(Status { parent: 4, start_ticks: 22, caught: 34 }));
+        assert_eq!(
+            Status::parse(&line),
+            Some(Status { parent: 4, start_ticks: 22, address_space: 23, caught: 34 })
+        );
     }
 
     #[test]

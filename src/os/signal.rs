@@ -280,9 +280,7 @@ pub fn send_again(info: &siginfo_t) -> Result {
 
 /// `RLIMIT_SIGPENDING`: how many signals and POSIX timers the user may have queued at once.
 pub fn pending_limit() -> u64 {
-    // SAFETY: the kernel fills in an rlimit.
-    unsafe { filled(|limit| syscall!(SYS_prlimit64, 0, libc::RLIMIT_SIGPENDING, 0, limit)) }
-        .map_or(u64::MAX, |limit: libc::rlimit| limit.rlim_cur)
+    super::process::limit(libc::RLIMIT_SIGPENDING)
 }
 
 /// Sends a signal with a value, as `sigqueue` does.

@@ -13,10 +13,11 @@ use crate::store::keep;
 
 pub const MAX_DEPTH: usize = 256;
 const LABEL_WORDS: usize = 3;
-const CHUNK_NODES: u32 = 1 << 15;
-const CHUNKS: usize = 32;
+/// Chunk 0 holds so many nodes. Each later one holds as many as all before it.
+const FIRST_CHUNK: u32 = 1 << 10;
+const CHUNKS: usize = 11;
 
-pub static STORE: StackStore = StackStore::new(CHUNKS as u32 * CHUNK_NODES);
+pub static STORE: StackStore = StackStore::new(FIRST_CHUNK << (CHUNKS - 1));
 
 /// The innermost node of a stack. 0 is the root, which stands for none.
 pub type StackId = u32;
@@ -171,17 +172,25 @@ impl StackStore {
     }
 
     fn map_chunk_of(&self, id: StackId) -> Option<&Pages> {
-        let map = || {
-            keep(Pages::wiped_on_fork(CHUNK_NODES as usize * size_of::<Node>())?)
-                .map(|pages| &*pages)
-        };
-        self.chunks.get((id / CHUNK_NODES) as usize)?.get_or_try_init(map).ok()
+        let (chunk, first) = chunk_of(id);
+        let bytes = first.max(FIRST_CHUNK) as usize * size_of::<Node>();
+        let map = || keep(Pages::wiped_on_fork(bytes)?).map(|pages| &*pages);
+        self.chunks.get(chunk)?.get_or_try_init(map).ok()
     }
 
     fn node(&self, id: StackId) -> Option<&Node> {
-        let pages = self.chunks.get((id / CHUNK_NODES) as usize)?.get()?;
-        // SAFETY: a chunk holds this many nodes, zeros are a valid one, and it is never unmapped.
-        Some(unsafe { &*pages.start().cast::<Node>().add((id % CHUNK_NODES) as usize) })
+        let (chunk, first) = chunk_of(id);
+        let pages = self.chunks.get(chunk)?.get()?;
+        // SAFETY: the chunk holds this node, zeros are a valid one, and it is never unmapped.
+        Some(unsafe { &*pages.start().cast::<Node>().add((id - first) as usize) })
+    }
+}
+
+/// The chunk that holds a node, and the id of that chunk's first node.
+fn chunk_of(id: StackId) -> (usize, StackId) {
+    match (id / FIRST_CHUNK).checked_ilog2() {
+        None => (0, 0),
+        Some(power) => (power as usize + 1, FIRST_CHUNK << power),
     }
 }
 

@@ -16,7 +16,7 @@ use crate::threads::{PerThread, Thread};
 
 /// Only the pages in use take memory.
 const SIZE: usize = SIGNAL_STACK_SIZE;
-/// A process may have only so many mappings, so stacks come several to a mapping.
+/// A process may have only so many mappings, so up to this many stacks share one.
 const STACKS_IN_MAPPING: usize = 16;
 
 /// Each stack's lowest address, or 0 until it is first needed.
@@ -30,8 +30,8 @@ fn allocate() -> Result<usize> {
     if let Ok(unused) = UNUSED.fetch_update(Relaxed, Relaxed, take) {
         return Ok(unused / PAGE * PAGE);
     }
-    // Most processes have one thread, and `mlockall` and `RLIMIT_AS` count unused stacks too.
-    let count = if STACKS.all().nth(1).is_some() { STACKS_IN_MAPPING } else { 1 };
+    // `mlockall` and `RLIMIT_AS` count unused stacks too, so at most a third of all are spare.
+    let count = STACKS.all().take(2 * STACKS_IN_MAPPING).count().div_ceil(2).max(1);
     let start = memory::map(0, count * SIZE, libc::MAP_PRIVATE | libc::MAP_STACK)?;
     UNUSED.store(start + SIZE + (count - 1), Relaxed);
     Ok(start)

@@ -13,8 +13,8 @@ pub struct Buffer<T: Copy> {
 }
 
 impl<T: Copy> Buffer<T> {
-    /// Untouched pages cost nothing, while each growth costs a copy and two system calls.
-    const LEAST_MAPPED: usize = 128 << 10;
+    /// Each growth costs a copy and three system calls, so the first steps are left out.
+    const LEAST_MAPPED: usize = 64 << 10;
 
     pub const fn new() -> Self {
         Self { pages: Pages::NONE, length: 0, items: PhantomData }

@@ -10,6 +10,7 @@ mod clone;
 mod exec;
 mod forwarded;
 mod libraries;
+mod locking;
 mod masks;
 mod processes;
 mod protection;

@@ -55,6 +55,7 @@ next_functions! {
     pub EXECVE: Exec = c"execve";
     EXECVPE: Exec = c"execvpe";
     pub FORK: unsafe extern "C" fn() -> c_int = c"_Fork";
+    pub MLOCKALL: extern "C" fn(c_int) -> c_int = c"mlockall";
     pub MPROTECT: unsafe extern "C" fn(*mut c_void, usize, c_int) -> c_int = c"mprotect";
     pub SIGACTION: SetAction = c"sigaction";
     pub PTHREAD_CREATE: Create = c"pthread_create";

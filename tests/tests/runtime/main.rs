@@ -3,6 +3,7 @@
 
 mod support;
 
+mod address_space;
 mod builds;
 mod cargo_build;
 mod counts;
