@@ -1,12 +1,11 @@
-//! The layout of debuginfod's cache: `FOLDER/BUILD_ID/debuginfo`, and likewise the other files.
+//! Reads debuginfod's cache: `FOLDER/BUILD_ID/debuginfo`, and likewise the other files.
+//!
+//! `debuginfod-find` cannot do this for us, as it looks there only on its way to a server.
 
 use std::path::PathBuf;
 use std::{env, fs};
 
 use super::Artifact;
-
-/// The longest name of a file, less some room for a checksum.
-const LONGEST_NAME: usize = 240;
 
 /// Every place that elfutils' client may use, in the order in which it prefers them.
 fn folders() -> Vec<PathBuf> {
@@ -37,25 +36,11 @@ pub fn find(build_id: &str, artifact: Artifact) -> Vec<PathBuf> {
     paths
 }
 
-/// Where a download goes.
-pub fn place_for(build_id: &str, artifact: Artifact) -> PathBuf {
-    let folder = folders().into_iter().next().unwrap_or_else(|| ".debuginfod_client_cache".into());
-    folder.join(build_id).join(file_name(artifact))
-}
-
 fn file_name(artifact: Artifact) -> String {
-    let path = match artifact {
-        Artifact::DebugInfo => return "debuginfo".into(),
-        Artifact::Executable => return "executable".into(),
-        Artifact::Source(path) => path,
-    };
-    let name = format!("source{}", path.replace('#', "#_").replace('/', "##"));
-    if name.len() <= LONGEST_NAME {
-        return name;
+    match artifact {
+        Artifact::Source(path) => format!("source{}", path.replace('#', "#_").replace('/', "##")),
+        _ => artifact.kind().into(),
     }
-    let mut checksum = flate2::Crc::new();
-    checksum.update(name.as_bytes());
-    format!("{}-{:08x}", &name[..name.floor_char_boundary(LONGEST_NAME)], checksum.sum())
 }
 
 /// Newer clients call a source file `source-HASH-#usr#src#a.c`.

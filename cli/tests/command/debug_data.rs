@@ -16,6 +16,7 @@ fn shell(scratch: &Scratch, script: &str) {
 }
 
 #[test]
+#[ignore = "needs xz"]
 fn mini_debug_info_adds_to_the_exported_names() {
     let scratch = Scratch::new();
     let program = scratch.build("names/left.c").link(Link::Plain);
@@ -34,6 +35,7 @@ fn mini_debug_info_adds_to_the_exported_names() {
 }
 
 #[test]
+#[ignore = "needs dwz"]
 fn what_dwz_moved_into_a_supplement_is_found_in_both_formats_and_in_a_moved_tree() {
     for format in ["", "--dwarf-5"] {
         let scratch = Scratch::new();
@@ -56,6 +58,8 @@ fn what_dwz_moved_into_a_supplement_is_found_in_both_formats_and_in_a_moved_tree
     }
 }
 
+const CACHE: &str = "home/.cache/debuginfod_client";
+
 /// A stripped program that was profiled, and an unstripped copy in the folder `served`.
 struct Shipped {
     scratch: Scratch,
@@ -76,6 +80,9 @@ impl Shipped {
         let mut raw = every_address::unnamed(&program, 1);
         rgmon_cli::binary::Symbolizer::default().name(&mut raw);
         raw.write(&scratch.path("rgmon.pb")).unwrap();
+        // The client would remember a miss for ten minutes.
+        fs::create_dir_all(scratch.path(CACHE)).unwrap();
+        fs::write(scratch.path(CACHE).join("cache_miss_s"), "0").unwrap();
         Self { id: build_id(&program), scratch, debug_file }
     }
 
@@ -140,6 +147,7 @@ fn debuginfod(scratch: &Scratch, folder: &Path) -> (Running, String) {
 }
 
 #[test]
+#[ignore = "needs debuginfod"]
 fn names_and_source_come_from_a_real_server_and_then_from_the_cache() {
     let shipped = Shipped::new();
     let scratch = &shipped.scratch;
@@ -159,7 +167,7 @@ fn names_and_source_come_from_a_real_server_and_then_from_the_cache() {
     let online = shipped.command("report --lines --debuginfod").env("DEBUGINFOD_URLS", url);
     let outcome = online.env("DEBUGINFOD_PROGRESS", "1").run().assert_success();
     assert_mentions(&outcome.stdout, &["the served line"]);
-    assert_mentions(&outcome.stderr, &["downloaded 51 B for my source.c"]);
+    assert_mentions(&outcome.stderr, &["my source.c: Downloading from", "51/51"]);
     drop(server);
     assert_mentions(
         &shipped.command("report --lines").run().assert_clean().stdout,
@@ -187,31 +195,46 @@ fn response(claimed_length: usize, body: &[u8]) -> Vec<u8> {
 }
 
 #[test]
-fn a_bad_server_gets_one_warning_leaves_nothing_behind_and_the_next_is_asked() {
+#[ignore = "needs debuginfod"]
+fn a_bad_server_gets_one_warning_and_leaves_nothing_behind() {
     let shipped = Shipped::new();
     let (right, wrong) = (fs::read(&shipped.debug_file).unwrap(), fs::read("/bin/true").unwrap());
+    let missed = "no server gave a debug file for prog";
     let cases = [
         (response(wrong.len(), &wrong), false, "another build id"),
         (response(5, b"<html"), false, "not an ELF file"),
-        (response(right.len(), &right[..999]), false, "broke off"),
-        (response(right.len(), &right[..999]), true, "timed out after 1 s"),
-        (Vec::new(), true, "timed out after 1 s"),
-        (b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n".to_vec(), false, "status 503"),
+        (response(right.len(), &right[..999]), false, missed),
+        (response(right.len(), &right[..999]), true, "timed out"),
+        (b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n".to_vec(), false, missed),
     ];
-    let cache = shipped.scratch.path("home/.cache/debuginfod_client");
+    let cached = shipped.scratch.path(CACHE).join(&shipped.id).join("debuginfo");
     for (answer, stalls, cause) in cases {
         let command = shipped.download_from(&mock_server(answer, stalls));
         let timeout = if stalls { "1" } else { "60" };
-        let outcome = command.env("DEBUGINFOD_TIMEOUT", timeout).run().assert_success();
+        let command = command.env("DEBUGINFOD_TIMEOUT", timeout).env("DEBUGINFOD_RETRY_LIMIT", "0");
+        let outcome = command.run().assert_success();
         assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
         assert_mentions(&outcome.stderr, &[cause]);
         assert_mentions(&outcome.stdout, &["prog+0x"]);
-        assert_eq!(shipped.scratch.files_in(&cache), [""; 0]);
+        // An empty file is the client's record of a miss.
+        assert_eq!(fs::read(&cached).unwrap_or_default(), b"");
+        let _ = fs::remove_file(&cached);
     }
-    let [bad, good] = [wrong, right].map(|file| mock_server(response(file.len(), &file), false));
+    let good = mock_server(response(right.len(), &right), false);
     let too_large = shipped.download_from(&good).env("DEBUGINFOD_MAXSIZE", "1000").run();
     assert_mentions(&too_large.stderr, &["DEBUGINFOD_MAXSIZE"]);
-    assert!(knows_main(shipped.download_from(&format!(" {bad}\t{good}/ "))));
+    let broken = mock_server(Vec::new(), false);
+    assert!(knows_main(shipped.download_from(&format!(" {broken}\t{good}/ "))));
+}
+
+#[test]
+fn a_missing_client_or_a_bad_limit_is_named() {
+    let shipped = Shipped::new();
+    let (_listener, url) = listen();
+    let without_client = shipped.download_from(&url).env("PATH", shipped.scratch.path("served"));
+    assert_refused(without_client.run(), &["debuginfod-find", "elfutils-debuginfod-client"]);
+    let bad_limit = shipped.download_from(&url).env("DEBUGINFOD_TIMEOUT", "long");
+    assert_refused(bad_limit.run(), &["DEBUGINFOD_TIMEOUT is `long`"]);
 }
 
 #[test]
