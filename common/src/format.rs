@@ -55,12 +55,17 @@ pub mod note {
     pub const STARTED_NS: &str = "started_ns";
     /// `1` in a profile that was written just before an `exec`.
     pub const EXEC: &str = "exec";
+    /// `1` if the process was going on when it wrote the profile.
+    pub const RUNNING: &str = "running";
     /// In a sum: how many processes it holds.
     pub const PROCESSES: &str = "processes";
     /// In a sum, one for each process that is kept apart:
     /// `PID,PARENT,RANK,HOST,STARTED_NS,CPU_NS,COMMAND`.
     pub const PROCESS: &str = "process";
-    /// In a sum made under `RGMON_MERGE`: a number that tells it from other sums, and when and in
+    /// In a sum that the runtime makes, one for each process whose next program is still to come:
+    /// `PID,HOST,STARTED_NS`.
+    pub const AWAITED: &str = "awaited";
+    /// In a sum that the runtime makes: a number that tells it from other sums, and when and in
     /// which job the latest process was added.
     pub const MERGE_ID: &str = "merge_id";
     pub const MERGED_NS: &str = "merged_ns";
@@ -78,6 +83,15 @@ pub mod note {
     pub const SHORTENED_SAMPLES: &str = "shortened_samples";
 }
 
-/// The variables in which launchers give a process its rank. The first that is set counts.
+/// The variables in which launchers give a process its rank, from the innermost launcher outwards.
+/// MPICH's starts its helpers through Slurm, so its ranks inherit the last two from those.
 pub const RANK_VARIABLES: [&str; 4] =
-    ["PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
+    ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
+
+/// The rank of a process whose variables have these values.
+pub fn rank<Value: AsRef<[u8]>>(value_of: impl Fn(&str) -> Option<Value>) -> Option<u32> {
+    // A batch script has a `SLURM_PROCID` too, although it is no rank.
+    let is_in_step = value_of("SLURM_STEP_ID").is_some_and(|step| !step.as_ref().is_empty());
+    let mut names = RANK_VARIABLES.into_iter().filter(|name| *name != "SLURM_PROCID" || is_in_step);
+    names.find_map(|name| str::from_utf8(value_of(name)?.as_ref()).ok()?.trim().parse().ok())
+}

@@ -6,7 +6,7 @@
 use core::ffi::c_int;
 use core::fmt::Write;
 
-use rgmon_common::format::RANK_VARIABLES;
+use rgmon_common::format;
 
 use super::{ALL_LIBRARY_CALLS, Clock, Formats, Settings};
 use crate::os::clock::SECOND;
@@ -17,21 +17,19 @@ const SWITCH: &str = "0 or 1";
 
 impl Settings {
     /// Takes in `NAME=value` strings.
-    pub(super) fn apply<'a>(&mut self, environment: impl Iterator<Item = &'a [u8]>) {
+    pub(super) fn apply<'a>(&mut self, environment: impl Iterator<Item = &'a [u8]> + Clone) {
         let mut complaints = Text::<2048>::new();
-        let mut ranks = [None; RANK_VARIABLES.len()];
-        for variable in environment {
+        for variable in environment.clone() {
             let mut parts = variable.splitn(2, |byte| *byte == b'=');
             let (Some(name), Some(value)) = (parts.next(), parts.next()) else { continue };
-            if let Some(place) = RANK_VARIABLES.iter().position(|known| known.as_bytes() == name) {
-                ranks[place] = number(value.trim_ascii()).and_then(|rank| rank.try_into().ok());
-            }
             if let Err(wanted) = self.set(name, value) {
                 let (name, value) = (Lossy(name), Lossy(&value[..value.len().min(60)]));
                 let _ = writeln!(complaints, "ignoring {name}={value}: it must be {wanted}");
             }
         }
-        self.rank = ranks.into_iter().flatten().next();
+        self.rank = format::rank(|name| {
+            environment.clone().find_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+        });
         self.complaints = keep_bytes(complaints.bytes()).unwrap_or_default();
     }
 
@@ -219,11 +217,20 @@ mod tests {
     }
 
     #[test]
-    fn the_rank_is_that_of_the_first_launcher_that_gives_one() {
-        let mut settings = DEFAULTS;
-        let variables = ["SLURM_PROCID=0", "PMI_RANK= 7", "PMIX_RANK=", "OMPI_COMM_WORLD_RANK=x"];
-        settings.apply(variables.map(str::as_bytes).into_iter());
-        assert_eq!((settings.rank, with("SLURM_PROCID=0").rank), (Some(7), Some(0)));
+    fn the_rank_is_that_of_the_innermost_launcher() {
+        for (variables, rank) in [
+            (
+                "SLURM_PROCID=0;SLURM_STEP_ID=0;PMIX_RANK=0;PMI_RANK= 7;OMPI_COMM_WORLD_RANK=x",
+                Some(7),
+            ),
+            ("PMIX_RANK=1;PMI_RANK=1;OMPI_COMM_WORLD_RANK=2", Some(2)),
+            ("SLURM_PROCID=3;SLURM_STEP_ID=0;PMIX_RANK=", Some(3)),
+            ("SLURM_PROCID=0;SLURM_JOB_ID=9", None),
+        ] {
+            let mut settings = DEFAULTS;
+            settings.apply(variables.split(';').map(str::as_bytes));
+            assert_eq!(settings.rank, rank, "{variables}");
+        }
     }
 
     #[test]

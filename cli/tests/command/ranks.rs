@@ -43,7 +43,7 @@ fn every_rank_keeps_its_files_and_only_the_first_prints_a_summary() {
 fn placeholders_name_the_file() {
     let scratch = Scratch::new();
     let program = lives(&scratch);
-    let ranked = as_rank(&scratch, 9, "-q -o %h/%p/p.%r.%%r.%x.pb", &program).env("PMIX_RANK", "5");
+    let ranked = as_rank(&scratch, 5, "-q -o %h/%p/p.%r.%%r.%x.pb", &program).env("PMIX_RANK", "9");
     ranked.run().assert_clean();
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let [pid] = &scratch.files_in(&host)[..] else { panic!("{:?}", scratch.files_in(&host)) };
@@ -87,6 +87,7 @@ fn ranks_on_several_hosts_with_equal_pids_share_a_folder() {
             .args([script.as_ref(), RGMON.as_ref(), program.path.as_os_str()])
             .env("XDG_CACHE_HOME", scratch.tmp().join("cache"))
             .env("SLURM_PROCID", rank.to_string())
+            .env("SLURM_STEP_ID", "0")
     };
     assert_eq!(together((0..8).map(on_host)), [""; 8]);
     let files = scratch.files_starting("rgmon.");

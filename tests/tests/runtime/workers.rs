@@ -68,6 +68,7 @@ fn a_process_with_a_rank_also_writes_the_pid_names_and_says_who_it_is() {
     each_case("steps.c", variables, |scratch, program, variable| {
         for rank in 0..2 {
             let command = program.command().args(["other", "reset", "work=3"]);
+            let command = command.env("SLURM_STEP_ID", "0");
             let pid = command.env(variable, rank.to_string()).run().assert_clean().pid;
             let own = scratch.profile(format!("rgmon.{pid}.pb"));
             assert_eq!([own.note::<u32>("rank"), own.note("parent")], [rank, std::process::id()]);
