@@ -17,6 +17,8 @@ pub use family::hint_at_family;
 pub use reader::{Binaries, DebugFiles, Reader};
 
 pub const DEFAULT_FILE: &str = "rgmon.pb";
+/// Where `rgmon run` keeps the [`DEFAULT_FILE`] that it replaces.
+pub const OLD_FILE: &str = "rgmon.pb.old";
 pub const GPROF_FILE: &str = "gmon.out";
 pub const NOT_WATCHED: &str = "has no record of waiting; take one with `rgmon run --wall`, or `rgmon dump --seconds N --wall`";
 

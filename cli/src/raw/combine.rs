@@ -177,9 +177,14 @@ impl Sum {
         let total = &mut self.total.info;
         self.spans.push((info.start_nanos, info.start_nanos.saturating_add(info.wall_nanos)));
         if self.spans.len() == 1 {
-            *total = info.clone();
+            *total = RunInfo { is_running: false, ..info.clone() };
             return;
         }
+        // The worst ending stands for all.
+        total.signal = total.signal.take().or_else(|| info.signal.clone());
+        total.exit_status =
+            total.exit_status.max(info.exit_status).filter(|_| total.signal.is_none());
+        total.cut_short.extend(&info.cut_short);
         total.combine_counters(info, u64::saturating_add);
         total.period_nanos = total.period_nanos.max(info.period_nanos);
         total.instrumented |= info.instrumented;

@@ -18,6 +18,13 @@ pub struct RunInfo {
     /// See [`super::Part`] for these two.
     pub skipped_nanos: u64,
     pub ends_in_exec: bool,
+    /// The process was going on when it wrote this, as at a dump. A sum does not say.
+    pub is_running: bool,
+    /// How the program ended, where that is known: by an exit, or by a signal such as `SIGKILL`.
+    pub exit_status: Option<u8>,
+    pub signal: Option<String>,
+    /// The PIDs of the processes that ended without a last profile, so that an earlier one stands in.
+    pub cut_short: Vec<u32>,
     /// When profiling began, since the Unix epoch; 0 if unknown.
     pub start_nanos: u64,
     pub wall_nanos: u64,

@@ -11,6 +11,7 @@ const FEW_SAMPLES: u64 = 100;
 /// Start-up alone can make a shorter run look idle.
 const NOTICEABLE_NANOS: u64 = 100_000_000;
 const NOTICEABLE_SHARE: f64 = 0.1;
+const MOST_PIDS_NAMED: usize = 8;
 
 pub fn caveats(profile: &Profile) -> Vec<String> {
     let topics =
@@ -21,6 +22,8 @@ pub fn caveats(profile: &Profile) -> Vec<String> {
 /// The caveats on the run itself, which hold for any choice of its threads and processes.
 pub fn run_caveats(profile: &Profile) -> Vec<String> {
     let topics = [
+        ended_by_signal(profile),
+        cut_short(profile),
         several_jobs(profile),
         off_cpu(profile),
         queued(profile),
@@ -54,6 +57,22 @@ fn some_processes(profile: &Profile) -> Option<String> {
     let others = counted(profile.processes_left_out, "other process", "other processes");
     (profile.processes_left_out > 0)
         .then(|| format!("The filter leaves out the time and calls of {others}."))
+}
+
+fn ended_by_signal(profile: &Profile) -> Option<String> {
+    profile.info.signal.as_ref().map(|signal| format!("The program was cut short by {signal}."))
+}
+
+fn cut_short(profile: &Profile) -> Option<String> {
+    let all = Some(&profile.info.cut_short).filter(|pids| !pids.is_empty())?;
+    let pids: Vec<String> = all.iter().take(MOST_PIDS_NAMED).map(u32::to_string).collect();
+    Some(format!(
+        "{} (pid {}{}) ended without a last profile, as after SIGKILL or a raw exit. Up to 0.25 s \
+         or a tenth of the CPU time of each is missing.",
+        counted(all.len() as u64, "process", "processes"),
+        pids.join(", "),
+        if all.len() > pids.len() { ", …" } else { "" },
+    ))
 }
 
 /// A folder that was not cleared has the files of earlier jobs too.

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use crate::input::{Binaries, NOT_WATCHED, Reader};
+use crate::input::{Binaries, DEFAULT_FILE, NOT_WATCHED, OLD_FILE, Reader};
 use crate::model::{Measure, Options, Profile, WaitLeaf};
 use crate::text::Column::Left;
 use crate::text::{Page, Table, Tone, units};
@@ -23,6 +23,7 @@ const MOST_CULPRITS: usize = 3;
 
 const EXAMPLES: &str = "\
 Examples:
+  rgmon diff                                  the last two runs in this folder
   rgmon run --repeat 5 -o old.pb ./prog       before the change
   rgmon run --repeat 5 -o new.pb ./prog       after it
   rgmon diff old.pb new.pb                    what changed
@@ -34,8 +35,10 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
     /// The profile from before the change
+    #[arg(default_value = OLD_FILE, requires = "new")]
     old: PathBuf,
     /// The profile from after it
+    #[arg(default_value = DEFAULT_FILE)]
     new: PathBuf,
     /// Fail if the metric grew by more than this, and by more than the noise
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
@@ -135,6 +138,10 @@ impl Arguments {
     }
 
     fn load(&self) -> Result<[Profile; 2]> {
+        ensure!(
+            self.old.as_os_str() != OLD_FILE || self.old.exists(),
+            "there is no {OLD_FILE} here; `rgmon run` leaves one when it replaces {DEFAULT_FILE}"
+        );
         let mut reader = Reader::new(&self.binaries)?;
         let raw = [reader.read(&self.old)?, reader.read(&self.new)?];
         reader.finish()?;

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 
 use regex::Regex;
 
@@ -70,6 +72,8 @@ pub struct Collector {
     /// The time in which all threads were blocked. `None` unless it is known for some run.
     blocked_nanos: Option<u64>,
     first_pid: Option<u32>,
+    /// That of the last run.
+    status: ExitStatus,
 }
 
 /// The sum over all processes and runs, for the whole run or for one region.
@@ -141,6 +145,7 @@ impl Collector {
                 *self.blocked_nanos.get_or_insert(0) += ended.wall.mul_f64(share).as_nanos() as u64;
             }
             self.first_pid.get_or_insert(ended.pid);
+            self.status = ended.status;
         }
         has_profile
     }
@@ -152,6 +157,8 @@ impl Collector {
             let info = &mut profile.info;
             info.command = command.into();
             info.pid = self.first_pid;
+            info.exit_status = self.status.code().map(|code| code as u8);
+            info.signal = self.status.signal().map(signal_name);
             if info.members.iter().all(|process| process.rank.is_none() || process.rank == rank) {
                 info.members.iter_mut().for_each(|process| process.rank = rank);
                 info.rank = rank;
@@ -168,6 +175,10 @@ impl Collector {
         };
         self.totals.into_iter().map(finish).collect()
     }
+}
+
+fn signal_name(number: i32) -> String {
+    signal_hook::low_level::signal_name(number).map_or_else(|| format!("SIG{number}"), String::from)
 }
 
 impl Total {

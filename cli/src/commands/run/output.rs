@@ -6,15 +6,17 @@ use std::fs::{self, File};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{env, io};
 
 use anyhow::{Result, anyhow, ensure};
-use rgmon_common::format::RANK_VARIABLES;
+use rgmon_common::format::{self, RANK_VARIABLES};
 use rustix::fs::Access;
 
 use super::collect::Collected;
 use crate::files;
-use crate::input::{DEFAULT_FILE, GPROF_FILE};
+use crate::formats::gmon;
+use crate::input::{DEFAULT_FILE, GPROF_FILE, OLD_FILE};
 use crate::raw::RunInfo;
 use crate::text::tell;
 
@@ -25,11 +27,14 @@ pub struct Output {
     /// The argument of `-o`.
     template: Option<PathBuf>,
     pub rank: Option<u32>,
+    /// When we started, and when the files that we may replace had last been changed by then.
+    started: SystemTime,
+    found: Vec<(PathBuf, Option<SystemTime>)>,
 }
 
 /// The rank that a launcher has given this process.
 fn own_rank() -> Option<u32> {
-    RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.trim().parse().ok())
+    format::rank(|name| env::var(name).ok())
 }
 
 /// Where the runtime itself would have written.
@@ -72,6 +77,18 @@ fn with_part(path: &Path, part: impl std::fmt::Display) -> PathBuf {
     path.with_file_name(name)
 }
 
+fn modified(path: &Path) -> Option<SystemTime> {
+    fs::symlink_metadata(path).and_then(|it| it.modified()).ok()
+}
+
+/// Writes a `gmon.out` under the name that the runtime gives to that of process `pid`.
+fn write_gmon_of(pid: u32, path: &Path, bytes: &[u8]) -> Result<PathBuf> {
+    files::write_new(bytes, |number| match number {
+        0 => path.with_added_extension(pid.to_string()),
+        _ => path.with_added_extension(format!("{pid}.{number}")),
+    })
+}
+
 /// Writes to `path`, or else to the first free one of its numbered names.
 fn write_numbered(path: &Path, bytes: &[u8]) -> Result<PathBuf> {
     files::write_new(
@@ -83,9 +100,17 @@ fn write_numbered(path: &Path, bytes: &[u8]) -> Result<PathBuf> {
 impl Output {
     /// Checks the place now, so that a long run is not lost to a bad path.
     pub fn new(template: Option<PathBuf>, is_quiet: bool) -> Result<Self> {
-        let output = Self { template, rank: own_rank() };
+        let mut output =
+            Self { template, rank: own_rank(), started: SystemTime::now(), found: Vec::new() };
+        for path in [output.path(0), default_folder().join(GPROF_FILE)] {
+            let time = modified(&path);
+            output.found.push((path, time));
+        }
         if output.uses(b'r') && output.rank.is_none() && !is_quiet {
-            tell(format_args!("%r stands for 0, as none of {} is set", RANK_VARIABLES.join(", ")));
+            tell(format_args!(
+                "%r stands for 0, as no launcher has set any of {}",
+                RANK_VARIABLES.join(", ")
+            ));
         }
         let path = output.path(0);
         // A folder that is named after the PID can only be made once that is known.
@@ -168,26 +193,69 @@ impl Output {
             _ if files::is_special(&path) => written.push(replace(path, &bytes)?),
             Some(_) if self.has_usual_names(pid) => {
                 let own = write_numbered(&with_part(&path, pid), &bytes)?;
-                written.extend([replace(path, &bytes)?, own]);
+                written.extend([self.replace_with_care(path, &bytes, pid)?, own]);
             }
             _ if self.uses(b'p') => written.push(write_numbered(&path, &bytes)?),
             Some(rank) if !self.uses(b'r') => written.push(write_as_rank(path, &bytes, rank)?),
-            _ => written.push(replace(path, &bytes)?),
+            Some(_) => written.push(replace(path, &bytes)?),
+            None => written.push(self.replace_with_care(path, &bytes, pid)?),
         }
         if let Some(gmon) = gmon {
             let (path, bytes) =
                 (default_folder().join(format!("{prefix}{GPROF_FILE}")), gmon.encode());
-            let own = self.rank.map(|_| {
-                files::write_new(&bytes, |number| match number {
-                    0 => path.with_added_extension(pid.to_string()),
-                    _ => path.with_added_extension(format!("{pid}.{number}")),
-                })
-            });
-            for outcome in [Some(replace(path, &bytes)), own].into_iter().flatten() {
+            let outcomes = match self.rank {
+                Some(_) => vec![replace(path.clone(), &bytes), write_gmon_of(pid, &path, &bytes)],
+                None => vec![self.replace_with_care(path, &bytes, pid)],
+            };
+            for outcome in outcomes {
                 written.extend(outcome.map_err(|error| tell(format_args!("{error:#}"))));
             }
         }
         Ok(written)
+    }
+
+    /// Replaces the file at `path`. One that was written while we ran is kept under a name with a
+    /// PID, and an earlier `rgmon.pb` as `rgmon.pb.old`.
+    fn replace_with_care(&self, path: PathBuf, bytes: &[u8], pid: u32) -> Result<PathBuf> {
+        if files::is_special(&path) {
+            return replace(path, bytes);
+        }
+        for displaced in files::displace(&path, bytes)? {
+            let info = RunInfo::read(&displaced).unwrap_or_default();
+            // The ranks of a job take turns at this name, and each has a file of its own too.
+            let is_spare = self.rank.is_some() && info.rank.is_some();
+            if !is_spare && self.is_recent(&path, modified(&displaced)) {
+                let (pid, bytes) = (info.pid.unwrap_or(pid), files::read(&displaced)?);
+                let kept = match bytes.starts_with(gmon::MAGIC) {
+                    true => write_gmon_of(pid, &path, &bytes)?,
+                    false => write_numbered(&with_part(&path, pid), &bytes)?,
+                };
+                let (path, kept) = (path.display(), kept.display());
+                tell(format_args!(
+                    "another run wrote {path} during this one; that file is now {kept}"
+                ));
+            } else if !is_spare && self.template.is_none() && path.ends_with(DEFAULT_FILE) {
+                let old = path.with_file_name(OLD_FILE);
+                if let Err(error) = fs::rename(&displaced, &old) {
+                    let (old, kept, cause) =
+                        (old.display(), displaced.display(), files::cause(&error));
+                    tell(format_args!("cannot write {old}: {cause}; the profile before is {kept}"));
+                    continue;
+                }
+            }
+            let _ = fs::remove_file(displaced);
+        }
+        Ok(path)
+    }
+
+    /// Whether a file at `path` with this time of change was written since we started. A file
+    /// server's clock may differ from ours, so that is used only for a region's files, whose names
+    /// we could not know.
+    fn is_recent(&self, path: &Path, modified: Option<SystemTime>) -> bool {
+        match self.found.iter().find(|(known, _)| known == path) {
+            Some((_, at_start)) => modified != *at_start,
+            None => modified > Some(self.started),
+        }
     }
 }
 

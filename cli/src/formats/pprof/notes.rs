@@ -14,6 +14,9 @@ const FOREIGN: &str = "foreign";
 const WAIT_SAMPLES: &str = "wait_samples";
 const BLOCKED_NS: &str = "blocked_ns";
 const SKIPPED_NS: &str = "skipped_ns";
+const EXIT_STATUS: &str = "exit_status";
+const SIGNAL: &str = "signal";
+const CUT_SHORT: &str = "cut_short";
 
 impl RunInfo {
     pub(super) fn from_notes(comments: &[&str]) -> Result<Self> {
@@ -28,6 +31,7 @@ impl RunInfo {
         }
         let run_times = text(RUN_CPU_NS).unwrap_or_default().split(',').take(MOST_RUNS as usize);
         let id = |key: &str| text(key).and_then(|value| value.parse::<u32>().ok());
+        let cut_short = text(CUT_SHORT).unwrap_or_default().split(',');
         let members = processes::from_notes(comments);
         Ok(Self {
             command: text(note::COMMAND).unwrap_or_default().into(),
@@ -38,6 +42,10 @@ impl RunInfo {
             started_nanos: number(note::STARTED_NS),
             skipped_nanos: number(SKIPPED_NS).unwrap_or(0),
             ends_in_exec: number(note::EXEC) == Some(1),
+            is_running: number(note::RUNNING) == Some(1),
+            exit_status: text(EXIT_STATUS).and_then(|status| status.parse().ok()),
+            signal: text(SIGNAL).map(String::from),
+            cut_short: cut_short.filter_map(|pid| pid.parse().ok()).collect(),
             user_nanos: number(note::USER_NS).unwrap_or(0),
             system_nanos: number(note::SYSTEM_NS).unwrap_or(0),
             samples: number(note::SAMPLES).unwrap_or(0),
@@ -91,6 +99,7 @@ impl RunInfo {
             (note::RANK, self.rank.map(u64::from)),
             (note::STARTED_NS, self.started_nanos),
             (BLOCKED_NS, self.blocked_nanos),
+            (EXIT_STATUS, self.exit_status.map(u64::from)),
         ];
         let numbers = (always.into_iter())
             .chain(unless_zero.into_iter().filter(|note| note.1 != 0))
@@ -100,6 +109,11 @@ impl RunInfo {
         notes.extend(self.region.iter().map(|name| format!("{}={name}", note::REGION)));
         notes.extend(self.lib_calls.iter().map(|list| format!("{}={list}", note::LIB_CALLS)));
         notes.extend(self.host.iter().map(|name| format!("{}={name}", note::HOST)));
+        notes.extend(self.signal.iter().map(|name| format!("{SIGNAL}={name}")));
+        if !self.cut_short.is_empty() {
+            let pids: Vec<String> = self.cut_short.iter().map(u32::to_string).collect();
+            notes.push(format!("{CUT_SHORT}={}", pids.join(",")));
+        }
         if !self.run_cpu_nanos.is_empty() {
             let times: Vec<String> = self.run_cpu_nanos.iter().map(u64::to_string).collect();
             notes.push(format!("{RUN_CPU_NS}={}", times.join(",")));
