@@ -25,7 +25,9 @@ const RECENT_CALLEES: usize = 8192;
 
 struct Encoder<'a> {
     out: Message<'a>,
+    /// How many have been written. Readers such as Parca want ids to run 1, 2, 3.
     locations: u64,
+    functions: u64,
     /// For the frames of stacks. An address may have several locations, so this only saves space.
     location_ids: Map,
     thread_names: Map,
@@ -37,6 +39,7 @@ pub fn encode(profile: Profile, sink: Sink) -> Result {
     let mut encoder = Encoder {
         out: Message::new(sink)?,
         locations: 0,
+        functions: 0,
         location_ids: Map::new(),
         thread_names: Map::new(),
         lacks_files: exports::check_files(),
@@ -49,11 +52,7 @@ pub fn encode(profile: Profile, sink: Sink) -> Result {
     encoder.library_calls(profile)?;
     encoder.stacks(profile)?;
     // Last, as the list then has every module that a frame names.
-    let libraries = modules::all().filter(|module| !module.is_executable());
-    modules::executable()
-        .into_iter()
-        .chain(libraries)
-        .try_for_each(|module| encoder.mapping(module))?;
+    encoder.mappings()?;
     encoder.out.stream.flush()
 }
 
@@ -125,6 +124,13 @@ impl Encoder<'_> {
         present.try_for_each(|(key, text)| self.out.note(key, &[text]))
     }
 
+    /// In the order of their ids, which count up from the executable's.
+    fn mappings(&mut self) -> Result {
+        let mut newest_first = Buffer::new();
+        modules::all().try_for_each(|module| newest_first.push(module))?;
+        newest_first.iter().rev().try_for_each(|module| self.mapping(module))
+    }
+
     fn mapping(&mut self, module: &Module) -> Result {
         let mut build_id = Text::<256>::new();
         let _ = module.build_id.iter().try_for_each(|byte| write!(build_id, "{byte:02x}"));
@@ -158,13 +164,14 @@ impl Encoder<'_> {
         Ok(id)
     }
 
-    /// A location with a name gets a function with the same id.
+    /// A location with a name gets a function of its own.
     fn write_location(&mut self, id: u64, frame: Frame, name: Option<&[u8]>) -> Result {
         if let Some(name) = name {
             let name = self.out.string(&[name])?;
-            self.out.function(id, name)?;
+            self.functions += 1;
+            self.out.function(self.functions, name)?;
         }
-        let function = if name.is_some() { id } else { 0 };
+        let function = if name.is_some() { self.functions } else { 0 };
         self.out.location(id, frame.module().into(), frame.address() as u64, function)
     }
 

@@ -47,7 +47,7 @@ pub struct Move {
 #[derive(Clone, Copy)]
 struct Location {
     address: u64,
-    /// Both are 0 for none. A name is also the id of its function.
+    /// Both are 0 for none. A name is a string's number.
     mapping: u32,
     name: u32,
 }
@@ -77,7 +77,7 @@ pub struct Samples<'a> {
 /// The sum's ids for those that a source uses, which count up from 1.
 struct Translation {
     moves: Buffer<Move>,
-    /// By function id, which the runtime takes from a location's or a string's.
+    /// By function id.
     names: Buffer<u32>,
     locations: Buffer<u32>,
 }
@@ -259,23 +259,29 @@ impl<'a> Samples<'a> {
         (0..self.strings.len()).try_for_each(|it| out.string(&[self.strings.get(it)]).map(drop))
     }
 
-    /// Readers take the first mapping for the executable. That will be the one with the id `first`.
+    /// Readers take the first mapping for the executable, and some want ids to run 1, 2, 3. So the
+    /// mapping with the id `first` changes places with that with the id 1.
     pub fn encode(&self, first: u64, out: &mut Message) -> Result {
-        let all = (1..).zip(self.mappings.iter());
-        let others = all.clone().filter(|(id, _)| *id != first);
-        for (id, mapping) in all.filter(|(id, _)| *id == first).chain(others) {
-            out.mapping(id, mapping)?;
+        let swapped = |id: u64| match id {
+            1 => first,
+            id if id == first => 1,
+            id => id,
+        };
+        for id in 1..=self.mappings.len() as u64 {
+            out.mapping(id, self.mappings.get(swapped(id) as usize - 1).ok_or(MALFORMED)?)?;
         }
-        let mut has_function = Buffer::new();
-        let has_function = has_function.extend_with(self.strings.len(), false)?;
+        let (mut function_ids, mut functions) = (Buffer::new(), 0);
+        let function_ids = function_ids.extend_with(self.strings.len(), 0u32)?;
         for number in 0..self.locations.len() {
             let Location { address, mapping, name } =
                 Location::from_key(self.locations.get(number));
-            let (id, function) = (number as u64 + 1, u64::from(name));
-            if name != 0 && !core::mem::replace(&mut has_function[name as usize], true) {
-                out.function(function, function)?;
+            let function = &mut function_ids[name as usize];
+            if name != 0 && *function == 0 {
+                functions += 1;
+                *function = functions;
+                out.function(functions.into(), name.into())?;
             }
-            out.location(id, mapping.into(), address, function)?;
+            out.location(number as u64 + 1, swapped(mapping.into()), address, (*function).into())?;
         }
         for (number, amounts) in self.amounts.iter().enumerate() {
             let values = [amounts.calls, amounts.nanos].map(at_least_zero);

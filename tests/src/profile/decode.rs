@@ -17,6 +17,9 @@ pub fn decode(bytes: &[u8]) -> Profile {
     assert_eq!(raw.text(0), "", "the first string must be empty");
     let types = raw.sample_type.iter().map(|it| [raw.text(it.kind), raw.text(it.unit)]);
     assert_eq!(types.collect::<Vec<_>>(), [["calls", "count"], ["cpu", "nanoseconds"]]);
+    assert_counts_up("mapping", raw.mapping.iter().map(|it| it.id));
+    assert_counts_up("location", raw.location.iter().map(|it| it.id));
+    assert_counts_up("function", raw.function.iter().map(|it| it.id));
 
     let modules: Vec<Module> = raw.mapping.iter().map(|mapping| module(&raw, mapping)).collect();
     let frames = frames(&raw, &modules);
@@ -40,6 +43,13 @@ pub fn decode(bytes: &[u8]) -> Profile {
         }
     }
     Profile { notes: notes(&raw), raw, modules, arcs, stacks }
+}
+
+/// Parca refuses a profile whose ids do not run 1, 2, 3.
+fn assert_counts_up(kind: &str, ids: impl Iterator<Item = u64>) {
+    for (id, expected) in ids.zip(1..) {
+        assert_eq!(id, expected, "the id of a {kind}");
+    }
 }
 
 fn module(raw: &proto::Profile, mapping: &proto::Mapping) -> Module {
@@ -71,8 +81,7 @@ fn frames(raw: &proto::Profile, modules: &[Module]) -> HashMap<u64, Rc<Frame>> {
             None => place.and_then(&mut look_up).unwrap_or_else(|| format!("{address:#x}")),
         };
         let module = place.map(|place| modules[place].name()).unwrap_or_default();
-        let earlier = frames.insert(id, Rc::new(Frame { function, module, address }));
-        assert!(id != 0 && earlier.is_none(), "location id {id} is zero or repeated");
+        frames.insert(id, Rc::new(Frame { function, module, address }));
     }
     frames
 }
