@@ -24,8 +24,9 @@ struct Call {
 
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     write_header(profile, out)?;
-    let mut writer = Writer::new(profile, out);
-    for (function, body) in bodies(profile).iter().enumerate() {
+    let bodies = bodies(profile);
+    let mut writer = Writer::new(profile, &bodies, out);
+    for (function, body) in bodies.iter().enumerate() {
         writer.function(function, body)?;
     }
     writeln!(out, "\ntotals: {}", profile.sampled_nanos)
@@ -87,6 +88,32 @@ fn avoid_zero_counts(lines: &mut BTreeMap<Position, Call>) {
     lines.entry(busiest).or_default().nanos += nanos;
 }
 
+/// The paths of the profile's files, then one for code with no source.
+///
+/// callgrind_annotate cuts its working folder off a path, except where that names the file of a
+/// callee. It would then list the callee under both paths. So a file that is called from another
+/// starts with `/./`, which matches no working folder.
+fn file_names(profile: &Profile, bodies: &[Body]) -> Vec<String> {
+    let mut is_called = vec![false; profile.files.len() + 1];
+    for (caller, body) in bodies.iter().enumerate() {
+        for (&callee, lines) in &body.calls {
+            let file = file_of(profile, callee);
+            let mut from = lines.keys().map(|at| at.map_or(file_of(profile, caller), |it| it.file));
+            is_called[file] |= from.any(|from| from != file);
+        }
+    }
+    let paths = profile.files.iter().map(|file| &**file).chain([""]).map(one_line);
+    let name = |(path, is_called): (String, bool)| match is_called && path.starts_with('/') {
+        true => format!("/.{path}"),
+        false => path,
+    };
+    paths.zip(is_called).map(name).collect()
+}
+
+fn file_of(profile: &Profile, id: FunctionId) -> FileId {
+    profile.functions[id].source.map_or(profile.files.len(), |source| source.file)
+}
+
 /// The format's compressed names: `(7) name` at first, and `(7)` from then on.
 struct Names(Vec<Option<String>>);
 
@@ -107,25 +134,25 @@ struct Writer<'a, W> {
     profile: &'a Profile,
     out: &'a mut W,
     modules: Names,
-    /// The profile's files, then one for code with no source.
     files: Names,
     functions: Names,
     current_file: FileId,
 }
 
 impl<'a, W: Write> Writer<'a, W> {
-    fn new(profile: &'a Profile, out: &'a mut W) -> Self {
+    fn new(profile: &'a Profile, bodies: &[Body], out: &'a mut W) -> Self {
         let modules = profile.modules.iter().map(|module| one_line(&module.path.to_string_lossy()));
-        let files = profile.files.iter().map(|file| &**file).chain([""]).map(one_line);
-        let (modules, files) = (Names::new(modules), Names::new(files));
+        let (modules, files) = (Names::new(modules), Names::new(file_names(profile, bodies)));
         let functions = Names::new(function_names(profile));
         Self { profile, out, modules, files, functions, current_file: 0 }
     }
 
     fn function(&mut self, id: FunctionId, body: &Body) -> io::Result<()> {
         writeln!(self.out)?;
-        self.identify(["ob", "fl", "fn"], id)?;
-        let home = self.file_of(id);
+        let home = file_of(self.profile, id);
+        self.modules.write(self.out, "ob", self.profile.functions[id].module)?;
+        self.files.write(self.out, "fl", home)?;
+        self.functions.write(self.out, "fn", id)?;
         self.current_file = home;
         for (&position, nanos) in &body.own {
             let line = self.go_to(position, home)?;
@@ -135,22 +162,21 @@ impl<'a, W: Write> Writer<'a, W> {
             let entry = self.profile.functions[callee].source.map_or(0, |source| source.line);
             for (&position, Call { count, nanos }) in lines {
                 let line = self.go_to(position, home)?;
-                self.identify(["cob", "cfi", "cfn"], callee)?;
+                self.name_callee(callee)?;
                 writeln!(self.out, "calls={count} {entry}\n{line} {nanos}")?;
             }
         }
         Ok(())
     }
 
-    fn identify(&mut self, [module, file, name]: [&str; 3], id: FunctionId) -> io::Result<()> {
-        let home = self.file_of(id);
-        self.modules.write(self.out, module, self.profile.functions[id].module)?;
-        self.files.write(self.out, file, home)?;
-        self.functions.write(self.out, name, id)
-    }
-
-    fn file_of(&self, id: FunctionId) -> FileId {
-        self.profile.functions[id].source.map_or(self.profile.files.len(), |source| source.file)
+    /// Its file goes without saying if that is the current one.
+    fn name_callee(&mut self, id: FunctionId) -> io::Result<()> {
+        self.modules.write(self.out, "cob", self.profile.functions[id].module)?;
+        let file = file_of(self.profile, id);
+        if file != self.current_file {
+            self.files.write(self.out, "cfi", file)?;
+        }
+        self.functions.write(self.out, "cfn", id)
     }
 
     /// Changes to the file of `position`, and returns its line.
