@@ -8,7 +8,7 @@ use std::rc::Rc;
 use rgmon_cli::binary::names::Name;
 use rgmon_cli::model::Options;
 use rgmon_cli::raw::{Identity, Notation, SourceFrame};
-use rgmon_tests::Scratch;
+use rgmon_tests::{Link, Scratch};
 
 use crate::every_address::{self, rows_with};
 
@@ -57,6 +57,25 @@ fn all_of_libstdcxx_that_cxxfilt_reads_is_demangled() {
 #[ignore = "`make test-slow` runs it"]
 fn slow_all_of_cppcheck_that_cxxfilt_reads_is_demangled() {
     assert_all_cpp_is_demangled(&Scratch::new(), &crate::identity::cppcheck("-pg"));
+}
+
+#[test]
+fn coroutines_and_other_names_with_a_dot_inside_are_demangled() {
+    for flags in ["-g0", "-g"] {
+        let scratch = Scratch::new();
+        let build = scratch.build("names/coroutines.cpp").link(Link::Plain);
+        let program = build.flags(["-std=c++20", "-O0", flags]).compile();
+        let profile = every_address::model(&program.path, &Options::default());
+        let expected = [
+            "app::Reader::fill [clone .actor]",
+            "app::hidden [clone .actor]",
+            "app::parse(char*) [clone .actor]",
+            "app::parse(int) [clone .actor]",
+            "app::send [clone .actor]",
+            "take",
+        ];
+        assert_eq!(rows_with(&profile, &[".actor", "take", "_Z"]), expected, "{flags}");
+    }
 }
 
 #[test]

@@ -7,6 +7,9 @@ use super::{Bounded, LONGEST_DEMANGLED, cxxfilt};
 const SPELLED_OUT_STRING: &str =
     "std::basic_string<char, std::char_traits<char>, std::allocator<char> >";
 
+/// Each dot costs a try at demangling.
+const MOST_DOTS: usize = 8;
+
 pub struct Demangled<'a> {
     /// With parameters, but without the return type.
     pub full: String,
@@ -26,9 +29,8 @@ impl<'a> Demangled<'a> {
         if !["_Z", "_GLOBAL__I_", "_GLOBAL__D_"].iter().any(|start| symbol.starts_with(start)) {
             return None;
         }
-        let dot = symbol.find('.').filter(|_| symbol.starts_with("_Z"));
-        let (mangled, suffix) = symbol.split_at(dot.unwrap_or(symbol.len()));
-        let (full, source) = demangle(mangled)?;
+        let read = |(mangled, suffix)| Some((mangled, suffix, demangle(mangled)?));
+        let (mangled, suffix, (full, source)) = splits(symbol).find_map(read)?;
         let mut ending = String::new();
         // It calls the plain destructor, which demangles alike and would seem to recurse.
         if mangled.ends_with("D0Ev") && full.contains('~') {
@@ -53,6 +55,25 @@ impl<'a> Demangled<'a> {
             }
         }
     }
+}
+
+/// The ways to read `symbol` as a mangled name and a suffix, best first. A suffix starts with a dot,
+/// but gcc also puts dots inside names, such as `._anon_4` for an unnamed type.
+fn splits(symbol: &str) -> impl Iterator<Item = (&str, &str)> {
+    let dots = symbol.match_indices('.').map(|(at, _)| at).filter(|_| symbol.starts_with("_Z"));
+    let ends = dots.take(MOST_DOTS).chain([symbol.len()]);
+    coroutine_of(symbol).into_iter().chain(ends.map(|end| symbol.split_at(end)))
+}
+
+/// For a function that gcc made of a coroutine's body: the coroutine's own symbol, and a suffix such
+/// as `.actor`. The function's one parameter is of a type called `SYMBOL.Frame`.
+pub fn coroutine_of(symbol: &str) -> Option<(&str, &str)> {
+    const FRAME: &str = ".Frame";
+    let (head, suffix) = symbol.rsplit_once(FRAME).filter(|(_, it)| it.starts_with('.'))?;
+    // A mangled name has its length before it.
+    let is_start = |&at: &usize| head[..at].ends_with(&(head.len() - at + FRAME.len()).to_string());
+    let start = head.match_indices("_Z").map(|(at, _)| at).find(is_start)?;
+    Some((&head[start..], suffix))
 }
 
 fn demangle(mangled: &str) -> Option<(String, Source<'_>)> {

@@ -28,7 +28,7 @@ struct Service {
 
 /// The whole signature, and the name alone. `None` also if there is no `c++filt`.
 pub fn demangle(symbol: &str) -> Option<(String, String)> {
-    let is_one_word = symbol.bytes().all(|it| it.is_ascii_alphanumeric() || b"_$".contains(&it));
+    let is_one_word = symbol.bytes().all(|it| it.is_ascii_alphanumeric() || b"_$.".contains(&it));
     if !is_one_word || symbol.len() > LONGEST_SYMBOL {
         return None;
     }

@@ -40,9 +40,12 @@ pub fn is_address(symbol: &str) -> bool {
 /// Whether this is a mangled C++ name that other source files cannot refer to, so that another
 /// file may have a different function of the same name.
 pub fn is_internal_cpp(symbol: &str) -> bool {
+    let coroutine = has_dot(symbol).then(|| cpp::coroutine_of(symbol)).flatten();
+    let symbol = coroutine.map_or(symbol, |(own, _)| own);
     symbol.starts_with("_Z")
         && (symbol.trim_start_matches(['_', 'Z']).starts_with('L')
             || symbol.contains("_GLOBAL__N")
+            || symbol.contains("._anon_")
             || symbol.contains("$_") && !rust::may_be_mangled(symbol)
             || cpp::is_static_in_namespace(symbol))
 }
