@@ -59,6 +59,9 @@ impl Elf {
                     anyhow!("it is a big-endian program, and rgmon is for little-endian ones")
                 }
                 Some(_) => anyhow!("it is a damaged ELF file: {error}"),
+                None if content.starts_with(b"MZ") => {
+                    anyhow!("it is a Windows program, and rgmon is for Linux ones")
+                }
                 None => anyhow!("it is not an ELF file"),
             })?;
         let machine = parsed.elf_header().e_machine.get(LittleEndian);

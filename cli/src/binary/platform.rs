@@ -94,6 +94,15 @@ pub fn is_go(file: &Elf) -> bool {
     file.parsed().section_by_name(".go.buildinfo").is_some()
 }
 
+/// The processor that `program` is built for, unless that is x86_64.
+pub fn other_processor(program: &Elf) -> Option<String> {
+    (!program.is_x86_64()).then(|| name_of(program.parsed().architecture()))
+}
+
+fn name_of(processor: Architecture) -> String {
+    format!("{processor:?}").to_lowercase().replace("unknown", "another processor")
+}
+
 /// Why rgmon cannot run in the ELF file at `path`, and what to do, if it is not for x86_64.
 pub fn wrong_processor(path: &Path) -> Option<String> {
     let bytes = files::map(path).ok().filter(|bytes| bytes.starts_with(&elf::ELFMAG))?;
@@ -105,7 +114,7 @@ pub fn wrong_processor(path: &Path) -> Option<String> {
                 .into()
         }
         other => {
-            let name = format!("{other:?}").to_lowercase().replace("unknown", "another processor");
+            let name = name_of(other);
             format!(
                 "it is built for {name}, and rgmon runs on x86_64 only; build it for x86_64, or \
                  use gprof on its own system"

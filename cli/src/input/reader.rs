@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::{family, overlap};
 use crate::binary::elf::Elf;
-use crate::binary::{Locator, Symbolizer, Trouble, perf_map};
+use crate::binary::{Locator, Symbolizer, Trouble, perf_map, platform};
 use crate::debuginfod::Debuginfod;
 use crate::files;
 use crate::formats::gmon::{self, Gmon};
@@ -139,7 +139,7 @@ impl Reader {
         for path in paths {
             // The second pass tells of errors, in the order of the files.
             let (bytes, is_read) = files::read(path).map_or((Vec::new(), false), |it| (it, true));
-            let (info, is_gmon_out) = (RunInfo::decode(&bytes), bytes.starts_with(gmon::MAGIC));
+            let (info, is_gmon_out) = (RunInfo::decode(&bytes), gmon::is_gmon_out(&bytes));
             headings.push(overlap::Given { path, info, is_gmon_out });
             piped.push((is_read && !path.is_file()).then_some(bytes));
         }
@@ -201,7 +201,7 @@ impl Reader {
             // It may be meant as the program of a gmon.out, and be of a kind that we cannot read.
             Elf::open(path).with_context(|| path.display().to_string())?;
         }
-        let decoded = match bytes.starts_with(gmon::MAGIC) {
+        let decoded = match gmon::is_gmon_out(bytes) {
             true => self.decode_gmon(bytes, path),
             false => self.decode_pprof(bytes),
         };
@@ -225,10 +225,25 @@ impl Reader {
         // Of two builds that both fit, each file of a diff takes its own.
         let fitting = (0..programs.len()).filter(|&index| gmon.fits(&programs[index]));
         let index = fitting.min_by_key(|&index| self.used[index]).with_context(|| {
-            format!("it was not written by this build of {}", first.path.display())
+            let hint = match platform::other_processor(first) {
+                Some(name) => format!(", which is built for {name}"),
+                None if gmon.has_aligned_hooks() => {
+                    "; its addresses look like those of another architecture, such as aarch64"
+                        .into()
+                }
+                None => String::new(),
+            };
+            format!("it was not written by this build of {}{hint}", first.path.display())
         })?;
         self.used[index] = true;
         let program = &programs[index];
+        if let Some(name) = platform::other_processor(program) {
+            tell(format_args!(
+                "{} is from {name}; rgmon knows only x86_64's code, so it cannot check the calls \
+                 against the program, or see tail calls",
+                path.display()
+            ));
+        }
         if path.is_file() && files::modified_nanos(&program.path) > files::modified_nanos(path) {
             let (program, path) = (program.path.display(), path.display());
             tell(format_args!(

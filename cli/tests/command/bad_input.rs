@@ -38,6 +38,9 @@ fn each_gets_one_line_with_the_file_and_the_cause() {
         message.comment.insert(0, message.string_table.len() as i64);
         message.string_table.push(b"rgmon_format=2".into());
     });
+    let bsd_gmon = |address_size: usize, version: [u8; 4]| {
+        [&vec![0x10; 2 * address_size + 4][..], &version, &[0; 16]].concat()
+    };
     let cases = [
         (Vec::new(), "empty"),
         (whole[..whole.len() / 2].to_vec(), "cut short"),
@@ -58,6 +61,9 @@ fn each_gets_one_line_with_the_file_and_the_cause() {
         (gmon(&[&[9]]), "tag 9"),
         (gmon(&[&[1], &[0x10; 4], &[0x20; 4], &[1, 0, 0, 0]]), "from a 32-bit program"),
         ([b"gmon\0\0\0\x01", &[0; 33][..]].concat(), "big-endian"),
+        (bsd_gmon(4, 0x51879_u32.to_le_bytes()), "from Windows"),
+        (bsd_gmon(8, 0x51879_u32.to_le_bytes()), "from Windows"),
+        (bsd_gmon(4, 0x51879_u32.to_be_bytes()), "BSD or an embedded system"),
     ];
     let scratch = compiler().into_scratch();
     for (bytes, cause) in cases {

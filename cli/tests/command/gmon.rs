@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use rgmon_cli::binary::elf::Elf;
 use rgmon_cli::formats::gmon::Gmon;
 use rgmon_tests::{Link, Program, Scratch};
 
@@ -121,4 +122,26 @@ fn a_bin_that_straddles_two_functions_goes_to_the_one_that_ran() {
         assert!(report.self_seconds("busy") > 0.0);
         assert!(!report.names().iter().any(|name| name.starts_with("idle")), "{shift}");
     }
+}
+
+#[test]
+#[ignore = "needs clang, lld"]
+fn a_gmon_out_from_another_architecture_or_system_is_called_that() {
+    let scratch = Scratch::new();
+    let code = "void a(void) {} void b(void) {} void _start(void) { a(), b(); }";
+    let clang = "clang --target=aarch64-linux-gnu -fuse-ld=lld -nostdlib -static -x c - -o arm";
+    scratch.command("sh").arg("-c").arg(format!("echo '{code}' | {clang}")).run().assert_clean();
+    let start = Elf::open(&scratch.path("arm")).unwrap().address_of("_start").unwrap();
+    let arc = |callee: u64| {
+        [&[1], &start.to_le_bytes()[..], &callee.to_le_bytes(), &[7, 0, 0, 0]].concat()
+    };
+    let header = [&b"gmon\x01"[..], &[0; 15]].concat();
+    let records = [header, arc(start - 4), arc(start), arc(start + 4)];
+    fs::write(scratch.path("gmon.out"), records.concat()).unwrap();
+    fs::write(scratch.path("prog.exe"), [&b"MZ"[..], &[0; 200]].concat()).unwrap();
+
+    let report = || rgmon(&scratch, "report gmon.out --exe");
+    assert_mentions(&report().arg("arm").run().assert_success().stderr, &["is from aarch64"]);
+    assert_refused(report().arg("/bin/true").run(), &["another architecture"]);
+    assert_refused(report().arg("prog.exe").run(), &["Windows program"]);
 }

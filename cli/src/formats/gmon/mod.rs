@@ -10,13 +10,15 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use object::{LittleEndian, U16Bytes, U32Bytes, U64Bytes};
 
-pub const MAGIC: &[u8] = b"gmon";
+const MAGIC: &[u8] = b"gmon";
 const VERSION: u32 = 1;
 const HEADER_SPARE_BYTES: usize = 12;
 const DIMENSION: &[u8; 16] = b"seconds\0\0\0\0\0\0\0\0s";
 const HISTOGRAM: u8 = 0;
 const ARC: u8 = 1;
 const BASIC_BLOCKS: u8 = 2;
+/// BSD's format has no magic word. It starts with two addresses, a size and this version.
+const BSD_VERSION: u32 = 0x0005_1879;
 const CUT_SHORT: &str = "the file is cut short";
 
 /// The records of one `gmon.out` or the sum of several, at link-time addresses.
@@ -73,8 +75,24 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// Whether the bytes start as a `gmon.out` of any system does.
+pub fn is_gmon_out(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC) || is_bsd(bytes)
+}
+
+fn is_bsd(bytes: &[u8]) -> bool {
+    let versions = [BSD_VERSION.to_le_bytes(), BSD_VERSION.to_be_bytes()];
+    let mut fields = [4, 8].into_iter().filter_map(|size| bytes.get(2 * size + 4..)?.first_chunk());
+    !bytes.starts_with(MAGIC) && fields.any(|field| versions.contains(field))
+}
+
 impl Gmon {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
+        ensure!(
+            !is_bsd(bytes),
+            "it is a gmon.out from Windows (MinGW, Cygwin), BSD or an embedded system, and rgmon \
+             reads Linux's; use the gprof of that system"
+        );
         // Nothing in the header gives the size of an address.
         Self::decode_with(bytes, 8).or_else(|error| match Self::decode_with(bytes, 4) {
             Ok(_) => bail!("it is from a 32-bit program, and rgmon is for 64-bit ones"),

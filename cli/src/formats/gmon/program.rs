@@ -1,5 +1,7 @@
 //! Matches a `gmon.out` with its program, and makes a profile of the two.
 
+use std::collections::BTreeSet;
+
 use super::{Gmon, bins};
 use crate::binary::elf::Elf;
 use crate::binary::table::SymbolTable;
@@ -33,6 +35,16 @@ impl Gmon {
         self.histograms.keys().filter_map(|shape| shape.text_end()).all(ends_with_text)
             && self.samples().all(|(bin, _)| bin.end > code.start && bin.start <= code.limit)
             && (self.arcs.iter().all(is_hook_site) || self.is_sum(program, &functions_of(program)))
+    }
+
+    /// Whether every hook returns to a multiple of 4, as on processors whose instructions all have
+    /// that length. On x86_64 that is a coincidence.
+    pub fn has_aligned_hooks(&self) -> bool {
+        const ENOUGH_FUNCTIONS: usize = 3;
+        let callees: BTreeSet<u64> = self.arcs.iter().map(|&(_, callee, _)| callee).collect();
+        // In a sum they are the starts of functions, which x86_64's compilers align to 16.
+        let are_starts = callees.iter().all(|callee| callee % 16 == 0);
+        callees.len() >= ENOUGH_FUNCTIONS && !are_starts && callees.iter().all(|it| it % 4 == 0)
     }
 
     /// Whether `gprof -s` wrote it. A runtime's arcs end at the return address of the callee's
