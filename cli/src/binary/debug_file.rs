@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use gimli::Reader;
+use indexmap::IndexSet;
 use object::{Object, ObjectSection};
 
+use super::dwarf::SplitPlaces;
 use super::elf::{Elf, hex};
 use crate::debuginfod::{Artifact, Debuginfod};
 use crate::files;
@@ -90,9 +92,7 @@ impl<'a> Search<'a> {
 
     /// The file into which `dwz` moved what several debug files share.
     pub fn supplement(&self, file: &Elf) -> Option<Elf> {
-        let link = file.parsed().gnu_debugaltlink().ok().flatten();
-        let (name, id) = link.or_else(|| debug_sup(file).filter(|(name, _)| !name.is_empty()))?;
-        let (name, id) = (Path::new(OsStr::from_bytes(name)), hex(id));
+        let (name, id) = supplement_link(file)?;
         let beside = files::folder_of(&file.path.canonicalize().ok()?).join(name);
         // A package that was unpacked elsewhere still names the place where it would be installed.
         let tails = [name.strip_prefix(SYSTEM_FOLDER).ok(), name.file_name().map(Path::new)];
@@ -101,6 +101,33 @@ impl<'a> Search<'a> {
         (first_with_id([beside].into_iter().chain(moved), &id).or_else(|| self.by_build_id(&id)))
             .or_else(|| self.download(&id, Artifact::DebugInfo, name))
     }
+
+    /// Where split DWARF may be, for a module that goes by these `paths`: its own, and its debug
+    /// file's. gdb looks in the working folder, beside the module and in the debug folders. The
+    /// folders above the module are added, since a relative build folder is often one of those.
+    pub fn split_places(&self, paths: [&Path; 3]) -> SplitPlaces {
+        let real_paths = paths.iter().filter_map(|path| path.canonicalize().ok());
+        let paths: IndexSet<PathBuf> = real_paths.chain(paths.map(Path::to_owned)).collect();
+        let above = paths.iter().flat_map(|path| path.ancestors().skip(1).map(Path::to_owned));
+        let others = self.folders.iter().chain(&self.root).cloned();
+        let folders: IndexSet<PathBuf> =
+            [".".into()].into_iter().chain(above).chain(others).collect();
+
+        let mut packages = IndexSet::new();
+        for beside in paths.iter().map(|path| path.with_added_extension("dwp")) {
+            let name = beside.file_name().unwrap_or_default();
+            packages.extend(self.folders.iter().map(|folder| folder.join(name)));
+            packages.insert(beside);
+        }
+        SplitPlaces { packages: Vec::from_iter(packages), folders: Vec::from_iter(folders) }
+    }
+}
+
+/// The path and id of the supplement that `file` needs, if it needs one.
+pub fn supplement_link(file: &Elf) -> Option<(&Path, String)> {
+    let link = file.parsed().gnu_debugaltlink().ok().flatten();
+    let (name, id) = link.or_else(|| debug_sup(file).filter(|(name, _)| !name.is_empty()))?;
+    Some((Path::new(OsStr::from_bytes(name)), hex(id)))
 }
 
 fn first_with_id(paths: impl IntoIterator<Item = PathBuf>, id: &str) -> Option<Elf> {

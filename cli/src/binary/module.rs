@@ -1,10 +1,10 @@
 //! Names link-time addresses of one module.
 
 use std::cell::OnceCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::debug_file::Search;
+use super::debug_file::{Search, supplement_link};
 use super::dwarf::{DebugFunction, DebugInfo};
 use super::elf::Elf;
 use super::names::openmp;
@@ -25,6 +25,7 @@ pub struct ModuleSymbols {
     pub file: Elf,
     table: SymbolTable,
     debug_info: Option<DebugInfo>,
+    missing_supplement: Option<PathBuf>,
     /// For each symbol of `table` that was asked for, so that all its addresses agree on what it is.
     functions: Vec<Option<SourceFrame>>,
     bodies: OnceCell<Bodies>,
@@ -42,11 +43,24 @@ impl ModuleSymbols {
             table.symbols.iter_mut().for_each(|symbol| symbol.aliases.clear());
         }
         let symbols_suffice = separate.is_some() && is_toolchain;
-        let debug_info = Some(separate.as_ref().unwrap_or(&file))
-            .filter(|debug| debug.has_debug_info() && !symbols_suffice)
-            .and_then(|debug| DebugInfo::open(debug, search.supplement(debug).as_ref(), path));
+        let debug = separate.as_ref().unwrap_or(&file);
+        let (mut debug_info, mut missing_supplement) = (None, None);
+        if debug.has_debug_info() && !symbols_suffice {
+            let supplement = search.supplement(debug);
+            if supplement.is_none() {
+                missing_supplement = supplement_link(debug).map(|(name, _)| name.to_owned());
+            }
+            let split = search.split_places([&file.path, path, &debug.path]);
+            debug_info = DebugInfo::open(debug, supplement.as_ref(), split);
+        }
         let functions = vec![None; table.symbols.len()];
-        Self { file, table, debug_info, functions, bodies: OnceCell::new() }
+        Self { file, table, debug_info, missing_supplement, functions, bodies: OnceCell::new() }
+    }
+
+    /// The files that its debug information refers to, which were needed so far and not found.
+    pub fn missing_debug_files(&self) -> Vec<&PathBuf> {
+        let split = self.debug_info.iter().flat_map(DebugInfo::missing_files);
+        self.missing_supplement.iter().chain(split).collect()
     }
 
     pub fn has_debug_info(&self) -> bool {

@@ -94,6 +94,22 @@ impl Symbolizer {
     pub fn take_warnings(&mut self) -> Vec<String> {
         let mut warnings = self.debuginfod.take_warnings();
         warnings.append(&mut self.warnings);
+        for OpenModule { symbols, .. } in &self.modules {
+            if let [first, others @ ..] = &symbols.missing_debug_files()[..]
+                && self.troubled.insert(symbols.file.path.clone())
+            {
+                let more = match others.len() {
+                    0 => String::new(),
+                    count => format!(" (and {count} more)"),
+                };
+                warnings.push(format!(
+                    "{} lacks debug information, so inlined functions may not be shown: {}{more} \
+                     is missing or from another build; give its folder to --debug-dir",
+                    symbols.file.path.display(),
+                    first.display()
+                ));
+            }
+        }
         warnings
     }
 
@@ -124,7 +140,7 @@ impl Symbolizer {
             if !is_wanted || mapping.path.as_os_str() == VDSO {
                 return None;
             }
-            match self.open(mapping, &profile.info, locator) {
+            match self.open_by_any_name(mapping, profile, locator) {
                 Ok(module) => {
                     self.modules[module].uses += 1;
                     let bias = self.modules[module].symbols.file.load_bias(mapping);
@@ -139,6 +155,21 @@ impl Symbolizer {
             }
         };
         profile.mappings.iter().zip(needs).map(load).collect()
+    }
+
+    /// In a sum, one build may have several paths, of which only some exist here.
+    fn open_by_any_name(
+        &mut self,
+        mapping: &Mapping,
+        profile: &RawProfile,
+        locator: &dyn Locator,
+    ) -> Result<usize, Trouble> {
+        self.open(mapping, &profile.info, locator).or_else(|trouble| {
+            let is_same =
+                |it: &&Mapping| !it.build_id.is_empty() && it.build_id == mapping.build_id;
+            let mut others = profile.mappings.iter().filter(is_same);
+            others.find_map(|other| self.open(other, &profile.info, locator).ok()).ok_or(trouble)
+        })
     }
 
     fn warn(&mut self, mapping: &Mapping, trouble: &Trouble, has_some_names: bool) {

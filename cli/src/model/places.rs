@@ -1,6 +1,7 @@
 //! Turns a raw profile's locations into functions, and its arcs into calls.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use foldhash::HashMap;
 
@@ -36,15 +37,46 @@ pub(super) struct Places<'a> {
     tail_callers: Vec<Option<FunctionId>>,
 }
 
+/// For each mapping, the one whose path names its module.
+///
+/// Processes may reach one library by different links or copies, such as `libz.so.1` and
+/// `libz.so.1.2.13`. The executable's path wins, and else that with the shortest name.
+fn naming_mappings(raw: &RawProfile) -> Vec<&raw::Mapping> {
+    #[derive(PartialEq, Eq, Hash)]
+    enum Content<'a> {
+        Build(&'a str),
+        File(PathBuf),
+    }
+    let content = |index: usize| match &raw.mappings[index] {
+        raw::Mapping { build_id, .. } if !build_id.is_empty() => Content::Build(build_id),
+        raw::Mapping { path, .. } => Content::File(path.canonicalize().unwrap_or(path.clone())),
+    };
+    let rank = |index: usize| {
+        let mapping = &raw.mappings[index];
+        (index != 0, is_descriptor(mapping), mapping.name().len(), &mapping.path)
+    };
+    let contents: Vec<Content> = (0..raw.mappings.len()).map(content).collect();
+    let mut best = HashMap::<&Content, usize>::default();
+    for (index, content) in contents.iter().enumerate() {
+        let known = best.entry(content).or_insert(index);
+        *known = std::cmp::min_by_key(*known, index, |&index| rank(index));
+    }
+    contents.iter().map(|content| &raw.mappings[best[content]]).collect()
+}
+
+fn is_descriptor(mapping: &raw::Mapping) -> bool {
+    ["/proc", "/dev/fd"].iter().any(|folder| mapping.path.starts_with(folder))
+}
+
 /// The modules, and the origin of a frame in each mapping. The last of both is for no mapping.
 fn modules_of(raw: &RawProfile) -> (Vec<Module>, Vec<Origin<'_>>) {
     // Builds of one path are one module, so that summed runs share their functions.
     let mut paths = Interner::default();
     let (mut modules, mut origins) = (Vec::new(), Vec::new());
-    for mapping in &raw.mappings {
+    for mapping in naming_mappings(raw) {
         // A descriptor's number, though, may serve for one library after another.
-        let is_descriptor = ["/proc", "/dev/fd"].iter().any(|it| mapping.path.starts_with(it));
-        let module = paths.add((&mapping.path, is_descriptor.then_some(&mapping.build_id)));
+        let module =
+            paths.add((&mapping.path, is_descriptor(mapping).then_some(&mapping.build_id)));
         if module == modules.len() {
             let (path, build_id) = (mapping.path.clone(), mapping.build_id.clone());
             modules.push(Module { name: mapping.name(), path, build_id, ..Module::default() });

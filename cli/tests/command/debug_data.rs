@@ -54,8 +54,38 @@ fn what_dwz_moved_into_a_supplement_is_found_in_both_formats_and_in_a_moved_tree
         every_address::unnamed(&scratch.path("one"), 1).write(&scratch.path("rgmon.pb")).unwrap();
         let has_all = |report: Report| expected.iter().all(|it| report.names().contains(&&**it));
         assert!(!has_all(Report::of(&scratch, "")), "{format}");
+        assert_mentions(&rgmon(&scratch, "report").run().stderr, &["lacks debug", installed]);
         assert!(has_all(Report::of(&scratch, "--debug-dir tree")), "{format}");
     }
+}
+
+#[test]
+fn split_dwarf_is_found_from_a_relative_build_folder_or_is_said_to_be_missing() {
+    let scratch = Scratch::new();
+    let source = "volatile int sink;
+        static inline __attribute__((always_inline)) void inner(void) { sink = 1; }
+        int main(void) { inner(); }";
+    fs::write(scratch.path("work.c"), source).unwrap();
+    let compile = "gcc -O2 -g -gsplit-dwarf -ffile-prefix-map=\"$PWD\"=. -c";
+    shell(
+        &scratch,
+        &format!(
+            "mkdir -p top/build/obj top/build/bin; cd top; cp ../work.c .; cd build
+             {compile} ../work.c -o obj/work.o; gcc obj/work.o -o bin/work"
+        ),
+    );
+    let raw = every_address::unnamed(&scratch.path("top/build/bin/work"), 1);
+    raw.write(&scratch.path("rgmon.pb")).unwrap();
+    let shows_inner = |words: &str| output(&scratch, words).contains("\"inner\"");
+    let warning = || rgmon(&scratch, "report").run().assert_success().stderr;
+    assert!(shows_inner("report --json"));
+
+    shell(&scratch, "mkdir elsewhere; mv top/build/obj/work.dwo elsewhere");
+    assert_mentions(&warning(), &["bin/work lacks debug", "obj/work.dwo is missing"]);
+    assert!(shows_inner("report --json --debug-dir elsewhere"));
+
+    shell(&scratch, &format!("{compile} -Dinner=other work.c -o top/build/obj/work.o"));
+    assert_mentions(&warning(), &["from another build"]);
 }
 
 const CACHE: &str = "home/.cache/debuginfod_client";

@@ -8,6 +8,7 @@ use std::{fs, iter};
 use rgmon_cli::binary::Symbolizer;
 use rgmon_cli::binary::elf::Elf;
 use rgmon_cli::model::{Options, Profile};
+use rgmon_cli::raw::RawProfile;
 use rgmon_tests::{Link, Run, Scratch, repository};
 
 use crate::every_address::{self, rows_with};
@@ -193,6 +194,70 @@ fn rusts_closures_are_apart_and_my_code_leaves_out_its_library() {
     };
     let found: Vec<_> = rows_with(&own, &["::"]).into_iter().filter(|it| !in_library(it)).collect();
     assert_eq!(found, expected);
+}
+
+#[test]
+fn with_line_tables_only_rusts_async_functions_are_apart() {
+    let scratch = Scratch::new();
+    let rustc = scratch.command("rustc").args(["--edition=2024", "-O", "-o", "prog"]);
+    rustc.arg("-Cdebuginfo=line-tables-only").arg(source("async.rs")).run().assert_clean();
+    let mut raw = every_address::unnamed(&scratch.path("prog"), 1);
+    // The standard library's code, which comes after the program's, would take long to name.
+    raw.locations.truncate(4096);
+    raw.stacks.truncate(4096);
+    Symbolizer::default().name(&mut raw);
+    let found = rows_with(&Profile::new(&raw, &Options::default()), &["{async_fn#0} ("]);
+    assert_eq!(found, ["{async_fn#0} (async.rs:11)", "{async_fn#0} (async.rs:7)"]);
+}
+
+#[test]
+#[ignore = "needs clang, lld"]
+fn with_line_tables_only_namesakes_are_apart_and_copies_in_several_units_are_one() {
+    for flags in ["-gdwarf-4", "-gdwarf-5", "-flto", "-flto=thin"] {
+        let scratch = Scratch::new();
+        let build = || {
+            let build = scratch.build("names/line_tables.cpp").compiler("clang++");
+            build.link(Link::Plain).flags(["-O2", flags, "-gline-tables-only"])
+        };
+        let second = build().flags(["-c", "-DSECOND"]).name("second.o").compile().path;
+        let program = build().flags([second]).flags(["-fuse-ld=lld"]).compile();
+        let expected = [
+            "operator() (line_tables.cpp:17)",
+            "operator() (line_tables.cpp:18)",
+            "step (line_tables.h:15)",
+            "step (line_tables.h:9)",
+        ];
+        assert_eq!(rows(&program.path, &["step", "operator"]), expected, "{flags}");
+    }
+}
+
+#[test]
+fn a_library_that_goes_by_several_names_has_one_row_for_each_function() {
+    for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        let scratch = Scratch::new();
+        let build = scratch.build("plugin.c").link(Link::Plain).flags([build_id]);
+        let library = build.shared_library("libx.so.7.0.1");
+        let link = library.with_file_name("libx.so.7");
+        std::os::unix::fs::symlink(&library, &link).unwrap();
+        let mut paths = vec![library.clone(), link];
+        if build_id == "-Wl,--build-id" {
+            paths.insert(0, "/on/another/host/libx.so.7.0".into());
+        }
+        let rank = |path: &PathBuf| {
+            let mut raw = every_address::unnamed(&library, 1);
+            raw.mappings[0].path.clone_from(path);
+            raw
+        };
+        let program = every_address::unnamed(Path::new("/bin/true"), 1 << 20);
+        let mut sum = RawProfile::sum(iter::once(program).chain(paths.iter().map(rank)));
+        let mut symbolizer = Symbolizer::default();
+        symbolizer.name(&mut sum);
+        assert_eq!(symbolizer.take_warnings(), [""; 0]);
+        let profile = Profile::new(&sum, &Options::default());
+        let rows = profile.functions.iter().filter(|function| function.name == "frame_dummy");
+        let modules: Vec<_> = rows.map(|it| &profile.modules[it.module].name).collect();
+        assert_eq!(modules, ["libx.so.7"], "{build_id}");
+    }
 }
 
 /// A source function as `llvm-symbolizer` knows it: its name, and the file and line of its start.

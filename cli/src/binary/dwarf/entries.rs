@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use gimli::{AttributeValue, DwLang, DwTag, Dwarf, UnitOffset};
 
 use super::DebugFunction;
+use super::inferred::{self, Starts};
 use super::load::Slice;
 use super::paths::SourcePaths;
 use super::units::{Entry, EntryKey, Unit, Units, unit_key};
@@ -29,6 +30,8 @@ pub struct Entries {
     latest: Option<(EntryKey, Option<Rc<DebugFunction>>)>,
     /// By the key of a unit.
     compilers: HashMap<usize, Compiler>,
+    /// Made when a function of a unit with line tables only is first met.
+    starts: Option<Starts>,
 }
 
 /// What a unit says of how it was made.
@@ -36,6 +39,7 @@ pub struct Entries {
 struct Compiler {
     language: Option<Language>,
     is_gcc: bool,
+    has_lines_only: bool,
 }
 
 /// What an entry and those that it refers to say. The nearest one counts.
@@ -63,7 +67,7 @@ enum Language {
 impl Entries {
     pub fn new(dwarf: Arc<Dwarf<Slice>>) -> Self {
         let (paths, inlined, compilers) = Default::default();
-        Self { units: Units::new(dwarf), paths, inlined, latest: None, compilers }
+        Self { units: Units::new(dwarf), paths, inlined, latest: None, compilers, starts: None }
     }
 
     /// The function of the entry at `offset`. `code_file` is the source file of some of its code.
@@ -104,7 +108,9 @@ impl Entries {
             let producer = root_attribute(unit, gimli::DW_AT_producer);
             let producer = producer.and_then(|value| unit.attr_string(value).ok());
             let is_gcc = producer.is_none_or(|producer| producer.starts_with(b"GNU"));
-            Compiler { language: language_of(unit), is_gcc }
+            // gcc gives places of definition even with `-g1`.
+            let has_lines_only = !is_gcc && inferred::has_lines_only(unit);
+            Compiler { language: language_of(unit), is_gcc, has_lines_only }
         })
     }
 
@@ -115,7 +121,7 @@ impl Entries {
         code_file: Option<&Text>,
     ) -> Option<Rc<DebugFunction>> {
         let facts = self.facts(entry)?;
-        let Compiler { language, is_gcc: by_gcc } = self.compiler_of(code_unit);
+        let Compiler { language, is_gcc: by_gcc, .. } = self.compiler_of(code_unit);
         // With LTO the code's unit mixes languages, and the units that `dwz` makes name none.
         let language = self.compiler_of(facts.declaration.unit).language.or(language);
         let language = language.unwrap_or(Language::Other);
@@ -272,10 +278,16 @@ impl Entries {
         name: Text,
         code_file: Option<&Text>,
     ) -> Option<Definition> {
+        if self.compiler_of(facts.declaration.unit).has_lines_only {
+            let infer = || inferred::starts(&self.units, &mut self.paths);
+            let starts = self.starts.get_or_insert_with(infer);
+            if let Some((file, (line, column))) = starts.get(&facts.declaration.key()).cloned() {
+                return Some(Definition { file, line, column, name });
+            }
+        }
         // What the compiler writes itself, such as a lambda's `operator()`, has its class's place.
         let class = facts.line.is_none().then(|| self.scope_of(facts)).flatten();
         let placed = class.as_ref().filter(|it| it.tag != gimli::DW_TAG_namespace).unwrap_or(facts);
-        // A build with line tables only has no places of definition.
         let file = self.file_of(placed).or_else(|| code_file.cloned())?;
         let (line, column) = (placed.line.unwrap_or(0), placed.column.unwrap_or(0));
         Some(Definition { file, line, column, name })

@@ -4,12 +4,10 @@
 //! spares the parsed data from borrowing its own owner.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
+use addr2line::SplitDwarfLoad;
 use gimli::{AbbreviationsCacheStrategy, Dwarf, DwarfPackage, EndianSlice, LittleEndian};
 use object::{Object, ObjectSection};
 
@@ -48,32 +46,15 @@ pub fn dwarf(path: &Path, supplement: Option<&Path>) -> Option<Arc<Dwarf<Slice>>
     Some(Arc::new(dwarf))
 }
 
-/// The `.dwp` file beside `module`.
-pub fn package(module: &Path) -> Option<DwarfPackage<Slice>> {
-    let file = parse(&module.with_added_extension("dwp"))?;
+/// A `.dwp` file.
+pub fn package(path: &Path) -> Option<DwarfPackage<Slice>> {
+    let file = parse(path)?;
     DwarfPackage::load(|id| section(&file, id.dwo_name()), Slice::default()).ok()
 }
 
-/// Completes a lookup, by giving it the split DWARF files that it asks for.
-pub fn finish<L: LookupContinuation<Buf = Slice>>(
-    mut lookup: LookupResult<L>,
-    package: Option<&DwarfPackage<Slice>>,
-) -> L::Output {
-    loop {
-        lookup = match lookup {
-            LookupResult::Output(output) => return output,
-            LookupResult::Load { load, continuation } => {
-                let packaged = package.and_then(|it| it.find_cu(load.dwo_id, &load.parent).ok()?);
-                continuation.resume(packaged.or_else(|| split_unit(&load)).map(Arc::new))
-            }
-        }
-    }
-}
-
-/// The `.dwo` file of one source file, unless that was compiled again since.
-fn split_unit(wanted: &SplitDwarfLoad<Slice>) -> Option<Dwarf<Slice>> {
-    let parts = wanted.comp_dir.into_iter().chain([wanted.path?]);
-    let file = parse(&parts.map(|part| OsStr::from_bytes(part.slice())).collect::<PathBuf>())?;
+/// A `.dwo` file, if it holds the unit that is wanted.
+pub fn split_unit(path: &Path, wanted: &SplitDwarfLoad<Slice>) -> Option<Dwarf<Slice>> {
+    let file = parse(path)?;
     let mut dwarf = Dwarf::load(|id| section(&file, id.dwo_name())).ok()?;
     dwarf.make_dwo(&wanted.parent);
     let mut headers = dwarf.units();

@@ -4,25 +4,27 @@
 //! defined, which tells apart functions of one name.
 
 mod entries;
+mod inferred;
 mod load;
 mod paths;
+mod split;
 mod units;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use addr2line::Context;
-use gimli::DwarfPackage;
 
 use super::elf::Elf;
 use crate::raw::{Identity, Text};
 use entries::Entries;
 use load::Slice;
+use split::SplitFiles;
+pub use split::SplitPlaces;
 
 pub struct DebugInfo {
     context: &'static Context<Slice>,
-    /// The `.dwp` file of a build with `-gsplit-dwarf`.
-    package: Option<DwarfPackage<Slice>>,
+    split: SplitFiles,
     entries: Entries,
 }
 
@@ -45,21 +47,23 @@ pub struct DebugFunction {
 }
 
 impl DebugInfo {
-    /// `supplement` is the file into which `dwz` moved what several modules share. `module` is the
-    /// path of the program or library itself.
-    pub fn open(file: &Elf, supplement: Option<&Elf>, module: &Path) -> Option<Self> {
+    /// `supplement` is the file into which `dwz` moved what several modules share.
+    pub fn open(file: &Elf, supplement: Option<&Elf>, split: SplitPlaces) -> Option<Self> {
         let dwarf = load::dwarf(&file.path, supplement.map(|it| &*it.path))?;
         let context = Box::leak(Box::new(Context::from_arc_dwarf(dwarf.clone()).ok()?));
-        let package = load::package(&file.path).or_else(|| load::package(module));
-        Some(Self { context, package, entries: Entries::new(dwarf) })
+        Some(Self { context, split: SplitFiles::new(split), entries: Entries::new(dwarf) })
+    }
+
+    /// The `.dwo` files that were needed so far, and not found.
+    pub fn missing_files(&self) -> &[PathBuf] {
+        &self.split.missing
     }
 
     /// Innermost first. All but the last were inlined.
     pub fn frames(&mut self, address: u64) -> Vec<DebugFrame> {
         let mut frames = Vec::with_capacity(1);
-        let package = self.package.as_ref();
-        let unit = load::finish(self.context.find_dwarf_and_unit(address), package);
-        let found = load::finish(self.context.find_frames(address), package);
+        let unit = self.split.finish(self.context.find_dwarf_and_unit(address));
+        let found = self.split.finish(self.context.find_frames(address));
         let (Some(unit), Ok(mut found)) = (unit, found) else { return frames };
         while let Ok(Some(frame)) = found.next() {
             let (path, line) = frame.location.map_or((None, None), |at| (at.file, at.line));

@@ -80,6 +80,11 @@ impl Units {
         Self { main: File::new(dwarf), supplement: dwarf.sup().map(File::new), skeletons, parents }
     }
 
+    /// Those of the module itself.
+    pub fn all(&self) -> impl Iterator<Item = Unit> {
+        (0..self.main.units.len()).filter_map(|index| self.main.unit(index))
+    }
+
     /// The entry that an attribute in `unit` refers to.
     pub fn follow(&self, unit: Unit, reference: AttributeValue<Slice>) -> Option<Entry> {
         match reference {
@@ -119,8 +124,7 @@ impl Units {
     }
 
     fn skeleton(&self, id: DwoId) -> Option<Unit> {
-        let units = (0..self.main.units.len()).filter_map(|index| self.main.unit(index));
-        let by_id = || units.filter_map(|unit| Some((unit.dwo_id?, unit))).collect();
+        let by_id = || self.all().filter_map(|unit| Some((unit.dwo_id?, unit))).collect();
         self.skeletons.get_or_init(by_id).get(&id).copied()
     }
 }
