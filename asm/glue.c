@@ -27,7 +27,7 @@ __attribute__((used, section(".init_array.00000"))) static void (*const construc
 __attribute__((used, section(".fini_array.00000"))) static void (*const destructor)(void) = rgmon_unloading;
 
 /* Lets the command, and a second copy of the runtime, see that a file holds one. The content is the
- * version of the requests that it takes; rgmon 0.1.0 had none. */
+ * version of the requests that it takes: `VERSION` in common/src/request.rs. */
 __attribute__((used, section(".note.rgmon"), aligned(4))) static const struct {
     uint32_t owner_size, content_size, type;
     char owner[8];

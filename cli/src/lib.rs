@@ -10,6 +10,7 @@
 //! binary                   ELF, DWARF, symbols and demangling
 //! raw, runtime, sources    a profile of addresses; the embedded runtime; source files
 //! debuginfod, lossy_path   other ways to find a file
+//! process_tree             the processes below another
 //! files, interner, text    small helpers
 //! ```
 
@@ -23,6 +24,7 @@ pub mod interner;
 pub mod live;
 pub mod lossy_path;
 pub mod model;
+pub mod process_tree;
 pub mod raw;
 pub mod runtime;
 pub mod sources;

@@ -17,7 +17,9 @@
 //! - If every thread blocks SIGURG, it is libc's cancellation signal, which none can block. The
 //!   command then listens on [`marker_name`] from before it looks at the process. A runtime that
 //!   finds that socket just before an `exec` makes the next program ignore the signal.
-//! - The runtime of rgmon 0.1.0 knows neither, and is sent SIGPROF. It cannot be followed.
+
+/// The version of this exchange. `asm/glue.c` puts it in the runtime's ELF note.
+pub const VERSION: u32 = 2;
 
 const MAGIC: u64 = 0xa6d;
 const NONCE_BITS: u32 = 48;
@@ -76,7 +78,7 @@ impl Request {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reply {
-    /// 0 or an `errno`. rgmon 0.1.0 sends this alone.
+    /// 0 or an `errno`.
     pub status: i32,
     /// A secret that a followed process tells its follower, and repeats when it ends. Otherwise 0.
     pub token: u64,

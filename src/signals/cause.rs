@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use rgmon_common::request::Request;
 
-use super::carries_ours;
+use super::timer_signal;
 
 /// Values that the runtime's timers send. No pointer looks like them.
 pub const THREAD_TICK: u64 = u64::from_be_bytes(*b"rgmon/t1");
@@ -48,7 +48,7 @@ pub fn of(info: &libc::siginfo_t) -> Cause {
         }
         (libc::SI_TIMER, THREAD_TICK) => Cause::Tick(Tick::Thread),
         (libc::SI_TIMER, DUMP_DUE) => Cause::DumpDue,
-        (libc::SI_QUEUE, _) if carries_ours(signal) => {
+        (libc::SI_QUEUE, _) if [libc::SIGURG, timer_signal()].contains(&signal) => {
             let request = Request::from_word(value);
             request.map_or(Cause::Program, |request| Cause::Request { request, uid })
         }

@@ -32,26 +32,22 @@ pub fn fetch(process: &Process, timeout: Duration) -> Result<Vec<u8>, Refusal> {
 }
 
 /// The same, and leaves word for the follower with this id. Also returns the process's token, unless
-/// its runtime cannot be followed.
+/// it could not make one.
 pub fn fetch_and_follow(
     process: &Process,
     follower: u32,
     timeout: Duration,
 ) -> Result<(Vec<u8>, Option<u64>), Refusal> {
-    let (token, file) =
-        exchange(process, timeout, |runtime, random| match runtime.is_first_release() {
-            true => Request::new(Action::Dump, random),
-            false => Request::follow(follower, random),
-        })?;
+    let (token, file) = exchange(process, Request::follow(follower, random()?), timeout)?;
     Ok((read_profile(file)?, (token != 0).then_some(token)))
 }
 
 /// Returns once the process has acted, with the file that it sent, if any.
 pub fn ask(process: &Process, action: Action, timeout: Duration) -> Result<Option<File>, Refusal> {
-    exchange(process, timeout, |_, random| Request::new(action, random)).map(|(_, file)| file)
+    exchange(process, Request::new(action, random()?), timeout).map(|(_, file)| file)
 }
 
-pub(super) fn random() -> Result<u64, Refusal> {
+pub fn random() -> Result<u64, Refusal> {
     let mut bytes = [0; 8];
     getrandom(&mut bytes, GetRandomFlags::empty()).map_err(|it| Refusal::System(it.into()))?;
     Ok(u64::from_ne_bytes(bytes))
@@ -60,14 +56,12 @@ pub(super) fn random() -> Result<u64, Refusal> {
 /// Returns the reply's token and file.
 fn exchange(
     process: &Process,
+    request: Request,
     timeout: Duration,
-    make_request: impl FnOnce(Runtime, u64) -> Request,
 ) -> Result<(u64, Option<File>), Refusal> {
     process.check_may_signal()?;
     std::thread::sleep(SETTLING_TIME.saturating_sub(process.age()));
     let runtime = inspect::find_runtime(process)?;
-
-    let request = make_request(runtime, random()?);
     let listener = listener::listen(process, &request.socket_name())?;
     let stream = signal_until_connected(process, request, &listener, timeout, runtime)?;
     read_reply(&stream, timeout).map_err(|refusal| {
@@ -99,7 +93,9 @@ fn signal_until_connected(
                     marker = set_marker(process);
                 }
                 if !needs_marker || marker.is_some() {
-                    signal_if_expected(process, signal, request)?;
+                    // The runtime changes its handlers before an `exec`.
+                    inspect::check_handlers(process)?;
+                    process.queue_signal(signal, request.to_word())?;
                 }
             }
         }
@@ -121,22 +117,6 @@ fn set_marker(process: &Process) -> Option<UnixListener> {
     listener::listen(process, &request::marker_name(own_id as u32)).ok()
 }
 
-/// Sends the signal unless the runtime has changed its handlers, as it does before an `exec`.
-///
-/// The full check of the handlers is slow. So the set of caught signals, which is quick to read, is
-/// compared once more just before sending. Nothing else protects the next program from the SIGPROF
-/// that rgmon 0.1.0 needs.
-fn signal_if_expected(process: &Process, signal: i32, request: Request) -> Result<(), Refusal> {
-    let caught = process.caught_signals()?;
-    inspect::check_handlers(process)?;
-    // With a fresh time slice, we are unlikely to lose the CPU between the look and the signal.
-    std::thread::sleep(Duration::from_micros(1));
-    if process.caught_signals()? == caught {
-        process.queue_signal(signal, request.to_word())?;
-    }
-    Ok(())
-}
-
 /// Anyone can connect to an abstract socket, so all other peers are turned away.
 fn accept_from(pid: i32, listener: &UnixListener, deadline: Instant) -> Option<UnixStream> {
     loop {
@@ -144,7 +124,7 @@ fn accept_from(pid: i32, listener: &UnixListener, deadline: Instant) -> Option<U
         // Whatever ended the wait, `accept` tells whether a peer came.
         let _ = poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&left));
         if let Ok((stream, _)) = listener.accept()
-            && listener::peer_pid(&stream) == Some(pid)
+            && listener::peer(&stream).is_some_and(|peer| peer.pid == pid)
         {
             return Some(stream);
         }
@@ -159,7 +139,7 @@ fn read_reply(stream: &UnixStream, timeout: Duration) -> Result<(u64, Option<Fil
             io::ErrorKind::WouldBlock => Refusal::Unfinished,
             _ => Refusal::System(error),
         })?;
-    if length < size_of::<i32>() {
+    if length < Reply::BYTES {
         return Err(Refusal::BadReply("it was cut short".into()));
     }
     let reply = Reply::from_bytes(message);
@@ -174,7 +154,7 @@ pub(super) fn outcome(status: i32) -> Result<(), Refusal> {
     }
 }
 
-pub(super) fn read_profile(file: Option<File>) -> Result<Vec<u8>, Refusal> {
+pub fn read_profile(file: Option<File>) -> Result<Vec<u8>, Refusal> {
     let no_file = || Refusal::BadReply("it holds no profile".into());
     let file = file.ok_or_else(no_file)?;
     // Check that it is a file in memory, as only those support seals. Reading anything else could
@@ -213,9 +193,12 @@ mod tests {
 
     #[test]
     fn a_faulty_reply_names_its_fault() {
-        assert!(refusal_of(&libc::ENOMEM.to_ne_bytes(), true).contains("Cannot allocate memory"));
+        assert!(
+            refusal_of(&Reply { status: libc::ENOMEM, token: 0 }.to_bytes(), true)
+                .contains("Cannot allocate memory")
+        );
         assert!(refusal_of(&[0; 2], true).contains("cut short"));
-        assert!(refusal_of(&[0; 4], true).contains("holds no profile"));
+        assert!(refusal_of(&[0; Reply::BYTES], true).contains("holds no profile"));
         assert!(refusal_of(&[], false).contains("did not finish"));
     }
 

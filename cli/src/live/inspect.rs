@@ -6,6 +6,7 @@ use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, Object, ReadCache};
 use procfs::process::{Stat, Status};
+use rgmon_common::request;
 
 use super::modules::{self, Module};
 use super::process::{Process, has_signal};
@@ -23,19 +24,14 @@ pub struct Runtime {
     /// The runtime was found among the process's modules. If false, its maps are unreadable, and
     /// only its signal handlers suggest that it has one.
     pub was_seen: bool,
-    /// The signal for a request if SIGURG is blocked. `None` for rgmon 0.1.0, which takes SIGPROF
-    /// only.
+    /// The signal for a request if SIGURG is blocked, where the process catches that.
     pub unblockable_signal: Option<i32>,
 }
 
 impl Runtime {
-    pub fn is_first_release(self) -> bool {
-        self.unblockable_signal.is_none()
-    }
-
     /// The signals that it takes requests by, the best first.
     pub fn request_signals(self) -> Vec<i32> {
-        self.unblockable_signal.map_or(vec![libc::SIGPROF], |signal| vec![libc::SIGURG, signal])
+        [libc::SIGURG].into_iter().chain(self.unblockable_signal).collect()
     }
 }
 
@@ -51,7 +47,7 @@ pub fn find_runtime(process: &Process) -> Result<Runtime, Refusal> {
             Err(other) => Err(other),
         };
     };
-    let Some(age) = modules.iter().find_map(|module| runtime_in(process, module)) else {
+    let Some(protocol) = modules.iter().find_map(|module| runtime_in(process, module)) else {
         return Err(match process.executable() {
             Ok(executable) if starts_gmon(&executable) => Refusal::GlibcRuntime,
             _ => Refusal::NoRuntime,
@@ -60,7 +56,9 @@ pub fn find_runtime(process: &Process) -> Result<Runtime, Refusal> {
     if is_set_uid(process) {
         return Err(Refusal::SetUid);
     }
-    let unblockable_signal = unblockable_signal.filter(|_| age != Age::FirstRelease);
+    if protocol != request::VERSION {
+        return Err(Refusal::OtherProtocol);
+    }
     handlers.map(|()| Runtime { was_seen: true, unblockable_signal })
 }
 
@@ -72,12 +70,9 @@ pub fn check_handlers(process: &Process) -> Result<(), Refusal> {
     // Only a fault can end a container's first process, so there the runtime catches only those.
     let is_first = status.nspid.and_then(|ids| ids.last().copied()).unwrap_or(process.pid) == 1;
     let ending = if is_first { libc::SIGSYS } else { libc::SIGSTKFLT };
-    // rgmon 0.1.0, which does not catch SIGURG, lets the program ignore that signal.
-    let may_ignore = if has_signal(status.sigcgt, libc::SIGURG) { 0 } else { status.sigign };
-    let catches_endings = has_signal(status.sigcgt | may_ignore, ending);
-    match (has_signal(status.sigcgt, libc::SIGPROF), catches_endings) {
+    match (has_signal(status.sigcgt, libc::SIGPROF), has_signal(status.sigcgt, ending)) {
         (true, true) => Ok(()),
-        (false, true) if has_signal(status.sigcgt, ending) => Err(Refusal::SignalTaken),
+        (false, true) => Err(Refusal::SignalTaken),
         _ => Err(Refusal::Dormant),
     }
 }
@@ -107,21 +102,14 @@ pub fn deliverable(process: &Process, signals: &[i32]) -> Result<i32, Refusal> {
     Err(obstacle)
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Age {
-    /// rgmon 0.1.0, whose note has no content.
-    FirstRelease,
-    LaterOrUnknown,
-}
-
-/// Which runtime this module holds, if any, by its ELF note. If the file is out of reach, because
-/// it was replaced or is behind a `chroot`, its name decides.
-fn runtime_in(process: &Process, module: &Module) -> Option<Age> {
+/// The protocol of the runtime that this module holds, if any, by its ELF note. If the file is out
+/// of reach, because it was replaced or is behind a `chroot`, its name decides.
+fn runtime_in(process: &Process, module: &Module) -> Option<u32> {
     match module.open(process) {
         Some(file) => read_runtime_note(&file),
         None => {
             let name = module.path.file_name()?.to_string_lossy();
-            name.contains("librgmon").then_some(Age::LaterOrUnknown)
+            name.contains("librgmon").then_some(request::VERSION)
         }
     }
 }
@@ -135,9 +123,9 @@ fn is_set_uid(process: &Process) -> bool {
         .any(|&[key, value]| u64::from_ne_bytes(key) == libc::AT_SECURE && value != [0; 8])
 }
 
-fn read_runtime_note(file: &File) -> Option<Age> {
+fn read_runtime_note(file: &File) -> Option<u32> {
     let data = &ReadCache::new(file);
-    let search = || -> object::Result<Option<Age>> {
+    let search = || -> object::Result<Option<u32>> {
         let header = FileHeader64::<Endianness>::parse(data)?;
         let endian = header.endian()?;
         for segment in header.program_headers(endian, data)? {
@@ -146,11 +134,7 @@ fn read_runtime_note(file: &File) -> Option<Age> {
             if let Some(note) =
                 notes.find(|it| it.name() == NOTE_OWNER && it.n_type(endian) == NOTE_TYPE)
             {
-                return Ok(Some(if note.desc().is_empty() {
-                    Age::FirstRelease
-                } else {
-                    Age::LaterOrUnknown
-                }));
+                return Ok(Some(note.desc().try_into().map_or(0, u32::from_ne_bytes)));
             }
         }
         Ok(None)

@@ -38,15 +38,25 @@ pub fn listen(process: &Process, name: &[u8]) -> Result<UnixListener, Refusal> {
     Ok(socket.into())
 }
 
-/// The process at the other end, numbered as in our PID namespace; 0 if it is not visible there.
-pub fn peer_pid(stream: &UnixStream) -> Option<i32> {
+/// The process at the other end. Its PID is as in our namespace, and 0 if it is not visible there.
+pub fn peer(stream: &UnixStream) -> Option<libc::ucred> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut size = size_of_val(&peer) as libc::socklen_t;
     let (socket, place) = (stream.as_raw_fd(), (&raw mut peer).cast());
     // SAFETY: `place` has room for the `size` bytes that the kernel writes.
     let result =
         unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size) };
-    (result == 0).then_some(peer.pid)
+    (result == 0).then_some(peer)
+}
+
+/// Sends the bytes, and with them an open file.
+pub fn send(socket: impl AsFd, bytes: &[u8], file: BorrowedFd) -> io::Result<()> {
+    let descriptors = [file];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::empty())?;
+    Ok(())
 }
 
 /// Reads once, and returns the number of bytes and the descriptor that came with them.
@@ -74,7 +84,8 @@ fn in_other_network(process: &Process, task: &str) -> bool {
     differs("ns/net").or_else(|| differs("net/unix")).unwrap_or(false)
 }
 
-fn new_socket() -> rustix::io::Result<OwnedFd> {
+/// One that does not block.
+pub fn new_socket() -> rustix::io::Result<OwnedFd> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)
 }
@@ -115,11 +126,5 @@ fn send_socket_from(namespace: BorrowedFd, parent: BorrowedFd) -> io::Result<()>
         move_into_link_name_space(owner.as_fd(), Some(LinkNameSpaceType::User))?;
         enter()?;
     }
-    let socket = new_socket()?;
-    let descriptors = [socket.as_fd()];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    net::sendmsg(parent, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
-    Ok(())
+    send(parent, &[0], new_socket()?.as_fd())
 }

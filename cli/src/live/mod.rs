@@ -6,8 +6,9 @@
 pub mod client;
 pub mod family;
 pub mod follower;
+pub mod inbox;
 mod inspect;
-mod listener;
+pub mod listener;
 pub mod modules;
 pub mod process;
 pub mod refusal;

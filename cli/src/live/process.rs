@@ -15,6 +15,7 @@ use rustix::process::Pid;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::refusal::Refusal;
+use crate::process_tree::Walker;
 
 pub struct Process {
     pub pid: i32,
@@ -133,16 +134,6 @@ impl Process {
         }
     }
 
-    /// The `sigcatch` field of `stat`, for when there is no time to parse the rest.
-    pub fn caught_signals(&self) -> io::Result<u64> {
-        const AFTER_NAME: usize = 31;
-        let mut line = [0; 1024];
-        let length = self.open_entry("stat")?.read(&mut line)?;
-        let line = String::from_utf8_lossy(&line[..length]);
-        let field = line.rsplit_once(") ").and_then(|(_, rest)| rest.split(' ').nth(AFTER_NAME));
-        field.and_then(|mask| mask.parse().ok()).ok_or(io::ErrorKind::InvalidData.into())
-    }
-
     /// Checks our right to signal it, with signal 0, which sends nothing.
     pub fn check_may_signal(&self) -> Result<(), Refusal> {
         self.queue_signal(0, 0)
@@ -181,20 +172,12 @@ impl Process {
             // Its id may be another process's by now.
             return Ok(Vec::new());
         }
-        let everyone = procfs::process::all_processes().into_iter().flatten().flatten();
-        let mut others: Vec<Stat> = everyone.filter_map(|process| process.stat().ok()).collect();
-        others.retain(|other| other.pid != self.pid && other.pid as u32 != std::process::id());
-
-        let mut found = Vec::new();
-        let mut parents = vec![self.pid];
-        while let Some(parent) = parents.pop() {
-            for child in others.extract_if(.., |other| other.ppid == parent) {
-                parents.push(child.pid);
-                match Self::open(child.pid) {
-                    Ok(it) if it.identity() == (child.pid, child.starttime) => found.push(it),
-                    Err(fault @ Refusal::System(_)) => return Err(fault),
-                    _ => {}
-                }
+        let (us, mut found) = (std::process::id() as i32, Vec::new());
+        for pid in Walker::default().below(&[self.pid], &[us]) {
+            match Self::open(pid) {
+                Ok(process) => found.push(process),
+                Err(fault @ Refusal::System(_)) => return Err(fault),
+                Err(_) => {}
             }
         }
         Ok(found)
@@ -219,18 +202,4 @@ impl fmt::Display for Process {
 /// Whether a signal mask from `/proc` holds this signal.
 pub fn has_signal(mask: u64, number: i32) -> bool {
     mask >> (number - 1) & 1 == 1
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_quick_look_agrees_with_the_parser() {
-        let myself = Process::open(std::process::id() as i32).unwrap();
-        let caught = myself.caught_signals().unwrap();
-        assert_eq!(caught, myself.parse::<Stat>("stat").unwrap().sigcatch);
-        // Rust's own handler, for stack overflows.
-        assert!(has_signal(caught, libc::SIGSEGV));
-    }
 }

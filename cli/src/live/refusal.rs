@@ -11,6 +11,7 @@ pub enum Refusal {
     NoRuntime,
     NoHandlers,
     GlibcRuntime,
+    OtherProtocol,
     Dormant,
     Finished,
     SetUid,
@@ -66,6 +67,10 @@ impl fmt::Display for Refusal {
             Self::GlibcRuntime => {
                 write!(out, "was not started with rgmon, and runs on glibc's gmon; {RESTART}")
             }
+            Self::OtherProtocol => write!(
+                out,
+                "runs another version of rgmon, which takes other requests; ask with that version's command, or restart it with this one"
+            ),
             Self::Dormant => write!(
                 out,
                 "has rgmon loaded but dormant, as it has run no -pg code; build it with -pg or start it with RGMON_ALWAYS=1"

@@ -11,8 +11,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::Rounds;
-use super::family::{self, Family, Scope};
+use super::family::{Family, Scope};
 use super::kernel::{self, ProcFile, Task};
+use crate::process_tree;
 
 const GAP: Duration = Duration::from_millis(40);
 /// The share of a core that the checks may take.
@@ -67,7 +68,7 @@ impl Checks {
         let mut earlier = std::mem::take(&mut self.threads);
         let mut longest_ready = 0;
         for &pid in self.family.search() {
-            for task in family::threads_of(pid).map(|tid| Task { pid, tid }) {
+            for task in process_tree::threads_of(pid).map(|tid| Task { pid, tid }) {
                 let mut schedstat = ProcFile::new(task.path("schedstat"));
                 let Ok(clocks) = schedstat.parse(kernel::parse_clocks) else { continue };
                 let ready_nanos = clocks.cpu_nanos + clocks.queued_nanos;

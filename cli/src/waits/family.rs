@@ -1,15 +1,14 @@
 //! Finds the processes and threads to watch, and notices new ones cheaply.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use super::kernel::{self, ProcFile};
+use crate::process_tree::Walker;
 
 /// Look for newcomers this often even if no new process id has been seen.
 const LONGEST_WITHOUT_SEARCH_NANOS: u64 = 250_000_000;
@@ -38,8 +37,7 @@ pub enum Scope {
 pub struct Family {
     scope: Scope,
     pub members: HashSet<i32>,
-    /// Processes that have been looked at, and are not ours.
-    strangers: HashSet<i32>,
+    walker: Walker,
     /// `/proc/loadavg`, whose last field is the newest process or thread id on the machine.
     load_average: ProcFile,
     newest_id: Option<u64>,
@@ -63,7 +61,7 @@ impl Family {
         Self {
             scope,
             members,
-            strangers: HashSet::default(),
+            walker: Walker::default(),
             load_average: ProcFile::new("/proc/loadavg".into()),
             newest_id: None,
             checks_due: 0,
@@ -114,72 +112,20 @@ impl Family {
     pub fn search(&mut self) -> &HashSet<i32> {
         let mut threads = 0;
         self.members.retain(|&pid| count_threads(pid).inspect(|count| threads += count).is_some());
-        if matches!(self.scope, Scope::Process(_)) {
-            return &self.members;
-        }
-        // A kernel may be built without lists of children.
-        if threads <= MOST_THREADS_TO_ASK && Path::new("/proc/thread-self/children").exists() {
-            self.follow_children();
-        } else {
-            self.read_all_processes();
-        }
+        let mut known: Vec<i32> = self.members.iter().copied().collect();
+        let us = std::process::id() as i32;
+        let walk =
+            if threads <= MOST_THREADS_TO_ASK { Walker::quickly_below } else { Walker::below };
+        self.members.extend(match &self.scope {
+            Scope::Process(_) => Vec::new(),
+            Scope::Tree(_) => walk(&mut self.walker, &known, &[us]),
+            Scope::BelowUs { helpers } => {
+                known.push(us);
+                walk(&mut self.walker, &known, &helpers.lock())
+            }
+        });
         &self.members
     }
-
-    /// Finds new members at a cost that does not depend on what else the machine runs.
-    fn follow_children(&mut self) {
-        let us = std::process::id() as i32;
-        if let Scope::BelowUs { helpers } = &self.scope {
-            let helpers = helpers.lock();
-            self.members.extend(children_of(us).filter(|pid| !helpers.contains(pid)));
-        }
-        let mut parents: Vec<i32> = self.members.iter().copied().collect();
-        while let Some(parent) = parents.pop() {
-            parents
-                .extend(children_of(parent).filter(|&pid| pid != us && self.members.insert(pid)));
-        }
-    }
-
-    fn read_all_processes(&mut self) {
-        let everyone: HashSet<i32> = numbered_entries("/proc").collect();
-        self.strangers.retain(|pid| everyone.contains(pid));
-        let is_new = |pid: &&i32| !self.members.contains(pid) && !self.strangers.contains(pid);
-        let mut parents: BTreeMap<i32, i32> = everyone
-            .iter()
-            .filter(is_new)
-            .filter_map(|&pid| Some((pid, kernel::stat_of(pid)?.ppid)))
-            .collect();
-        let us = std::process::id() as i32;
-        loop {
-            let belongs = |&pid: &i32, parent: &mut i32| match &self.scope {
-                Scope::BelowUs { helpers } if *parent == us => !helpers.lock().contains(&pid),
-                _ => pid != us && self.members.contains(parent),
-            };
-            let children: Vec<i32> = parents.extract_if(.., belongs).map(|(pid, _)| pid).collect();
-            if children.is_empty() {
-                break;
-            }
-            self.members.extend(children);
-        }
-        self.strangers.extend(parents.into_keys());
-    }
-}
-
-fn children_of(pid: i32) -> impl Iterator<Item = i32> {
-    threads_of(pid).flat_map(move |tid| {
-        let list = fs::read_to_string(format!("/proc/{pid}/task/{tid}/children"));
-        let list = list.unwrap_or_default();
-        list.split_ascii_whitespace().filter_map(|child| child.parse().ok()).collect::<Vec<i32>>()
-    })
-}
-
-fn numbered_entries(folder: impl AsRef<Path>) -> impl Iterator<Item = i32> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-pub fn threads_of(pid: i32) -> impl Iterator<Item = i32> {
-    numbered_entries(format!("/proc/{pid}/task"))
 }
 
 /// The number of threads, from the link count of `/proc/PID/task`, which is far quicker than

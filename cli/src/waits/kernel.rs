@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use procfs::FromRead;
-use procfs::process::Stat;
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
+
+use crate::process_tree::stat_of;
 
 /// Nanoseconds on the monotonic clock.
 pub fn now() -> u64 {
@@ -138,11 +138,6 @@ impl Origin {
         let tick = 1_000_000_000 / rustix::param::clock_ticks_per_second();
         (*BOOT / tick + self.start_ticks) * tick
     }
-}
-
-pub fn stat_of(pid: i32) -> Option<Stat> {
-    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    Stat::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
 }
 
 impl Task {

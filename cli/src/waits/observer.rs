@@ -12,6 +12,7 @@ use super::record::Record;
 use super::refusal::Refusals;
 use super::thread::{Surroundings, Thread};
 use super::unwind::{AddressSpace, Modules};
+use crate::process_tree;
 
 /// The share of a core that watching may take: the first for a few threads, rising to the second.
 const BUDGET: [f64; 2] = [0.02, 0.06];
@@ -196,7 +197,7 @@ impl Process {
         if !has_lost_a_thread && family::count_threads(pid) == Some(self.threads.len() as u64) {
             return;
         }
-        for tid in family::threads_of(pid) {
+        for tid in process_tree::threads_of(pid) {
             self.threads.entry(tid).or_insert_with(|| {
                 self.neighbours.add(tid);
                 Thread::new(Task { pid, tid }, birth_gap)

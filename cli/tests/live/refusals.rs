@@ -48,6 +48,20 @@ fn a_dormant_runtime_is_never_signalled() {
 }
 
 #[test]
+fn a_runtime_with_another_protocol_is_never_signalled() {
+    let scratch = Scratch::new();
+    let program = build(&scratch, Link::Archive);
+    let mut bytes = fs::read(&program.path).unwrap();
+    let note = b"\x01\0\0\0rgmon\0\0\0";
+    let version = bytes.windows(note.len()).position(|it| it == note).unwrap() + note.len();
+    bytes[version] += 1;
+    fs::write(scratch.path("changed"), bytes).unwrap();
+    // A file that this process had open for writing might be busy in a fork of it.
+    scratch.command("cp").arg("changed").arg(&program.path).run().assert_clean();
+    assert_left_alone(&scratch, program.command(), "runs another version of rgmon");
+}
+
+#[test]
 fn a_process_that_has_finished_profiling_says_so() {
     let scratch = Scratch::new();
     let command = build(&scratch, Link::Shared).command().arg("finish");

@@ -1,7 +1,7 @@
 //! Runs the program as a child, so that to a shell rgmon behaves like the program itself: signals
 //! are passed on to it, and we stop and end as it does.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions, WaitStatus};
 
 use super::forward::{self, Forwarder};
 use super::inherited::{self, SignalSet, bit};
+use crate::process_tree::Walker;
 use crate::waits::Scope;
 
 /// The signals that ask a program to end, and those that ask it to stop.
@@ -36,7 +37,7 @@ pub struct Ended {
     pub pid: u32,
     pub status: ExitStatus,
     pub wall: Duration,
-    /// The processes that it left running.
+    /// The processes that it left running, parents first.
     pub survivors: Vec<u32>,
 }
 
@@ -71,7 +72,7 @@ impl Supervisor {
         while reap(program).1 && end.elapsed() < GRACE {
             thread::sleep(Duration::from_millis(2));
         }
-        let survivors = if reap(program).1 { children() } else { Vec::new() };
+        let survivors = if reap(program).1 { descendants() } else { Vec::new() };
         Ok(Ended { pid: program.as_raw_pid() as u32, status, wall: end - start, survivors })
     }
 
@@ -136,12 +137,9 @@ fn reap(program: Pid) -> (Option<WaitStatus>, bool) {
     }
 }
 
-fn children() -> Vec<u32> {
-    let stat_of = |pid: u32| procfs::process::Process::new(pid as i32).ok()?.stat().ok();
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    (entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
-        .filter(|&pid| stat_of(pid).is_some_and(|stat| stat.ppid as u32 == std::process::id()))
-        .collect()
+fn descendants() -> Vec<u32> {
+    let below = Walker::default().below(&[std::process::id() as i32], &[]);
+    below.into_iter().map(|pid| pid as u32).collect()
 }
 
 /// The exit code that passes the child's status on. If a signal ended the child, it ends us here
