@@ -17,7 +17,7 @@ STAGE := $(TARGET)/stage
 STAMP := $(STAGE)/.built-$(PROFILE)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST := rgmon-$(VERSION)-$(shell uname -m)-linux
-SOURCES := $(shell find $(wildcard Cargo.* README.md build.rs asm cli common include packaging scripts src) \
+SOURCES := $(shell find $(wildcard Cargo.* README.md build.rs asm cli common include packaging scripts src unwind) \
 	-name node_modules -prune -o -type f -print)
 
 # The tests that need root are marked as ignored.

@@ -4,8 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const RUNTIME_SOURCES: [&str; 7] =
-    ["src", "asm", "include", "common", "build.rs", "Cargo.toml", "scripts/build-runtime.sh"];
+const RUNTIME_SOURCES: [&str; 8] = [
+    "src",
+    "asm",
+    "include",
+    "common",
+    "unwind",
+    "build.rs",
+    "Cargo.toml",
+    "scripts/build-runtime.sh",
+];
 
 /// What the outer build sets for its own packages. The runtime is built the same way every time.
 const OUTER_SETTINGS: [&str; 5] = [

@@ -157,6 +157,12 @@ impl Part for Sampling {
         }
     }
 
+    fn unload_ends(&self, _: &Guard, any_module_gone: bool) {
+        if any_module_gone {
+            unwind::forget_rules();
+        }
+    }
+
     fn forked(&self, _: &Guard, child: &NewChild) {
         clocks::forget(child);
         for sampler in SAMPLERS.all() {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use procfs::process::{MMPermissions, MMapPath};
+use procfs::process::{MMPermissions, MMapPath, MemoryMap};
 
 use super::process::Process;
 use super::refusal::Refusal;
@@ -25,14 +25,13 @@ pub struct Module {
 /// `None` if we may not read the maps.
 pub fn list(process: &Process) -> Result<Option<Vec<Module>>, Refusal> {
     let Some(maps) = process.maps()? else { return Ok(None) };
-    let code = maps.into_iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE));
-    let modules = code.filter_map(|map| {
-        let MMapPath::Path(path) = map.pathname else { return None };
-        let former = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
-        let (deleted, path) = (former.is_some(), former.map(PathBuf::from).unwrap_or(path));
-        Some(Module { path, addresses: map.address, offset: map.offset, inode: map.inode, deleted })
-    });
-    Ok(Some(modules.collect()))
+    let code = maps.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE));
+    Ok(Some(code.filter_map(Module::of).collect()))
+}
+
+/// The path that a file had, if the kernel shows it as deleted.
+pub fn former_path(path: &Path) -> Option<&Path> {
+    path.to_str()?.strip_suffix(" (deleted)").map(Path::new)
 }
 
 /// Where a file that the process knows by `path` may be: in its root, or in ours.
@@ -42,6 +41,14 @@ fn places_by_name(process: &Process, path: &Path) -> Vec<PathBuf> {
 }
 
 impl Module {
+    /// `None` if no file is mapped there.
+    pub fn of(map: &MemoryMap) -> Option<Self> {
+        let MMapPath::Path(path) = &map.pathname else { return None };
+        let former = former_path(path);
+        let (deleted, path) = (former.is_some(), former.unwrap_or(path).into());
+        Some(Self { path, addresses: map.address, offset: map.offset, inode: map.inode, deleted })
+    }
+
     /// Links that lead to the mapped file itself, whatever became of its name. Only root may follow
     /// the first.
     fn links(&self, process: &Process) -> Vec<PathBuf> {

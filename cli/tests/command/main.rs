@@ -25,5 +25,6 @@ mod signals;
 mod support;
 mod synthetic;
 mod terminal;
+mod wait_stacks;
 mod wait_views;
 mod waiting;

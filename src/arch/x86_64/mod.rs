@@ -5,11 +5,9 @@ pub mod layout;
 
 mod assembler;
 pub mod call_site;
-pub mod epilogue;
 pub mod hook;
 pub mod hook_layout;
 pub mod import;
-mod instruction;
 pub mod prologue;
 pub mod registers;
 pub mod signal_frame;

@@ -1,19 +1,20 @@
-//! Walks the stack of interrupted code. It runs in a signal handler, with no lock, allocation or
-//! fault.
+//! Walks the stack of interrupted code. It runs in a signal handler, with no lock and no
+//! heap.
 //!
 //! [`walker`] goes from a frame to its caller. This file collects the frames. Where some are
 //! missing, in the middle of a deep stack or at the end of one that could not be followed,
 //! [`Frame::TRUNCATED`] stands for them.
 
+mod cache;
 mod deep;
-mod memory;
-mod rule;
+mod process;
 mod walker;
 
 use super::stacks::MAX_DEPTH;
 use crate::arch::registers::Registers;
 use crate::guard::Guard;
 use crate::modules::Frame;
+pub use cache::forget_rules;
 use deep::{DeepStack, OuterEnd};
 use walker::{End, Walker};
 

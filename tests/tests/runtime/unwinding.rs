@@ -110,3 +110,20 @@ fn recursion_five_million_deep_is_sampled_at_the_usual_rate() {
         assert_timing!(deep > 0.5 * shallow, "{deep:.0} samples a second, against {shallow:.0}");
     });
 }
+
+#[test]
+fn a_plug_in_that_is_rebuilt_and_loaded_again_is_unwound_by_its_new_rules() {
+    let scratch = Scratch::new();
+    // Nothing but the frame's size tells the two apart.
+    let [first, second] = [16, 48].map(|bytes| {
+        let build = scratch.build("rebuilt_plugin.c").link(Link::Plain);
+        let flags = ["-O2", "-Wl,--build-id=none", &format!("-DFRAME={bytes}")];
+        build.flags(flags).shared_library(&format!("plugin{bytes}.so"))
+    });
+    let program = scratch.build("rebuilt_plugin.c").flags(["-ldl"]).compile();
+    let arguments = format!("{} {}", first.display(), second.display());
+    let profile = profile_of(&scratch, &program, &arguments);
+    for work in ["first_work", "second_work"] {
+        assert_callers(&profile, is_in(work), &["plugin", "load", "main"]);
+    }
+}

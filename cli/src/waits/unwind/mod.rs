@@ -1,13 +1,16 @@
-//! Walks the stack of a blocked thread in another process, by the modules' `.eh_frame`.
+//! Walks the stack of a blocked thread in another process, with the runtime's unwinder.
 //!
-//! `space` knows where a process has its modules, `module` reads a module's unwind rules, `walk`
-//! applies them to a `stack` copy, and `x86_64` has all that depends on the processor.
+//! `layout` finds where a process has each `module`, and `space` keeps that up to date. `process`
+//! shows those and a `stack` copy to the unwinder. `walk` collects the frames, and `fit` judges the
+//! callers that it has to search for.
 
+mod fit;
+mod layout;
 mod module;
+mod process;
 mod space;
 mod stack;
 mod walk;
-mod x86_64;
 
 pub use module::{Module, ModuleId, Modules};
 pub use space::AddressSpace;

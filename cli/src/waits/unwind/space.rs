@@ -1,22 +1,22 @@
 //! Where one process has its code, kept up to date across `dlopen`, `dlclose` and `exec`.
 
 use std::hash::BuildHasher;
-use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 
 use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 use rgmon_common::format::mark;
 
+use super::Frame;
+use super::layout::{Layout, Region};
+use super::module::{ModuleId, Modules};
+use super::process::Watched;
+use super::stack::StackCopy;
 use super::walk::Walk;
-use super::{Frame, ModuleId, Modules, StackCopy};
-use crate::live::modules;
 use crate::live::process::Process;
-use crate::raw::Mapping;
 use crate::waits::kernel::{self, Blocked, Task};
 
-/// An incomplete stack may mean a new library, so the mappings are read again. For any one stack,
-/// that is done at most this often.
+/// Unknown code or an incomplete stack may mean a new library, so the mappings are read again. For
+/// any one stack, that is done at most this often.
 const RETRY_AFTER_NANOS: u64 = 1_000_000_000;
 /// How long a check that a module is still mapped stays valid. So one check serves all the threads
 /// that are looked at in the same round.
@@ -24,21 +24,9 @@ const CHECK_HOLDS_NANOS: u64 = 400_000;
 /// `retried` and `intact` are emptied when they reach this size.
 const MOST_REMEMBERED: usize = 1 << 16;
 
-/// Executable pages that come from a file.
-pub struct Region {
-    pub addresses: Range<u64>,
-    pub module: ModuleId,
-    /// What to subtract from an address here to get the link-time one.
-    pub bias: u64,
-    /// When the module was last found to be still there.
-    checked: u64,
-}
-
 pub struct AddressSpace {
     pid: i32,
-    /// Sorted by address.
-    regions: Vec<Region>,
-    executable: Option<ModuleId>,
+    layout: Layout,
     /// By hash: when each incomplete stack last had the mappings read again.
     retried: HashMap<u64, u64>,
     /// The hashes of stacks that have come from an intact copy.
@@ -48,17 +36,12 @@ pub struct AddressSpace {
 impl AddressSpace {
     /// The mappings are read when the first stack needs them.
     pub fn new(pid: i32) -> Self {
-        Self {
-            pid,
-            regions: Vec::new(),
-            executable: None,
-            retried: HashMap::default(),
-            intact: HashSet::default(),
-        }
+        let (layout, retried, intact) = Default::default();
+        Self { pid, layout, retried, intact }
     }
 
     pub fn executable(&self) -> Option<ModuleId> {
-        self.executable
+        self.layout.executable
     }
 
     /// The frames of a blocked thread, innermost first.
@@ -68,11 +51,19 @@ impl AddressSpace {
         stack: &mut StackCopy,
         modules: &mut Modules,
     ) -> Vec<Frame> {
-        let frames = Walk::new(&self.regions, modules, stack).frames(blocked);
+        let frames = Walk::new(Watched { layout: &self.layout, modules, stack }).frames(blocked);
         let is_incomplete = frames.last() == Some(&Frame::Mark(mark::TRUNCATED));
-        if is_incomplete && self.may_retry(&frames) || self.is_stale(stack.task, &frames, modules) {
-            self.read_mappings(stack.task, modules);
-            return Walk::new(&self.regions, modules, stack).frames(blocked);
+        let first_unknown = frames.iter().position(|frame| matches!(frame, Frame::Generated(_)));
+        let may_be_outdated = match first_unknown {
+            Some(index) => self.may_retry(&frames[..=index]),
+            None => is_incomplete && self.may_retry(&frames),
+        };
+        if (may_be_outdated || self.is_stale(stack.task, &frames, modules))
+            && let Ok(process) = Process::open(self.pid)
+            && let Some(layout) = Layout::read(&process, stack.task, modules)
+        {
+            self.layout = layout;
+            return Walk::new(Watched { layout: &self.layout, modules, stack }).frames(blocked);
         }
         frames
     }
@@ -107,49 +98,9 @@ impl AddressSpace {
                 |frame: &Frame| matches!(frame, Frame::InModule(id, _) if *id == region.module);
             now - region.checked > CHECK_HOLDS_NANOS && frames.iter().any(is_in_it)
         };
-        self.regions.iter_mut().filter(is_due).any(|region| {
+        self.layout.regions.iter_mut().filter(is_due).any(|region| {
             region.checked = now;
             !region.is_in_memory(task, modules)
         })
-    }
-
-    fn read_mappings(&mut self, task: Task, modules: &mut Modules) {
-        let Ok(process) = Process::open(self.pid) else { return };
-        let Ok(Some(mapped)) = modules::list(&process) else { return };
-        let executable = std::fs::metadata(process.task_path("exe")).map(|file| file.ino()).ok();
-        self.regions.clear();
-        for code in mapped {
-            let Some(module) = code.open(&process).and_then(|file| modules.add(file, &code.path))
-            else {
-                continue;
-            };
-            let (start, limit) = code.addresses;
-            let mapping = Mapping { start, limit, offset: code.offset, ..Mapping::default() };
-            let bias = modules.all()[module].elf.load_bias(&mapping);
-            let region = Region { addresses: start..limit, module, bias, checked: kernel::now() };
-            // The file at a module's path need not be the one that was loaded.
-            if region.is_in_memory(task, modules) {
-                self.regions.push(region);
-                if executable == Some(code.inode) {
-                    self.executable = Some(module);
-                }
-            }
-        }
-    }
-}
-
-impl Region {
-    /// Whether the process has this module's bytes at this address, judged by the module's
-    /// fingerprint.
-    fn is_in_memory(&self, task: Task, modules: &Modules) -> bool {
-        let Some((address, expected)) = modules.all()[self.module].fingerprint() else {
-            return true;
-        };
-        let mut found = vec![0; expected.len()];
-        match task.read_memory(address.wrapping_add(self.bias), &mut found) {
-            Ok(_) => found == expected,
-            // Any other error means that the thread has ended, which says nothing of the module.
-            Err(error) => error.raw_os_error() != Some(libc::EFAULT),
-        }
     }
 }

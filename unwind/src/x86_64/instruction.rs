@@ -1,10 +1,12 @@
 //! Decodes an instruction as far as unwinding needs: its length, where it goes on, and what it does
-//! to the stack and to 64-bit registers. Safe in a signal handler.
+//! to the stack and to 64-bit registers.
 //!
 //! Registers go by their numbers in the encoding, from 0 for `rax` to 15 for `r15`.
 
-/// Enough bytes for any instruction.
-pub type Code = [u8; 16];
+use crate::arch::Destination;
+
+/// In bytes.
+const LONGEST_INSTRUCTION: usize = 15;
 
 pub const RSP: u8 = 4;
 pub const RBP: u8 = 5;
@@ -29,18 +31,29 @@ pub enum Effect {
     And(u8, isize),
     /// Sets a register to something that is not followed.
     Overwrite(u8),
-    /// The distance counts from the instruction's end. It is `None` for an indirect call.
-    Call(Option<isize>),
-    Jump(isize),
-    Branch(isize),
+    Call(Destination),
+    Jump(Destination),
+    /// A jump to this address, on a condition.
+    Branch(usize),
     /// Also removes this many bytes of arguments.
     Return(usize),
-    /// A jump through a pointer at a fixed address, which is how another module is reached.
-    JumpThroughSlot,
     /// Padding, or the mark that a function may begin here.
     Nop,
-    /// A trap, or a jump to somewhere that is not known.
+    /// A trap, or a change to another stack or segment.
     Stop,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Instruction {
+    pub start: usize,
+    pub end: usize,
+    pub effect: Effect,
+}
+
+impl Instruction {
+    pub fn length(&self) -> usize {
+        self.end.wrapping_sub(self.start)
+    }
 }
 
 /// The opcode maps: plain, and after `0F`, `0F 38` and `0F 3A`.
@@ -56,7 +69,7 @@ enum Map {
 struct Prefixes {
     short_operand: bool,
     short_address: bool,
-    /// The low four bits of a REX prefix.
+    /// The REX prefix, or 0.
     rex: u8,
     /// VEX or EVEX.
     is_vector: bool,
@@ -71,33 +84,53 @@ struct Operands {
     direct: Option<u8>,
     /// The other operand, if it is in memory at a register plus a constant.
     memory: Option<Sum>,
-    is_relative_to_pc: bool,
+    /// The other operand, if it is in memory at this distance from the instruction's end.
+    relative: Option<isize>,
 }
 
 struct Reader<'a> {
-    code: &'a Code,
+    code: &'a [u8],
     length: usize,
 }
 
-/// The length and the effect. `None` if the bytes are no instruction of 64-bit user code.
-pub fn decode(code: &Code) -> Option<(usize, Effect)> {
-    let mut reader = Reader { code, length: 0 };
+/// Decodes `code`, which starts with an instruction at `address`, from one instruction to the next.
+/// It skips any byte at which none starts.
+pub fn instructions(code: &[u8], address: usize) -> impl Iterator<Item = Instruction> {
+    let mut offset = 0;
+    core::iter::from_fn(move || {
+        while offset < code.len() {
+            let Some(instruction) = decode(&code[offset..], address.wrapping_add(offset)) else {
+                offset += 1;
+                continue;
+            };
+            offset += instruction.length();
+            return Some(instruction);
+        }
+        None
+    })
+}
+
+/// The first instruction of `code`, which is at the address `start`. `None` if it is cut short, or
+/// is no instruction of 64-bit user code.
+pub fn decode(code: &[u8], start: usize) -> Option<Instruction> {
+    let mut reader = Reader { code: &code[..code.len().min(LONGEST_INSTRUCTION)], length: 0 };
     let (prefixes, map, opcode) = reader.opcode()?;
     let operands = match has_operands(map, opcode)? {
         true => reader.operands(prefixes.rex)?,
         false => Operands::default(),
     };
     let immediate = reader.signed(immediate_size(prefixes, map, opcode, operands.register & 7))?;
+    let end = start.wrapping_add(reader.length);
     let effect = match (map, opcode) {
-        (Map::Plain, _) => plain_effect(prefixes, opcode, operands, immediate),
+        (Map::Plain, _) => plain_effect(prefixes, opcode, operands, immediate, end),
         _ if prefixes.is_vector => Effect::Other,
-        (Map::Second, 0x80..=0x8f) => Effect::Branch(immediate),
+        (Map::Second, 0x80..=0x8f) => Effect::Branch(end.wrapping_add_signed(immediate)),
         (Map::Second, 0x1e | 0x1f) => Effect::Nop,
         // The three forms of `ud`.
         (Map::Second, 0x0b | 0xb9 | 0xff) => Effect::Stop,
         _ => Effect::Other,
     };
-    Some((reader.length, effect))
+    Some(Instruction { start, end, effect })
 }
 
 impl Reader<'_> {
@@ -128,7 +161,7 @@ impl Reader<'_> {
                     continue;
                 }
                 rex @ 0x40..=0x4f => {
-                    prefixes.rex = rex & 0xf;
+                    prefixes.rex = rex;
                     continue;
                 }
                 // Segments, `lock` and `rep`.
@@ -165,7 +198,7 @@ impl Reader<'_> {
         if mode == 3 {
             return Some(Operands { direct: Some(base | extend_base), ..operands });
         }
-        operands.is_relative_to_pc = mode == 0 && base == RBP;
+        let is_relative = mode == 0 && base == RBP;
         // In these fields, `rsp` means that a SIB byte follows and that there is no index.
         let mut has_index = false;
         if base == RSP {
@@ -175,6 +208,7 @@ impl Reader<'_> {
         let has_base = mode != 0 || base != RBP;
         let displacement = self.signed(if has_base { [0, 1, 4][usize::from(mode)] } else { 4 })?;
         operands.memory = (has_base && !has_index).then_some(Sum(base | extend_base, displacement));
+        operands.relative = is_relative.then_some(displacement);
         Some(operands)
     }
 }
@@ -220,14 +254,25 @@ fn immediate_size(prefixes: Prefixes, map: Map, opcode: u8, operation: u8) -> us
     }
 }
 
-fn plain_effect(prefixes: Prefixes, opcode: u8, operands: Operands, immediate: isize) -> Effect {
+fn plain_effect(
+    prefixes: Prefixes,
+    opcode: u8,
+    operands: Operands,
+    immediate: isize,
+    end: usize,
+) -> Effect {
     const ADD: u8 = 0;
     const AND: u8 = 4;
     const SUB: u8 = 5;
     const CMP: u8 = 7;
-    let Operands { register, direct, memory, is_relative_to_pc } = operands;
+    let Operands { register, direct, memory, relative } = operands;
     let (in_opcode, operation) = (opcode & 7 | (prefixes.rex & 1) << 3, register & 7);
     let is_wide = prefixes.rex & 8 != 0;
+    let target = end.wrapping_add_signed(immediate);
+    let indirect = match relative {
+        Some(distance) => Destination::Slot(end.wrapping_add_signed(distance)),
+        None => Destination::Computed,
+    };
     match (opcode, direct) {
         (0x50..=0x57, _) => Effect::Push(Some(in_opcode)),
         (0x58..=0x5f, _) => Effect::Pop(Some(in_opcode)),
@@ -236,19 +281,24 @@ fn plain_effect(prefixes: Prefixes, opcode: u8, operands: Operands, immediate: i
         (0x9d | 0x8f, _) => Effect::Pop(direct),
         (0xc9, _) => Effect::Leave,
         (0xc2 | 0xc3, _) => Effect::Return(usize::from(immediate as u16)),
-        (0x70..=0x7f | 0xe0..=0xe3, _) => Effect::Branch(immediate),
-        (0xe8, _) => Effect::Call(Some(immediate)),
-        (0xe9 | 0xeb, _) => Effect::Jump(immediate),
+        (0x70..=0x7f | 0xe0..=0xe3, _) => Effect::Branch(target),
+        (0xe8, _) => Effect::Call(Destination::Direct(target)),
+        (0xe9 | 0xeb, _) => Effect::Jump(Destination::Direct(target)),
         (0x90, _) => Effect::Nop,
         // `enter`, far returns, breakpoints and `hlt`.
         (0xc8 | 0xca..=0xcc | 0xcf | 0xf1 | 0xf4, _) => Effect::Stop,
         (0xff, _) => match operation {
-            2 => Effect::Call(None),
-            4 if is_relative_to_pc => Effect::JumpThroughSlot,
-            3..=5 => Effect::Stop,
+            2 => Effect::Call(indirect),
+            4 => Effect::Jump(indirect),
+            3 | 5 => Effect::Stop,
             6 => Effect::Push(direct),
             _ => Effect::Other,
         },
+        // gcc aligns the stack by clearing the lowest one or two bytes of `rsp`, with `xor` or `mov`.
+        (0x30, Some(RSP)) if prefixes.rex != 0 && register == RSP => Effect::And(RSP, !0xff),
+        (0xb4, _) if prefixes.rex != 0 && in_opcode == RSP => Effect::And(RSP, !0xff),
+        (0x31, Some(RSP)) if prefixes.short_operand && register == RSP => Effect::And(RSP, !0xffff),
+        (0xbc, _) if prefixes.short_operand && in_opcode == RSP => Effect::And(RSP, !0xffff),
         _ if !is_wide => Effect::Other,
         // `mov` in both directions, and `lea`.
         (0x89, Some(target)) => Effect::Set(target, Sum(register, 0)),
@@ -298,7 +348,8 @@ mod tests {
             }
             let mut code = [0xcc; 16];
             code[..bytes.len()].copy_from_slice(&bytes);
-            let (length, effect) = decode(&code).unwrap_or_else(|| panic!("{line}"));
+            let Instruction { end: length, effect, .. } =
+                decode(&code, 0).unwrap_or_else(|| panic!("{line}"));
             assert_eq!(length, bytes.len(), "{line}");
             let is = |word| text.split_whitespace().take(4).any(|it| it == word);
             assert_eq!(matches!(effect, Effect::Call(_)), is("call"), "{line}");

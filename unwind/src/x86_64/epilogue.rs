@@ -1,14 +1,16 @@
 //! Finds the caller of code that has no unwind information, by following its instructions to a
-//! return. Safe in a signal handler.
+//! return.
 //!
 //! Whichever way a function takes, it gives back the same stack space and restores the same
 //! registers. So any way will do, and conditions need not be worked out. Nothing is run or written.
 
 use gimli::Register;
 
-pub use super::instruction::Code;
-use super::instruction::{self, Effect, RBP, RSP, Sum};
-use super::registers::{RETURN_ADDRESS, Registers};
+use super::calls::calls_before;
+use super::instruction::{Effect, RBP, RSP, Sum, decode};
+use super::registers::Registers;
+use crate::arch::Destination;
+use crate::memory::{Code, Memory};
 
 /// The DWARF number of each register, by its number in the encoding.
 const DWARF_NUMBERS: [u16; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
@@ -18,48 +20,8 @@ const WORD: isize = 8;
 /// `pause`, which starts the loop that catches a retpoline's mispredicted return.
 const PAUSE: [u8; 2] = [0xf3, 0x90];
 
-/// Reads that cannot fault.
-pub trait Memory {
-    fn word(&mut self, address: usize) -> Option<usize>;
-    /// Bytes that cannot be read are zeros, unless the first is one of them.
-    fn code(&mut self, address: usize) -> Option<Code>;
-}
-
-/// The call instruction that ends at a return address.
-#[derive(Clone, Copy)]
-pub enum Call {
-    To(usize),
-    Indirect,
-}
-
-/// `None` if no call can end at `address`, which is then not a real return address.
-pub fn call_before(address: usize, memory: &mut impl Memory) -> Option<Call> {
-    // The lengths that a call can have without its prefixes, from the most common.
-    [5, 2, 6, 3, 7, 4].into_iter().find_map(|length| {
-        match instruction::decode(&memory.code(address.wrapping_sub(length))?)? {
-            (found, _) if found != length => None,
-            (_, Effect::Call(Some(distance))) => {
-                Some(Call::To(address.wrapping_add_signed(distance)))
-            }
-            (_, Effect::Call(None)) => Some(Call::Indirect),
-            _ => None,
-        }
-    })
-}
-
-/// Whether the code at `address` only jumps on through a pointer, as a PLT stub does.
-pub fn is_import_stub(address: usize, memory: &mut impl Memory) -> bool {
-    let mut decode = |at: usize| instruction::decode(&memory.code(at)?);
-    let first = match decode(address) {
-        Some((length, Effect::Nop)) => decode(address + length),
-        first => first,
-    };
-    matches!(first, Some((_, Effect::JumpThroughSlot)))
-}
-
 /// Whether `pc` is in the last two instructions of a retpoline, the jump that is made of a call and
-/// a return. The top word of the stack is then the retpoline's own, and compilers' unwind
-/// information mostly leaves it out.
+/// a return. The top word of the stack is then the retpoline's own.
 pub fn is_ending_retpoline(pc: usize, memory: &mut impl Memory) -> bool {
     const RETURN: u8 = 0xc3;
     // `mov %REGISTER, (%rsp)`, then `ret`.
@@ -75,8 +37,7 @@ pub fn is_ending_retpoline(pc: usize, memory: &mut impl Memory) -> bool {
     }
 }
 
-/// The registers after the function that `callee` is in has returned. `is_in_call` says that its
-/// PC is a return address. Each instruction that is looked at takes one from `budget`.
+/// The registers after the function that `callee` is in has returned.
 pub fn find_caller(
     callee: &Registers,
     is_in_call: bool,
@@ -87,7 +48,7 @@ pub fn find_caller(
     (0..MOST_WAYS).find_map(|_| {
         let mut way = Way::new(callee, is_in_call);
         way.follow(memory, &mut turns, budget)?;
-        call_before(way.pc, memory).map(|_| way.registers(callee))
+        way.registers().filter(|_| !calls_before(way.pc, memory).is_empty())
     })
 }
 
@@ -97,11 +58,11 @@ pub fn find_caller(
 struct Turns([u64; 16]);
 
 impl Turns {
-    fn takes(&mut self, pc: usize, distance: isize) -> bool {
+    fn takes(&mut self, pc: usize, target: usize) -> bool {
         let (word, bit) = (&mut self.0[pc / 64 % 16], 1 << (pc % 64));
         *word ^= bit;
         // At first go forward, where the function's end is.
-        (*word & bit != 0) == (distance > 0)
+        (*word & bit != 0) == (target > pc)
     }
 }
 
@@ -129,13 +90,14 @@ impl Way {
         }
     }
 
-    fn registers(&self, callee: &Registers) -> Registers {
-        let mut caller = *callee;
+    fn registers(&self) -> Option<Registers> {
+        let mut registers = Registers::new(self.pc, self.sum(Sum(RSP, 0))?);
         for (number, value) in DWARF_NUMBERS.into_iter().zip(self.values) {
-            caller.set(Register(number), value.unwrap_or(0));
+            if let Some(value) = value {
+                registers.set(Register(number), value);
+            }
         }
-        caller.set(RETURN_ADDRESS, self.pc);
-        caller
+        Some(registers)
     }
 
     /// Goes on until the function has returned.
@@ -147,29 +109,29 @@ impl Way {
     ) -> Option<()> {
         loop {
             *budget = budget.checked_sub(1)?;
-            let (length, effect) = instruction::decode(&memory.code(self.pc)?)?;
-            self.pc = self.pc.wrapping_add(length);
+            let instruction = decode(&memory.code(self.pc)?, self.pc)?;
+            self.pc = instruction.end;
             // `__fentry__` is called before the prologue, with the stack not aligned, and returns.
             let was_after_call = core::mem::take(&mut self.is_just_after_call)
                 && self.called_with.is_some_and(|top| top.is_multiple_of(16));
-            match effect {
+            match instruction.effect {
                 // After a call that never returns comes padding, or the next function.
-                Effect::Nop if was_after_call && length > 1 => return None,
+                Effect::Nop if was_after_call && instruction.length() > 1 => return None,
                 Effect::Push(Some(RBP)) if was_after_call => return None,
-                Effect::Stop => return None,
+                Effect::Stop | Effect::Jump(Destination::Computed) => return None,
                 Effect::Return(arguments) => return self.go_back(arguments, memory),
-                Effect::JumpThroughSlot => return self.go_back(0, memory),
+                Effect::Jump(Destination::Slot(_)) => return self.go_back(0, memory),
                 Effect::Call(_) if memory.code(self.pc)?.starts_with(&PAUSE) => {
                     return self.go_back(0, memory);
                 }
                 Effect::Call(_) => {
                     (self.called_with, self.is_just_after_call) = (self.sum(Sum(RSP, 0)), true)
                 }
-                Effect::Branch(distance) if !turns.takes(self.pc, distance) => {}
-                Effect::Jump(distance) | Effect::Branch(distance) => {
-                    self.pc = self.pc.wrapping_add_signed(distance);
+                Effect::Branch(target) if !turns.takes(self.pc, target) => {}
+                Effect::Jump(Destination::Direct(target)) | Effect::Branch(target) => {
+                    self.pc = target
                 }
-                _ => self.apply(effect, memory),
+                effect => self.apply(effect, memory),
             }
         }
     }
@@ -244,5 +206,62 @@ impl Way {
         let address = self.on_stack(place)?;
         let stored = self.stores.iter().find(|store| store.0 == address);
         stored.map_or_else(|| memory.word(address), |store| store.1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::registers::FRAME_POINTER;
+    use super::*;
+
+    const STACK: usize = 0x1_0000;
+    const FRAME: usize = STACK + 0x800;
+
+    /// Has a function at 0. Each word of the stack is its own address, and reads as one after a call.
+    struct Function<'a>(&'a [u8]);
+
+    impl Memory for Function<'_> {
+        fn word(&mut self, address: usize) -> Option<usize> {
+            Some(address)
+        }
+
+        fn code(&mut self, address: usize) -> Option<Code> {
+            const CALL_RAX: [u8; 2] = [0xff, 0xd0];
+            let byte = |at: usize| self.0.get(at).copied().unwrap_or(CALL_RAX[at % 2]);
+            Some(core::array::from_fn(|offset| byte(address + offset)))
+        }
+    }
+
+    #[derive(Debug, PartialEq)]
+    enum Saved {
+        Unchanged,
+        At(usize),
+    }
+
+    /// Whether the function finds its return address from the frame pointer, at what offset, and
+    /// where its caller's frame pointer is.
+    fn of(code: &[u8]) -> Option<(bool, usize, Saved)> {
+        let mut callee = Registers::new(0, STACK);
+        callee.set(FRAME_POINTER, FRAME);
+        let caller = find_caller(&callee, false, &mut Function(code), &mut 100)?;
+        let base = if caller.pc() > FRAME { FRAME } else { STACK };
+        let saved = match caller.get(FRAME_POINTER)? {
+            FRAME if base == STACK => Saved::Unchanged,
+            place => Saved::At(place - base),
+        };
+        Some((base == FRAME, caller.pc() - base, saved))
+    }
+
+    #[test]
+    fn the_way_to_the_return_gives_the_frame() {
+        // je +2; ud2; add rsp, 24; pop rbx; pop rbp; ret
+        let code = [0x74, 2, 0x0f, 0x0b, 0x48, 0x83, 0xc4, 24, 0x5b, 0x5d, 0xc3];
+        assert_eq!(of(&code), Some((false, 40, Saved::At(32))));
+        // leave; ret
+        assert_eq!(of(&[0xc9, 0xc3]), Some((true, 8, Saved::At(0))));
+        // mov rsp, rbx; ret
+        assert_eq!(of(&[0x48, 0x89, 0xdc, 0xc3]), None);
+        // jmp to itself
+        assert_eq!(of(&[0xeb, 0xfe]), None);
     }
 }
