@@ -10,7 +10,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use object::{LittleEndian, U16Bytes, U32Bytes, U64Bytes};
 
-const MAGIC: &[u8] = b"gmon";
+pub const MAGIC: &[u8] = b"gmon";
 const VERSION: u32 = 1;
 const HEADER_SPARE_BYTES: usize = 12;
 const DIMENSION: &[u8; 16] = b"seconds\0\0\0\0\0\0\0\0s";
