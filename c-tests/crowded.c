@@ -54,12 +54,12 @@ HELPER long huge_kib(void) {
 }
 
 HELPER int lock(long limit_kib) {
+    struct rlimit limit = {(rlim_t)limit_kib * 1024, (rlim_t)limit_kib * 1024};
+    if (setrlimit(RLIMIT_MEMLOCK, &limit) != 0) fputs("a limit on locked memory this high\n", stderr), exit(77);
     /* Root is not held to the limit. */
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[2] = {{0}};
     CHECK(syscall(SYS_capset, &header, none) == 0);
-    struct rlimit limit = {(rlim_t)limit_kib * 1024, (rlim_t)limit_kib * 1024};
-    CHECK(setrlimit(RLIMIT_MEMLOCK, &limit) == 0);
     return mlockall(MCL_CURRENT | MCL_FUTURE);
 }
 

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use super::{enter, followers, fork, session};
 use crate::guard::Guard;
 use crate::life_cycle::Part;
-use crate::os::{self, clock, fork::NewChild, libc::next::OPTIONAL};
+use crate::os::{self, clock, fork::NewChild};
 use crate::output::files::Writer;
 use crate::state::{self, Phase};
 use crate::{imports, modules, sampling};
@@ -28,9 +28,7 @@ pub fn watch() {
     let handler = if modules::runtime_is_in_executable() { note_exit } else { finish };
     WILL_FINISH_AT_EXIT.store(os::libc::at_exit(handler), SeqCst);
     os::libc::at_quick_exit(finish);
-    if let Some(on_sanitizer_death) = OPTIONAL.on_sanitizer_death {
-        on_sanitizer_death(finish);
-    }
+    os::libc::at_sanitizer_death(finish);
 }
 
 /// Called by our destructor. It registers `finish` as one more exit handler, which `exit` runs once
@@ -44,7 +42,7 @@ pub fn finish_after_destructors() {
 /// `_mcleanup`, called from the address `caller`. The `-pg` start-up code has `exit` call it before
 /// the destructors. That call is ignored, as [`watch`] has arranged a later write.
 pub fn clean_up(caller: usize) {
-    let is_from_exit = EXITING.load(SeqCst) || modules::is_in_shared_libc(caller);
+    let is_from_exit = EXITING.load(SeqCst) || os::libc::loader::is_in_shared_libc(caller);
     if !(is_from_exit && WILL_FINISH_AT_EXIT.load(SeqCst)) {
         finish();
     }

@@ -3,7 +3,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{PARTS, SESSION, enter, followers, thread};
+use super::{PARTS, SESSION, enter, followers, library_calls, thread};
 use crate::guard::{self, Guard};
 use crate::os::{self, fork::NewChild};
 use crate::output::files::{Files, Writer};
@@ -75,6 +75,7 @@ fn become_child(guard: &mut Guard) {
     let child = unsafe { NewChild::new() };
     threads::keep_only_current(&child);
     modules::forget_unloads(&child);
+    library_calls::forked(&child);
     PARTS.iter().for_each(|part| part.forked(guard, &child));
     let (mut session, was_held) = SESSION.take_over(&child);
     state::claim_process();

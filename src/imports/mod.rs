@@ -5,8 +5,10 @@
 //! It keeps every register and leaves the return address alone, so `setjmp`, `vfork`, exceptions and
 //! `dlopen` work as before.
 
+mod marks;
 mod names;
 mod pages;
+mod redirect;
 mod slots;
 mod stubs;
 
@@ -17,10 +19,9 @@ use crate::arch::registers::Registers;
 use crate::guard::{Guard, Lock};
 use crate::life_cycle::Part;
 use crate::modules::{self, Frame};
-use crate::os::fork::NewChild;
-use crate::os::libc::MappedModule;
+use crate::os::{elf::Image, fork::NewChild};
+pub use marks::{is_uncounted, newest_if_unfinished};
 pub use names::warn_of_unmatched;
-pub use slots::is_uncounted;
 pub use stubs::{Import, is_stub};
 
 static STUBS: Lock<stubs::Stubs> = Lock::new(stubs::Stubs::new());
@@ -30,10 +31,10 @@ static STUBS: Lock<stubs::Stubs> = Lock::new(stubs::Stubs::new());
 ///
 /// # Safety
 /// The module is relocated, and stays loaded during the call.
-pub unsafe fn count_calls_of(guard: &Guard, module: &MappedModule, is_idle: bool, on_init: usize) {
+pub unsafe fn count_calls_of(guard: &Guard, module: &Image, is_idle: bool, on_init: usize) {
     let mut stubs = STUBS.take(guard);
     // SAFETY: as the caller promised, and the lock keeps other threads from doing the same.
-    if let Err(error) = unsafe { slots::redirect(guard, &mut stubs, module, is_idle, on_init) } {
+    if let Err(error) = unsafe { redirect::redirect(guard, &mut stubs, module, is_idle, on_init) } {
         warn_once!("cannot count the library calls of a module: {error}");
     }
 }

@@ -1,12 +1,12 @@
 //! Writes to a module's memory, whatever its protection, and then puts that protection back.
 
 use crate::arch::PAGE;
-use crate::os::libc::MappedModule;
+use crate::os::elf::Image;
 use crate::os::{Errno, Result, code, memory};
 use crate::store::Buffer;
 
 pub struct ModuleWriter<'a> {
-    module: &'a MappedModule<'a>,
+    module: &'a Image<'a>,
     /// The pages that were made writable, each with its earlier access.
     opened: Buffer<(usize, i32)>,
     /// The page that was written last, which is still writable.
@@ -14,7 +14,7 @@ pub struct ModuleWriter<'a> {
 }
 
 impl<'a> ModuleWriter<'a> {
-    pub fn new(module: &'a MappedModule<'a>) -> Self {
+    pub fn new(module: &'a Image<'a>) -> Self {
         Self { module, opened: Buffer::new(), latest: 0 }
     }
 
@@ -33,7 +33,8 @@ impl<'a> ModuleWriter<'a> {
     fn open(&mut self, page: usize) -> Result {
         if page != self.latest && !code::is_writable(page) {
             // A page of a writable segment is read-only because of RELRO.
-            let runs = self.module.code().any(|code| code.start < page + PAGE && page < code.end);
+            let runs =
+                self.module.readable_code().any(|code| code.start < page + PAGE && page < code.end);
             let access = libc::PROT_READ | if runs { libc::PROT_EXEC } else { 0 };
             self.opened.push((page, access)).or(Err(Errno::NO_MEMORY))?;
             // SAFETY: this only adds an access.

@@ -4,7 +4,6 @@
 //! profile is written, such a library may be unloaded too. So the names are copied from its dynamic
 //! symbol table when it is first seen. All of this may run in a signal handler.
 
-use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use libc::Elf64_Sym;
@@ -12,7 +11,7 @@ use rustix::fs::{AtFlags, CWD, statat};
 
 use super::{Frame, Module};
 use crate::arch::PAGE;
-use crate::os::elf::*;
+use crate::os::elf::{Image, STT_FUNC, Symbols};
 use crate::os::{Path, memory};
 use crate::store::{List, keep_bytes};
 
@@ -52,20 +51,16 @@ fn file_version(path: &[u8]) -> Option<FileVersion> {
     Some((status.st_dev, status.st_ino, status.st_mtime))
 }
 
-/// Copies the exports of a library that has just been added to the list of modules. `dynamic` is
-/// its dynamic segment.
-///
-/// # Safety
-/// The library stays loaded during the call.
+/// Copies the exports of a library that has just been added to the list of modules.
 #[inline(never)]
-pub unsafe fn remember(module: &'static Module, dynamic: Range<usize>) {
+pub fn remember(module: &'static Module, image: &Image) {
     let file = file_version(module.path);
     let is_system = file.is_some() && SYSTEM_FOLDERS.iter().any(|it| module.path.starts_with(it));
     let is_same_build =
         |it: &&Library| !module.build_id.is_empty() && it.module.build_id == module.build_id;
     let shared = LIBRARIES.iter().find(is_same_build).map(|library| library.tables);
     let most_bytes = if is_system { MOST_SYSTEM_BYTES } else { MOST_BYTES };
-    if let Some(tables) = shared.or_else(|| Mapped(module).copy_tables(dynamic, most_bytes)) {
+    if let Some(tables) = shared.or_else(|| copy_tables(image, most_bytes)) {
         let _ = LIBRARIES.push(Library { module, tables, file, is_gone: AtomicBool::new(false) });
     }
 }
@@ -92,60 +87,18 @@ pub fn name_if_gone(frame: Frame) -> Option<&'static [u8]> {
     tables.names.get(symbol.st_name as usize..)?.split(|&byte| byte == 0).next()
 }
 
-/// The memory of a library that stays loaded while this is in use.
-struct Mapped(&'static Module);
-
-impl Mapped {
-    /// `count` values at `address`, if they are aligned, inside the library and readable.
-    fn slice<T>(&self, address: usize, count: usize) -> Option<&[T]> {
-        let end = address.checked_add(count.checked_mul(size_of::<T>())?)?;
-        let is_there = address.is_multiple_of(align_of::<T>())
-            && self.0.span.start <= address
-            && end <= self.0.span.end
-            && (address & !(PAGE - 1)..end).step_by(PAGE).all(memory::is_readable);
-        // SAFETY: as just checked, and `T` is always made of plain numbers.
-        is_there.then(|| unsafe { core::slice::from_raw_parts(address as *const T, count) })
-    }
-
-    fn copy_tables(&self, dynamic: Range<usize>, most_bytes: usize) -> Option<Tables> {
-        let entries = self.slice::<[usize; 2]>(dynamic.start, dynamic.len() / 16)?;
-        let value = |tag| {
-            entries.iter().take_while(|it| it[0] != 0).find(|it| it[0] == tag).map(|it| it[1])
-        };
-        // glibc adds the bias to these in place, and musl does not.
-        let address = |tag| {
-            value(tag)
-                .map(|it| if self.0.span.contains(&it) { it } else { it.wrapping_add(self.0.bias) })
-        };
-        let name_bytes = value(DT_STRSZ).filter(|&bytes| bytes <= most_bytes / 2)?;
-        let count = match address(DT_HASH) {
-            Some(table) => self.slice::<u32>(table, 2)?[1] as usize,
-            None => self.count_by_gnu_hash(address(DT_GNU_HASH)?)?,
-        };
-        let bytes = name_bytes + (count * size_of::<Elf64_Sym>()).next_multiple_of(PAGE);
-        let take = |copied: usize| Some(copied + bytes).filter(|&all| all <= MOST_BYTES);
-        BYTES_COPIED.fetch_update(Relaxed, Relaxed, take).ok()?;
-        let names = keep_bytes(self.slice(address(DT_STRTAB)?, name_bytes)?).ok()?;
-        Some(Tables { symbols: sorted_functions(self.slice(address(DT_SYMTAB)?, count)?)?, names })
-    }
-
-    /// The table has a header, a Bloom filter, buckets that hold the first symbol of each chain,
-    /// and a word for each hashed symbol, whose lowest bit ends a chain.
-    fn count_by_gnu_hash(&self, table: usize) -> Option<usize> {
-        let header = self.slice::<u32>(table, 4)?;
-        let [bucket_count, first_hashed, filter_words] =
-            [0, 1, 2].map(|index| header[index] as usize);
-        let buckets = table + size_of_val(header) + filter_words * size_of::<u64>();
-        let chains = buckets + bucket_count * size_of::<u32>();
-        let mut last = *self.slice::<u32>(buckets, bucket_count)?.iter().max()? as usize;
-        while self.slice::<u32>(chains + last.checked_sub(first_hashed)? * size_of::<u32>(), 1)?[0]
-            & 1
-            == 0
-        {
-            last += 1;
-        }
-        Some(last + 1)
-    }
+fn copy_tables(image: &Image, most_bytes: usize) -> Option<Tables> {
+    // A program may have hidden or unmapped the parts of a library that it no longer needs.
+    let is_there = |start: usize, bytes: usize| {
+        (start & !(PAGE - 1)..start + bytes).step_by(PAGE).all(memory::is_readable)
+    };
+    let symbols = Symbols::of(image).filter(|it| it.names.len() <= most_bytes / 2)?;
+    is_there(symbols.names.as_ptr().addr(), symbols.names.len()).then_some(())?;
+    let all = symbols.all().filter(|all| is_there(all.as_ptr().addr(), size_of_val(*all)))?;
+    let bytes = symbols.names.len() + size_of_val(all).next_multiple_of(PAGE);
+    let take = |copied: usize| Some(copied + bytes).filter(|&all| all <= MOST_BYTES);
+    BYTES_COPIED.fetch_update(Relaxed, Relaxed, take).ok()?;
+    Some(Tables { symbols: sorted_functions(all)?, names: keep_bytes(symbols.names).ok()? })
 }
 
 /// A lasting copy of the symbols that define functions, by address.

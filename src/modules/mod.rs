@@ -4,12 +4,10 @@
 
 pub mod exports;
 mod frame;
-mod image;
 mod loaded;
 mod paths;
 mod unwind_index;
 
-use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
 
@@ -18,12 +16,12 @@ use rgmon_common::format::VDSO;
 
 use crate::arch::PAGE;
 use crate::guard::Guard;
+use crate::os::elf::Image;
 use crate::os::libc::loader::{self, Library};
 pub use crate::os::libc::loader::{forget_unloads, is_unloading, unload_begins, unload_ends};
 use crate::os::{self, Errno, Path, Result, process};
 use crate::store::{List, keep_bytes};
 pub use frame::{CallArc, Frame};
-use image::Image;
 pub use loaded::Loaded;
 
 pub type Id = u16;
@@ -71,24 +69,18 @@ pub fn runtime_is_in_executable() -> bool {
 }
 
 /// True for a library in a program that has the archive linked in, or has loaded another copy of
-/// the library first. For ordinary code only.
+/// the library first. It takes the loader's lock.
 pub fn another_runtime_leads() -> bool {
     !runtime_is_in_executable()
         && (Image::of_executable().is_some_and(|image| image.holds_a_runtime())
             || os::libc::is_defined_earlier(c"rgmon_dump"))
 }
 
-/// An address in the executable, if that was built to be profiled. For ordinary code only.
+/// An address in the executable, if that was built to be profiled.
 pub fn instrumented_executable() -> Option<usize> {
     let is_instrumented = runtime_is_in_executable()
         || os::libc::executable_imports(&[c"mcount", c"_mcount", c"__fentry__"]);
     Image::of_executable().filter(|_| is_instrumented).map(|image| image.code().start)
-}
-
-pub fn is_in_shared_libc(address: usize) -> bool {
-    // SAFETY: the name is read at once, and the address is that of running code.
-    unsafe { loader::library_at(address) }
-        .is_some_and(|library| library.name.ends_with(b"/libc.so.6"))
 }
 
 /// Registers the two modules that the kernel loaded.
@@ -149,26 +141,16 @@ pub fn is_unloaded(id: Id) -> bool {
     UNLOADED[usize::from(id / 64)].load(SeqCst) >> (id % 64) & 1 != 0
 }
 
-/// Marks the libraries that have gone, and says if there were any. For ordinary code only.
+/// Marks the libraries that have gone, and says if there were any. It takes no lock.
 pub fn notice_unloads() -> bool {
-    unsafe extern "C" fn check(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        let mut any_gone = false;
-        for module in
-            all().filter(|module| !module.loader_name.is_empty() && !is_unloaded(module.id))
-        {
-            // SAFETY: nothing is unloaded while the loader is calling us.
-            if !unsafe { loader::library_at(module.span.start) }
-                .is_some_and(|library| module.is(&library))
-            {
-                UNLOADED[usize::from(module.id / 64)].fetch_or(1 << (module.id % 64), SeqCst);
-                any_gone = true;
-            }
+    let mut any_gone = false;
+    for module in all().filter(|module| !module.loader_name.is_empty() && !is_unloaded(module.id)) {
+        if !module.is_still_loaded() {
+            UNLOADED[usize::from(module.id / 64)].fetch_or(1 << (module.id % 64), SeqCst);
+            any_gone = true;
         }
-        // Any value but 0 ends the walk, which is made only for the loader's lock.
-        if any_gone { 1 } else { -1 }
     }
-    // SAFETY: the callback ignores its arguments.
-    unsafe { libc::dl_iterate_phdr(Some(check), core::ptr::null_mut()) == 1 }
+    any_gone
 }
 
 #[inline(never)]
@@ -183,8 +165,7 @@ fn add_library(library: &Library) -> Option<&'static Module> {
     paths::make_absolute(library.name, &mut path);
     let module = Module::new(image, path.bytes(), library.name).ok()?;
     let module = add(Module { span: library.span.clone(), ..module }).ok()?;
-    // SAFETY: the library is loaded.
-    unsafe { exports::remember(module, image.dynamic_segment().unwrap_or_default()) };
+    exports::remember(module, &image);
     Some(module)
 }
 
@@ -221,6 +202,12 @@ impl Module {
 
     fn is(&self, library: &Library) -> bool {
         self.span == library.span && self.loader_name == library.name && self.has_same_build_id()
+    }
+
+    /// Other threads may be unloading libraries, and loading others in their place.
+    fn is_still_loaded(&self) -> bool {
+        loader::is_loaded(&self.span, self.loader_name)
+            && loader::holds_bytes(self.build_id_address, self.build_id)
     }
 
     /// A plug-in may be rebuilt and loaded again under its old name.

@@ -11,7 +11,7 @@ use gimli::{BaseAddresses, CieOrFde, DW_EH_PE_udata8, EhFrame, NativeEndian, Unw
 use libc::{Elf64_Ehdr, Elf64_Shdr};
 use rustix::fs::{self, CWD, Mode, OFlags};
 
-use super::image::Image;
+use crate::os::elf::Image;
 use crate::os::file::{AsFd, Descriptor};
 use crate::os::memory::Pages;
 use crate::store::Buffer;

@@ -43,16 +43,14 @@ unsafe extern "C" fn clone(
     storage: *mut c_void,
     child_id: *mut c_void,
 ) -> c_int {
-    let (Some(function), Some(clone)) = (function, next::clone()) else {
+    let Some(function) = function else {
         return to_c(Err(Errno::INVALID));
     };
     let start = |function, argument| {
         // SAFETY: the program's own call, or one that goes on to its function.
-        match unsafe { clone(function, stack, flags, argument, parent_id, storage, child_id) } {
-            // musl's inner function gives the kernel's result.
-            error @ ..-1 => to_c(Err(Errno(-error))),
-            result => result,
-        }
+        next::with_clone(|clone| unsafe {
+            clone(function, stack, flags, argument, parent_id, storage, child_id)
+        })
     };
     if state::phase() == Phase::Dormant {
         return start(function, argument);

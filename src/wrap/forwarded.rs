@@ -10,24 +10,22 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::threads::create_thread;
 use crate::control::{self, exec, own_signals};
-use crate::os::libc::next::{Next, Routine};
+use crate::os::libc::next::{self, Routine};
 use crate::os::{self, Errno, to_c};
 use crate::sampling::clocks::{self, Obstacle};
 use crate::signals::{actions, timer_signal};
 use crate::{arch, state};
 
-/// Up to six integers or pointers. Passing on more than a function takes does no harm.
+/// Those of a `next::AnyFunction`.
 type Arguments = [usize; 6];
-type AnyFunction = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> isize;
 
 /// Defines each wrapper as `around(arguments, call to libc's function)`.
 macro_rules! forward {
-    ($($around:ident: $($pattern:literal = $name:literal),+;)*) => {$($(
+    ($($around:ident: $($pattern:literal = $next:ident),+;)*) => {$($(
         const _: () = {
             #[unsafe(export_name = $pattern)]
             unsafe extern "C" fn wrapper(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
-                static NEXT: Next<AnyFunction> = Next::new($name);
-                match NEXT.get_or_load() {
+                match next::$next.get_or_load() {
                     // SAFETY: the program's own call.
                     Some(next) => $around([a, b, c, d, e, f], &|| unsafe { next(a, b, c, d, e, f) }),
                     None => to_c(Err(Errno(libc::ENOSYS))) as isize,
@@ -38,15 +36,15 @@ macro_rules! forward {
 }
 
 forward! {
-    spawning: "posix_spaw[n]" = c"posix_spawn", "posix_spawn[p]" = c"posix_spawnp",
-        "syste[m]" = c"system", "pope[n]" = c"popen";
-    with_helper_threads: "aio_rea[d]" = c"aio_read", "aio_read6[4]" = c"aio_read64",
-        "aio_writ[e]" = c"aio_write", "aio_write6[4]" = c"aio_write64",
-        "aio_fsyn[c]" = c"aio_fsync", "aio_fsync6[4]" = c"aio_fsync64",
-        "lio_listi[o]" = c"lio_listio", "lio_listio6[4]" = c"lio_listio64",
-        "getaddrinfo_[a]" = c"getaddrinfo_a", "mq_notif[y]" = c"mq_notify";
-    creating_timer: "timer_creat[e]" = c"timer_create";
-    cancelling: "pthread_cance[l]" = c"pthread_cancel";
+    spawning: "posix_spaw[n]" = POSIX_SPAWN, "posix_spawn[p]" = POSIX_SPAWNP,
+        "syste[m]" = SYSTEM, "pope[n]" = POPEN;
+    with_helper_threads: "aio_rea[d]" = AIO_READ, "aio_read6[4]" = AIO_READ64,
+        "aio_writ[e]" = AIO_WRITE, "aio_write6[4]" = AIO_WRITE64,
+        "aio_fsyn[c]" = AIO_FSYNC, "aio_fsync6[4]" = AIO_FSYNC64,
+        "lio_listi[o]" = LIO_LISTIO, "lio_listio6[4]" = LIO_LISTIO64,
+        "getaddrinfo_[a]" = GETADDRINFO_A, "mq_notif[y]" = MQ_NOTIFY;
+    creating_timer: "timer_creat[e]" = TIMER_CREATE;
+    cancelling: "pthread_cance[l]" = PTHREAD_CANCEL;
 }
 
 fn spawning(_: Arguments, call: &dyn Fn() -> isize) -> isize {

@@ -4,11 +4,11 @@
 use core::ffi::{c_int, c_void};
 
 use crate::control::unload;
-use crate::os::libc::next::{DLCLOSE, OPTIONAL};
+use crate::os::libc::next;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
-    let Some(close) = DLCLOSE.get().or(OPTIONAL.dlclose) else { return -1 };
+    let Some(close) = next::dlclose() else { return -1 };
     // SAFETY: the program's own call.
     unload::around(|| unsafe { close(handle) })
 }

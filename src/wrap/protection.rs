@@ -6,8 +6,7 @@
 use core::ffi::{c_int, c_void};
 
 use crate::arch::PAGE;
-use crate::os::libc::next::MPROTECT;
-use crate::os::{self, memory, to_c};
+use crate::os::libc::next;
 use crate::{control, patching};
 
 #[unsafe(no_mangle)]
@@ -17,16 +16,6 @@ unsafe extern "C" fn mprotect(start: *mut c_void, length: usize, access: c_int) 
     if patching::may_patch(&range) {
         control::enter(|guard| patching::leave_to_program(guard, range.clone()));
     }
-    // `malloc` and signal handlers call this, so it must not search for the next definition.
     // SAFETY: the program's own call.
-    unsafe {
-        match MPROTECT.if_found() {
-            Some(next) => next(start, length, access),
-            None => {
-                // musl takes an address in the middle of a page, which the kernel refuses.
-                let start = if os::libc::is_musl() { range.start } else { start.addr() };
-                to_c(memory::protect(start, range.end - start, access).map(|()| 0))
-            }
-        }
-    }
+    unsafe { next::mprotect(start, length, access) }
 }

@@ -1,4 +1,4 @@
-//! Finds a library by walking the loader's list, where libc has no `_dl_find_object`.
+//! Reads the loader's list of modules, above all where libc has no `_dl_find_object`.
 //!
 //! `dl_iterate_phdr` walks the same list under a lock, which the interrupted thread may hold. We
 //! take none, so another thread may unlink a node and free it while we read it. Hence no read here
@@ -14,10 +14,12 @@ use super::optional::OPTIONAL;
 use crate::arch::PAGE;
 use crate::os::elf::{DT_GNU_HASH, DT_HASH};
 use crate::os::fork::NewChild;
-use crate::os::{Errno, clock, filled, memory, process};
+use crate::os::{Errno, clock, memory, process};
 
 /// Ends a walk that a freed node has sent round in circles.
 const MOST_NODES: usize = 1 << 16;
+/// Ends the reading of what is no longer a dynamic section.
+const MOST_ENTRIES: usize = 1 << 12;
 /// How often a walk starts again after the list has changed under it.
 const MOST_WALKS: usize = 16;
 
@@ -27,7 +29,7 @@ const MOST_WALKS: usize = 16;
 pub struct Node {
     pub bias: usize,
     pub name: usize,
-    dynamic_section: usize,
+    pub dynamic_section: usize,
     next: usize,
     previous: usize,
 }
@@ -73,9 +75,7 @@ fn count_down(count: &AtomicU32) {
 
 /// The addresses and the node of the library that holds `address`.
 pub fn find(address: usize) -> Option<(Range<usize>, Node)> {
-    let interface = OPTIONAL.glibc_debugger_interface.or(OPTIONAL.musl_debugger_interface.copied());
-    let first = interface?.first_module.load(Relaxed);
-    let mut reader = Reader::new(first);
+    let mut reader = Reader::new();
     let (hit, miss) = (&HITS[(address >> 16) % HITS.len()], &MISSES[address / PAGE % MISSES.len()]);
     if let Some(found) = reader.library_holding(address, hit.load(Relaxed)) {
         return Some(found);
@@ -83,7 +83,7 @@ pub fn find(address: usize) -> Option<(Range<usize>, Node)> {
     if miss_mark(&mut reader, address, LAST_NODE.load(Relaxed)) == Some(miss.load(Relaxed)) {
         return None;
     }
-    let walk = (0..MOST_WALKS).find_map(|_| Walk::along(&mut reader, first, address))?;
+    let walk = (0..MOST_WALKS).find_map(|_| Walk::along(&mut reader, address))?;
     let mark = miss_mark(&mut reader, address, walk.last);
     for place in [walk.above.1, walk.below.1, walk.loader] {
         if let Some(found) = reader.library_holding(address, place) {
@@ -97,6 +97,34 @@ pub fn find(address: usize) -> Option<(Range<usize>, Node)> {
         miss.store(mark.unwrap_or(0), Relaxed);
     }
     None
+}
+
+/// The module that was loaded last: the address of its dynamic section, and the value of the entry
+/// that ends that section. `None` if the list changes meanwhile.
+pub fn newest() -> Option<(usize, usize)> {
+    let mut reader = Reader::new();
+    let is_last = |node: &Node| node.next == 0;
+    let node = reader.linked_node(LAST_NODE.load(Relaxed)).filter(is_last).or_else(|| {
+        let last = Walk::along(&mut reader, 0)?.last;
+        LAST_NODE.store(last, Relaxed);
+        reader.linked_node(last)
+    })?;
+    let [_, value] = reader.dynamic_entries(&node).find(|[tag, _]| *tag == 0)?;
+    Some((node.dynamic_section, value))
+}
+
+/// The node at `place`, which may have been freed.
+pub fn node_at(place: usize) -> Option<Node> {
+    Reader::new().read(place)
+}
+
+/// Whether these bytes are at `address`, in a library or its node, which may have been freed.
+pub fn holds_bytes(address: usize, bytes: &[u8]) -> bool {
+    let (mut reader, mut room) = (Reader::new(), [0; 256]);
+    bytes.chunks(room.len()).zip((address..).step_by(room.len())).all(|(chunk, address)| {
+        let copy = &mut room[..chunk.len()];
+        reader.copy(address, copy).is_some() && copy == chunk
+    })
 }
 
 /// A hash of the page and of the list's last node, or `None` if `last` is no longer that. New
@@ -126,7 +154,8 @@ struct Walk {
 
 impl Walk {
     /// `None` if the list changed on the way.
-    fn along(reader: &mut Reader, first: usize, address: usize) -> Option<Self> {
+    fn along(reader: &mut Reader, address: usize) -> Option<Self> {
+        let first = reader.first_node;
         let mut walk = Self { above: (usize::MAX, 0), below: (usize::MAX, 0), loader: 0, last: 0 };
         let loader_bias = process::auxiliary(libc::AT_BASE);
         let mut place = first;
@@ -157,7 +186,10 @@ struct Reader {
 }
 
 impl Reader {
-    fn new(first_node: usize) -> Self {
+    fn new() -> Self {
+        let interface =
+            OPTIONAL.glibc_debugger_interface.or(OPTIONAL.musl_debugger_interface.copied());
+        let first_node = interface.map_or(0, |it| it.first_module.load(Relaxed));
         DIRECT_READERS.fetch_add(1, SeqCst);
         let is_direct = !is_unloading();
         if !is_direct {
@@ -166,25 +198,36 @@ impl Reader {
         Self { is_direct, readable_page: 0, first_node }
     }
 
-    /// `T` is a C structure of integers, no larger than a page.
+    /// `T` is a C structure of integers with no padding, and no larger than a page.
     fn read<T: Copy>(&mut self, address: usize) -> Option<T> {
-        if address < PAGE || !address.is_multiple_of(align_of::<T>()) {
+        // SAFETY: any bytes are a valid `T`, and the slice is exactly the value's.
+        unsafe {
+            let mut value: T = core::mem::zeroed();
+            let bytes = core::slice::from_raw_parts_mut((&raw mut value).cast(), size_of::<T>());
+            self.copy(address, bytes).map(|()| value)
+        }
+    }
+
+    /// Fills `room`, which is neither empty nor larger than a page.
+    fn copy(&mut self, address: usize, room: &mut [u8]) -> Option<()> {
+        if address < PAGE {
             return None;
         }
-        if !self.is_direct {
+        if !self.is_direct && !super::is_single_threaded() {
             // A sandbox or an emulator may refuse the call. We then have to take the risk.
-            match copy_through_kernel(address) {
-                Ok(value) => return Some(value),
-                Err(Errno(libc::EFAULT)) => return None,
+            match copy_through_kernel(address, room) {
+                Ok(()) => return Some(()),
+                Err(Errno::BAD_ADDRESS) => return None,
                 Err(_) => self.readable_page = 0,
             }
         }
-        for page in [address, address.checked_add(size_of::<T>() - 1)?].map(|it| it & !(PAGE - 1)) {
+        for page in [address, address.checked_add(room.len() - 1)?].map(|it| it & !(PAGE - 1)) {
             (page == self.readable_page || memory::is_readable(page)).then_some(())?;
             self.readable_page = page;
         }
-        // SAFETY: it is aligned and readable, and any bytes are a valid `T`.
-        Some(unsafe { (address as *const T).read_volatile() })
+        // SAFETY: it is readable, and is not in `room`.
+        unsafe { room.as_mut_ptr().copy_from_nonoverlapping(address as *const u8, room.len()) };
+        Some(())
     }
 
     /// The node at `place`, if it is in the list. It is read again if its neighbour has just gone.
@@ -208,11 +251,14 @@ impl Reader {
         (self.linked_node(place)?.bias == node.bias).then_some((span, node))
     }
 
+    /// The entries of a dynamic section, which go on past the one that ends it.
+    fn dynamic_entries(&mut self, node: &Node) -> impl Iterator<Item = [usize; 2]> {
+        (0..MOST_ENTRIES)
+            .map_while(|index| self.read(node.dynamic_section.wrapping_add(16 * index)))
+    }
+
     fn hash_table(&mut self, node: &Node) -> Option<usize> {
-        let entries = (0..64).map_while(|index| {
-            self.read::<[usize; 2]>(node.dynamic_section.wrapping_add(16 * index))
-        });
-        let tables = entries.take_while(|[tag, _]| *tag != 0);
+        let tables = self.dynamic_entries(node).take_while(|[tag, _]| *tag != 0);
         tables.filter(|[tag, _]| [DT_HASH, DT_GNU_HASH].contains(tag)).map(|[_, at]| at).min()
     }
 
@@ -249,17 +295,13 @@ impl Drop for Reader {
 }
 
 /// Fails with `EFAULT` where a read of our own would crash.
-fn copy_through_kernel<T: Copy>(address: usize) -> Result<T, Errno> {
-    let (thread, size) = (process::tid()?, size_of::<T>());
-    // SAFETY: the kernel writes at most the size of a `T`, for which any bytes are valid.
-    unsafe {
-        filled(|value: *mut T| {
-            let (to, from) = ([value.expose_provenance(), size], [address, size]);
-            let copied =
-                syscall!(SYS_process_vm_readv, thread, to.as_ptr(), 1, from.as_ptr(), 1, 0)?;
-            if copied == size { Ok(copied) } else { Err(Errno(libc::EFAULT)) }
-        })
-    }
+fn copy_through_kernel(address: usize, room: &mut [u8]) -> Result<(), Errno> {
+    let (to, from) = ([room.as_mut_ptr().expose_provenance(), room.len()], [address, room.len()]);
+    let thread = process::tid()?;
+    // SAFETY: the kernel writes only to `room`.
+    let copied =
+        unsafe { syscall!(SYS_process_vm_readv, thread, to.as_ptr(), 1, from.as_ptr(), 1, 0) }?;
+    if copied == room.len() { Ok(()) } else { Err(Errno::BAD_ADDRESS) }
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! All that the runtime needs from libc and that differs between libcs.
+//! All that the runtime needs from libc and that differs between libcs. No other code can ask which
+//! libc it runs on.
 //!
 //! One build serves glibc from 2.17 on and musl. It requires only the symbols in `imports.map`,
 //! refers weakly to the rest, and sees at run time which of them are there.
@@ -9,8 +10,8 @@ pub mod loader;
 pub mod next;
 mod optional;
 mod path_search;
+mod search;
 mod signals;
-mod symbols;
 mod threads;
 
 use core::ffi::{c_char, c_int, c_void};
@@ -19,8 +20,8 @@ use core::ptr::null_mut;
 use super::process;
 pub use errors::error_text;
 use optional::OPTIONAL;
+pub use search::{each_module, executable_imports, is_defined_earlier};
 pub use signals::*;
-pub use symbols::{MappedModule, each_module, executable_imports, is_defined_earlier};
 pub use threads::{ThreadKey, cancellable, is_single_threaded};
 
 pub type Callback = extern "C" fn();
@@ -29,7 +30,7 @@ unsafe extern "C" {
     safe fn __cxa_atexit(callback: Callback, argument: *mut c_void, module: *mut c_void) -> c_int;
 }
 
-pub fn is_musl() -> bool {
+fn is_musl() -> bool {
     OPTIONAL.register_atfork.is_none()
 }
 
@@ -69,6 +70,11 @@ pub fn at_quick_exit(callback: Callback) {
         // A static program that never calls `quick_exit`.
         _ => {}
     }
+}
+
+/// Has a sanitizer, if there is one, call back before it ends the process.
+pub fn at_sanitizer_death(callback: Callback) {
+    OPTIONAL.on_sanitizer_death.inspect(|register| register(callback));
 }
 
 pub fn at_fork(before: Callback, in_child: Callback) {

@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_int};
 
-use super::next::{Next, SIGACTION};
+use super::next::{CHECK_FAILED, SIGACTION};
 use super::optional::OPTIONAL;
 use super::{executable_imports, is_musl};
 use crate::os::signal::SignalSet;
@@ -72,6 +72,5 @@ pub fn may_start_unseen_threads() -> bool {
 
 /// Ends the program as a failed check of `_FORTIFY_SOURCE` does.
 pub fn report_buffer_overflow() {
-    static REPORT: Next<extern "C" fn()> = Next::new(c"__chk_fail");
-    REPORT.get().inspect(|report| report());
+    CHECK_FAILED.get().inspect(|report| report());
 }

@@ -25,8 +25,8 @@ fn a_small_program_grows_by_little_and_gets_no_huge_pages_from_us() {
         let (size, huge) = (added("peak_kib"), added("huge_kib"));
         println!("{mode}: {size} KiB more, of which {huge} may get huge pages");
         assert!(size <= most_kib, "{size} KiB");
-        // Our library's own variables.
-        assert!(huge <= 64, "{huge} KiB");
+        // Our library's own variables, and the loader's for it.
+        assert!(huge <= 96, "{huge} KiB");
     });
 }
 
@@ -40,7 +40,7 @@ fn mlockall_gets_the_reserve_and_if_that_is_not_enough_we_say_so() {
     });
     assert_one_message(&lock(100), &["mlockall", "ulimit -l"]);
     // The program would fail alone too.
-    assert_eq!(lock(-1000).assert_clean().number::<u8>("locked"), 0);
+    assert_eq!(lock(-size / 2).assert_clean().number::<u8>("locked"), 0);
     assert_calls(&scratch, &program, &[("work", 1)]);
 }
 

@@ -126,6 +126,19 @@ fn plug_ins_are_counted_from_their_constructors_on() {
 }
 
 #[test]
+fn threads_that_load_plug_ins_at_once_get_exact_counts_and_no_message() {
+    let scratch = Scratch::new();
+    let source = || scratch.build("loading_threads.c").link(Link::Plain);
+    let kinds = ["-fplt", "-fno-plt -DTAKES_ADDRESS", "-fno-plt -Wl,-z,norelro", "-nostartfiles"];
+    let plugins = kinds.iter().enumerate().map(|(index, flags)| {
+        let build = source().flags(["-DPLUG_IN"]).flags(flags.split(' '));
+        build.shared_library(&format!("libplugin{index}.so"))
+    });
+    counting(&source().flags(["-ldl"]).compile(), "getppid").args(plugins).run().assert_clean();
+    assert_eq!(scratch.profile("rgmon.pb").calls("getppid"), 4 * 300);
+}
+
+#[test]
 fn a_name_that_matches_nothing_and_a_static_program_get_a_message() {
     let scratch = Scratch::new();
     let program = build(&scratch, Link::Plain, Link::Plain, "-O1");

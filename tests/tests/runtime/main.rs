@@ -15,6 +15,7 @@ mod footprint;
 mod forks;
 mod library_calls;
 mod life_cycle;
+mod loader_lock;
 mod merging;
 mod modules;
 mod output;

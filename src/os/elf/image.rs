@@ -1,12 +1,21 @@
-//! The ELF headers of a module, as they lie in memory.
+//! The headers, notes and dynamic section of a module.
 
 use core::ops::Range;
 
-use libc::{Elf64_Ehdr, Elf64_Phdr};
+use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Rela};
 
 use crate::arch::PAGE;
 use crate::os::{memory, process};
 
+pub const DT_HASH: usize = 4;
+pub const DT_GNU_HASH: usize = 0x6fff_fef5;
+
+/// The tags that give a table of relocations: its address, and its size. These are `DT_JMPREL` and
+/// `DT_PLTRELSZ` for the PLT, and `DT_RELA` and `DT_RELASZ` for the rest.
+pub const LINKAGE_RELOCATIONS: [usize; 2] = [23, 2];
+pub const OTHER_RELOCATIONS: [usize; 2] = [7, 8];
+
+/// A module that stays loaded for `'a`. Its tables can be trusted, since the loader has used them.
 #[derive(Clone, Copy)]
 pub struct Image<'a> {
     /// Added to a link-time address to give the run-time one.
@@ -45,7 +54,24 @@ impl<'a> Image<'a> {
         Some(Self { bias: start.wrapping_sub(Self { bias: 0, headers }.span().start), headers })
     }
 
-    pub fn segments(&self, kind: u32) -> impl Iterator<Item = &'a Elf64_Phdr> + use<'a> {
+    /// # Safety
+    /// The record is the loader's, and its module stays loaded for `'a`.
+    pub unsafe fn listed(record: &libc::dl_phdr_info) -> Self {
+        // SAFETY: the loader says that the program headers are there.
+        let headers =
+            unsafe { core::slice::from_raw_parts(record.dlpi_phdr, record.dlpi_phnum.into()) };
+        Self { bias: record.dlpi_addr as usize, headers }
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.headers.as_ptr() == process::program_headers().as_ptr()
+    }
+
+    pub fn holds(&self, address: usize) -> bool {
+        self.segments(libc::PT_LOAD).any(|segment| self.place(segment).contains(&address))
+    }
+
+    fn segments(&self, kind: u32) -> impl Iterator<Item = &'a Elf64_Phdr> + use<'a> {
         self.headers.iter().filter(move |header| header.p_type == kind)
     }
 
@@ -76,8 +102,15 @@ impl<'a> Image<'a> {
         self.code_segments().next().map_or(0, |segment| segment.p_offset)
     }
 
-    pub fn dynamic_segment(&self) -> Option<Range<usize>> {
-        self.segments(libc::PT_DYNAMIC).next().map(|segment| self.place(segment))
+    /// The segments that hold code and can be read.
+    pub fn readable_code(&self) -> impl Iterator<Item = Range<usize>> {
+        let readable = self.code_segments().filter(|segment| segment.p_flags & libc::PF_R != 0);
+        readable.map(|segment| self.place(segment))
+    }
+
+    /// The part that the loader makes read-only once it has relocated the module.
+    pub fn read_only_after_relocation(&self) -> Option<Range<usize>> {
+        self.segments(libc::PT_GNU_RELRO).next().map(|segment| self.place(segment))
     }
 
     pub fn code_is_read_only(&self) -> bool {
@@ -96,6 +129,39 @@ impl<'a> Image<'a> {
         readable
             .map(|segment| self.place(segment))
             .find(|all| all.start <= part.start && part.end <= all.end)
+    }
+
+    /// The dynamic section: an array of tags, each with a value. A tag of 0 ends it.
+    fn dynamic_entries(&self) -> &'a [[usize; 2]] {
+        let place = self.segments(libc::PT_DYNAMIC).next().map(|segment| self.place(segment));
+        // SAFETY: the segment is mapped.
+        place.map_or(&[], |place| unsafe {
+            core::slice::from_raw_parts(place.start as *const _, place.len() / 16)
+        })
+    }
+
+    pub fn last_dynamic_entry(&self) -> Option<&'a [usize; 2]> {
+        self.dynamic_entries().iter().find(|[tag, _]| *tag == 0)
+    }
+
+    pub(super) fn value(&self, tag: usize) -> Option<usize> {
+        let mut entries = self.dynamic_entries().iter().take_while(|it| it[0] != 0);
+        entries.find(|it| it[0] == tag).map(|it| it[1])
+    }
+
+    /// The table that an entry of the dynamic section points to.
+    pub(super) fn table<T>(&self, tag: usize) -> Option<*const T> {
+        let value = self.value(tag)?;
+        // A loader may have added the bias in place.
+        Some(if self.holds(value) { value } else { value.wrapping_add(self.bias) } as *const T)
+    }
+
+    /// The relocations that two entries of the dynamic section give the address and the size of.
+    pub fn relocations(&self, [address, size]: [usize; 2]) -> &'a [Elf64_Rela] {
+        // SAFETY: the loader has read that table.
+        self.table(address).zip(self.value(size)).map_or(&[], |(start, bytes)| unsafe {
+            core::slice::from_raw_parts(start, bytes / size_of::<Elf64_Rela>())
+        })
     }
 
     pub fn build_id(&self) -> &'a [u8] {
