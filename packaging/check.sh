@@ -1,6 +1,7 @@
 #!/bin/bash
 # Installs rgmon in each way, outside the checkout, and profiles the examples with it.
 set -euo pipefail
+shopt -s inherit_errexit
 checkout=$PWD
 tarball=$(realpath "${1:?usage: check.sh TARBALL PROFILE}") profile=${2:?}
 target=$(realpath "${CARGO_TARGET_DIR:-target}")
@@ -8,6 +9,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 # shellcheck source=scripts/checks.sh
 . scripts/checks.sh
+# shellcheck source=scripts/conda.sh
+. scripts/conda.sh
 unset LD_LIBRARY_PATH LD_PRELOAD
 
 use_prefix() { export PATH=$1/bin:$PATH PKG_CONFIG_PATH=$1/lib/pkgconfig; }
@@ -138,6 +141,33 @@ page_text() {
         grep -oP "$2[^>]*>(<[^>]*>)*\K[^<]+"
 }
 
+# old_glibc_example VERSION COMMAND: runs the command on that glibc, through its loader. Without HOME
+# it asks NSS for the home folder, where debuginfod's cache may have a stripped program's names.
+old_glibc_example() {
+    local compilers root gcc on_old_glibc
+    compilers=$("$checkout/hosts/scripts/prepare-platform.sh" "glibc-$1")
+    root=$(glibc_root "$1")
+    gcc=$(portable_gcc)
+    on_old_glibc=(env -u HOME XDG_CACHE_HOME="$scratch/cache" "$root/lib64/ld-linux-x86-64.so.2"
+        --library-path "$root/lib64:$gcc/lib" "$2")
+    enter_example make
+    "$compilers/gcc" -O2 -pg -s ./*.c -o wordcount
+    "${on_old_glibc[@]}" run ./wordcount >/dev/null 2>summary || die "rgmon run failed: $(<summary)"
+    expect "glibc $1: a stripped function has the calls of table_add" \
+        "$("${on_old_glibc[@]}" report --json |
+            jq 'any(.functions[]; (.name | startswith("wordcount+0x")) and .calls == 1000000)')" true
+}
+
+# The command's messages of panics name the source of its crates, which checks the list from outside.
+check_notices() {
+    local notices=$1/share/doc/rgmon/NOTICES crates
+    crates=$(grep -aoP '/\K[a-z][\w-]+(?=-\d+\.\d+\.\d+[\w.+-]*/src/)' "$1/bin/rgmon" | sort -u)
+    expect "notices: more than 30 crates are seen" "$(($(wc -l <<<"$crates") > 30))" 1
+    expect "notices: crates that are not listed" \
+        "$(comm -23 - <(grep -oP '^\S+(?= v\d)' "$notices" | sort -u) <<<"$crates")" ""
+    expect "notices: inferno's licence" "$(grep -ci -m 1 'common development and distribution' "$notices")" 1
+}
+
 # What needs nothing but the command, however that was installed.
 command_examples() {
     (run_example)
@@ -183,7 +213,10 @@ try_tarball() {
     mv "$scratch/$(basename "$tarball" .tar.gz)" "$prefix"
     use_prefix "$prefix"
     expect "tarball: files" "$(files_under "$prefix")" "$(sort "$checkout/packaging/files")"
-    expect "tarball: libraries that the command needs" "$(objdump -p "$prefix/bin/rgmon" | grep NEEDED)" ""
+    expect "tarball: run paths" "$(objdump -p "$prefix/bin/rgmon" | grep -E 'R(UN)?PATH')" ""
+    check_notices "$prefix"
+    (old_glibc_example 2.17 "$prefix/bin/rgmon")
+    (old_glibc_example 2.28 "$prefix/bin/rgmon")
     command_examples
     (make_example)
     (flags_example --static)
@@ -209,7 +242,16 @@ try_cargo_install() {
     (CC="musl-gcc -static" flags_example --musl --static)
 }
 
-for trial in destdir install tarball cargo_install; do
+# It spends most of its time in building the command, on one core.
+(try_cargo_install) >"$scratch/cargo_install.log" 2>&1 &
+installing=$!
+trap 'wait; rm -rf "$scratch"' EXIT
+for trial in destdir install tarball; do
     echo "== $trial"
     ("try_$trial")
 done
+echo "== cargo_install"
+status=0
+wait "$installing" || status=$?
+cat "$scratch/cargo_install.log"
+[ "$status" -eq 0 ]

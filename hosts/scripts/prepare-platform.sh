@@ -7,26 +7,8 @@ set -euo pipefail
 shopt -s inherit_errexit
 # shellcheck source=scripts/apt.sh
 . "$(dirname "$0")/../../scripts/apt.sh"
-
-platforms=$cache/platforms
-triplet=x86_64-conda-linux-gnu
-
-# conda NAME PACKAGE...: prints a folder that holds these packages of conda-forge.
-conda() {
-    local folder=$platforms/$1
-    [ -d "$folder" ] || command -v micromamba >/dev/null ||
-        die "micromamba is missing, which fetches $2 from conda-forge"
-    make_once "$folder" install_conda_packages "$folder" "${@:2}"
-    echo "$folder/files"
-}
-
-# The files record where they are, so they are told of the folder that they will be moved to.
-install_conda_packages() {
-    micromamba create --quiet --yes --no-rc --override-channels --channel conda-forge \
-        --prefix "$PWD/files" --relocate-prefix "$1/files" "${@:2}"
-    # Its gcc adds a run path even to a static PIE, which glibc's start-up code does not survive.
-    find files -name specs -exec sed -i 's/%{!static:-rpath [^}]*}/%{!static-pie:&}/' {} +
-}
+# shellcheck source=scripts/conda.sh
+. "$scripts/conda.sh"
 
 unpack_newest_glibc() {
     download deb sid libc6 libc6-dev linux-libc-dev
@@ -69,8 +51,8 @@ clang_compilers() {
 # The system's libgcc and libstdc++ need the system's glibc, while conda-forge's need only 2.17.
 old_glibc() {
     local root gcc
-    root=$(conda "glibc-$1" "sysroot_linux-64=$1")/$triplet/sysroot
-    gcc=$(conda gcc-12 {gcc,gxx,gfortran}_impl_linux-64=12 sysroot_linux-64=2.17)
+    root=$(glibc_root "$1")
+    gcc=$(portable_gcc)
     if [ "$1" = 2.17 ]; then
         # Its start-up code for -pg is not position-independent.
         link+=(-no-pie) pie=-no-pie static_pie=-static
