@@ -1,7 +1,8 @@
 # make               build everything into target/stage, laid out as it is installed
 # make lib           build only librgmon.so and librgmon.a, into target/stage/lib
 # make demo          profile an example;  make demo-redis  does so for a running Redis
-# make test          run the tests;  make lint  and  make distcheck  are the rest of CI
+# make test          run the tests that need only Rust, gcc, g++ and binutils
+# make test-all      run those and all the rest;  make lint  and  make distcheck  complete CI
 # make bench         measure rgmon beside its peers;  make bench ARGS=--help  lists the options
 # make hosts         run other projects' tests beside rgmon, and ours on other libcs and compilers
 # make install       install under PREFIX, inside DESTDIR;  make uninstall  undoes it
@@ -17,13 +18,10 @@ STAGE := $(TARGET)/stage
 STAMP := $(STAGE)/.built-$(PROFILE)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST := rgmon-$(VERSION)-$(shell uname -m)-linux
-SOURCES := $(shell find $(wildcard Cargo.* README.md build.rs asm cli common include packaging scripts src unwind) \
+SOURCES := $(shell find $(wildcard Cargo.* README.md CHANGELOG.md build.rs asm cli common include packaging scripts src unwind) \
 	-name node_modules -prune -o -type f -print)
 
-# The tests that need root are marked as ignored.
-AS_ROOT := $(if $(filter 0,$(shell id -u)),--include-ignored)
-
-.PHONY: all lib demo demo-redis test test-slow lint distcheck bench hosts install uninstall dist clean
+.PHONY: all lib demo demo-redis test test-all test-tools test-slow lint distcheck bench hosts install uninstall dist clean
 
 all: $(STAMP)
 
@@ -48,13 +46,20 @@ demo-redis: all
 	@scripts/need-tools.sh source
 	@scripts/demo-redis.sh $(STAGE) $(TARGET)/demo-redis
 
+# A test that needs more is marked as ignored, with what it needs as the reason.
 test:
-	@scripts/need-tools.sh test
-	cargo test --locked --workspace --no-fail-fast -- $(AS_ROOT) --skip ::slow_
+	@scripts/need-tools.sh --no-install test
+	cargo test --locked --workspace --no-fail-fast
+
+test-all: test-tools test
+	cargo test --locked --workspace --no-fail-fast --tests -- --ignored --skip ::slow_ \
+		$$(scripts/skip-root-tests.sh)
+
+test-tools:
+	@scripts/need-tools.sh test-all
 
 # The tests whose names start with slow_. They build large programs, and take too long for CI.
-test-slow:
-	@scripts/need-tools.sh test
+test-slow: test-tools
 	cargo test --locked --release -p rgmon --test command -- --ignored ::slow_
 
 lint:
@@ -66,7 +71,7 @@ lint:
 	scripts/lint-js.sh
 
 distcheck: dist
-	@scripts/need-tools.sh test distcheck
+	@scripts/need-tools.sh distcheck
 	packaging/check.sh $(TARGET)/$(DIST).tar.gz $(PROFILE)
 
 # The benchmark names any peer that is missing, and goes on without it.
@@ -85,15 +90,8 @@ install: all
 uninstall:
 	@packaging/install.sh uninstall "$(DESTDIR)" "$(PREFIX)" "$(LIBDIR)"
 
-# Its command is linked statically, so that it needs no particular libc.
 dist: all
-	cargo rustc --locked --profile $(PROFILE) -p rgmon --bin rgmon -- -C target-feature=+crt-static
-	rm -rf $(TARGET)/$(DIST)
-	cp -a $(STAGE) $(TARGET)/$(DIST)
-	install -m 755 $(TARGET)/$(PROFILE:dev=debug)/rgmon $(TARGET)/$(DIST)/bin
-	tar -czf $(TARGET)/$(DIST).tar.gz --sort=name --owner=0 --group=0 --numeric-owner \
-		-C $(TARGET) $(addprefix $(DIST)/,bin include lib share)
-	rm -r $(TARGET)/$(DIST)
+	packaging/dist.sh $(TARGET) $(PROFILE) $(DIST)
 
 clean:
 	cargo clean

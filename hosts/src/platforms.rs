@@ -14,6 +14,8 @@ use crate::{Options, tools};
 /// Tests that build no program with the platform's compilers.
 const SYSTEM_ONLY: [&str; 2] = ["real_programs::", "cargo_build::"];
 
+const SKIP_ROOT_TESTS: &str = "scripts/skip-root-tests.sh";
+
 /// How many random programs the differential test of signals tries on this system.
 const SIGNAL_SEEDS: &str = "1500";
 
@@ -54,7 +56,7 @@ pub enum Platform {
 
 /// Prints the failures and the totals. True if every chosen platform could be had, and passed.
 pub fn run(platforms: &[Platform], options: &Options) -> Result<bool> {
-    tools::need("test")?;
+    tools::need("test-all")?;
     let libraries = std::path::absolute(options.library.parent().unwrap_or(Path::new("")))?;
     let (mut rows, mut all_passed) = (Vec::new(), true);
     for platform in platforms {
@@ -100,9 +102,8 @@ impl Platform {
         if self == Self::System {
             cargo.env("SIGNAL_SEEDS", SIGNAL_SEEDS);
         }
-        if tools::is_root() {
-            cargo.arg("--include-ignored");
-        }
+        let skips = tools::output_of(&mut Command::new(repository().join(SKIP_ROOT_TESTS)))?;
+        cargo.arg("--include-ignored").args(skips.lines());
         cargo.args(SYSTEM_ONLY.iter().flat_map(|test| ["--skip", test]));
         match options.quick && options.only.is_empty() {
             true => cargo.args(QUICK),

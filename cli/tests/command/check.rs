@@ -114,6 +114,7 @@ fn build_with(scratch: &Scratch, command: &str) {
 }
 
 #[test]
+#[ignore = "needs musl-gcc"]
 fn musl_programs_are_built_checked_and_run() {
     // The last is how a compiler that is native to musl links: it asks for gcrt1.o.
     let native = "gcc -nostdinc -isystem /usr/include/x86_64-linux-musl -B/usr/lib/x86_64-linux-musl \
@@ -140,6 +141,7 @@ fn musl_programs_are_built_checked_and_run() {
 }
 
 #[test]
+#[ignore = "needs musl-gcc"]
 fn a_plain_musl_program_is_sampled_and_told_of_the_flags_for_musl() {
     let scratch = Scratch::new();
     build_with(&scratch, "musl-gcc $source -o dynamic; musl-gcc -static -s $source -o static");
@@ -155,6 +157,7 @@ fn a_plain_musl_program_is_sampled_and_told_of_the_flags_for_musl() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn the_large_code_model_is_recognised_in_every_link() {
     let scratch = Scratch::new();
     let fixed = ["-fno-pie", "-no-pie"];
@@ -184,6 +187,7 @@ fn no_ops_in_place_of_the_hook_are_named_and_padding_is_not() {
 }
 
 #[test]
+#[ignore = "needs clang, lld"]
 fn a_program_for_another_processor_is_refused_with_a_way_out() {
     let scratch = Scratch::new();
     let targets = [
@@ -200,6 +204,7 @@ fn a_program_for_another_processor_is_refused_with_a_way_out() {
 }
 
 #[test]
+#[ignore = "needs go"]
 fn the_advice_for_a_go_program_leads_to_its_profile() {
     let scratch = Scratch::new();
     let spin = "package main\n\nvar sink int\n\nfunc main() {\n\tfor sink < 200000000 {\n\t\tsink++\n\t}\n}\n";

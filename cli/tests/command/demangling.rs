@@ -115,6 +115,7 @@ fn a_symbol_that_would_fill_the_memory_is_shown_as_it_is() {
 }
 
 #[test]
+#[ignore = "needs gnat"]
 fn adas_library_is_decoded_as_gprof_does_it() {
     let scratch = Scratch::new();
     let archive = library(&scratch, "gcc", "adalib/libgnat.a");
@@ -133,6 +134,7 @@ fn adas_library_is_decoded_as_gprof_does_it() {
 }
 
 #[test]
+#[ignore = "needs gnat"]
 fn an_ada_program_is_recognised_with_and_without_debug_information() {
     let source = "procedure Tally is
         Sum : Integer := 0; pragma Volatile (Sum);

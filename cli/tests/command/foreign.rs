@@ -10,6 +10,7 @@ use rgmon_tests::{Link, Scratch, pprof, repository, target_folder};
 use crate::support::*;
 
 #[test]
+#[ignore = "needs gperftools, pprof"]
 fn gperftools_profile_is_read_as_it_is_and_as_pprof_converts_it() {
     let scratch = Scratch::new();
     let flags = ["-g", "-Wl,--no-as-needed", "-lprofiler"];
@@ -28,6 +29,7 @@ fn gperftools_profile_is_read_as_it_is_and_as_pprof_converts_it() {
 }
 
 #[test]
+#[ignore = "needs go"]
 fn gos_cpu_profile_is_read_and_its_heap_profile_is_refused() {
     let scratch = Scratch::new();
     let go = scratch.command("go").arg("run").arg(repository().join("c-tests/names/profiled.go"));

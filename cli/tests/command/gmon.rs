@@ -20,6 +20,7 @@ fn report_on(scratch: &Scratch, program: &Program) -> Report {
 }
 
 #[test]
+#[ignore = "needs lld, mold"]
 fn every_count_agrees_with_gprof() {
     let builds: [&[&str]; 5] = [
         &["-O0"],

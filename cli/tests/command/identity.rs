@@ -46,6 +46,7 @@ fn functions_that_gcc_gives_no_linkage_name_get_their_scopes_and_lines() {
 }
 
 #[test]
+#[ignore = "needs clang, lld"]
 fn static_namesakes_are_apart_and_a_headers_copies_are_one_in_every_build() {
     let builds = [
         ("gcc", "-fno-lto"),
@@ -96,6 +97,7 @@ fn namesakes_that_only_different_processes_ran_stay_apart_in_their_sum() {
 }
 
 #[test]
+#[ignore = "needs lld, mold"]
 fn code_that_the_linker_folded_is_found_by_all_its_names() {
     for linker in ["-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=mold"] {
         let scratch = Scratch::new();
@@ -130,6 +132,7 @@ fn a_split_function_is_counted_once_in_the_runtimes_own_file() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn the_variants_of_a_constructor_or_destructor_count_once_a_call() {
     for (compiler, flags) in [("clang++", "-O0"), ("g++", "-Os -fdeclone-ctor-dtor")] {
         let scratch = Scratch::new();
@@ -141,6 +144,7 @@ fn the_variants_of_a_constructor_or_destructor_count_once_a_call() {
 }
 
 #[test]
+#[ignore = "needs clang, lld"]
 fn a_hook_that_was_inlined_counts_for_its_own_function_or_for_none() {
     for flags in ["-flto -g", "-flto=thin -g", "-flto -g0"] {
         let scratch = Scratch::new();
@@ -329,6 +333,7 @@ fn assert_no_row_mixes_functions(program: &Path, step: usize, least_rows: usize)
 }
 
 #[test]
+#[ignore = "needs llvm"]
 fn no_row_of_a_rust_program_mixes_two_source_functions() {
     assert_no_row_mixes_functions(&rust_program(&Scratch::new(), "-g"), 29, 1000);
 }

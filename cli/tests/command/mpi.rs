@@ -112,16 +112,19 @@ fn assert_imbalance_is_found(mpi: Mpi, language: Language, way: Way) {
 }
 
 #[test]
+#[ignore = "needs gfortran, MPI"]
 fn open_mpi_with_rgmon_run_as_each_rank() {
     assert_imbalance_is_found(Mpi::Open, Language::C, Way::RunInside);
 }
 
 #[test]
+#[ignore = "needs gfortran, MPI"]
 fn open_mpi_in_fortran_as_a_whole_under_rgmon_run() {
     assert_imbalance_is_found(Mpi::Open, Language::Fortran, Way::RunOutside);
 }
 
 #[test]
+#[ignore = "needs gfortran, MPI"]
 fn mpich_in_fortran_with_the_runtime_preloaded() {
     assert_imbalance_is_found(Mpi::Mpich, Language::Fortran, Way::Preloaded);
 }

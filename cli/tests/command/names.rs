@@ -72,6 +72,7 @@ fn clones_are_folded_and_a_split_function_is_counted_once_a_call() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn inlined_functions_and_tail_calls_are_shown_and_marked() {
     for (compiler, debug) in [("gcc", "-g"), ("gcc", "-gsplit-dwarf"), ("clang", "-gz")] {
         let scratch = Scratch::new();
@@ -101,6 +102,7 @@ fn static_functions_of_one_name_are_told_apart() {
 }
 
 #[test]
+#[ignore = "needs lld, mold"]
 fn plt_stubs_are_named_with_every_linker() {
     let links = ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=mold", "-Wl,-z,ibtplt"];
     for link in links {

@@ -86,6 +86,7 @@ fn check_shapes(compiler: &str, link: Link, flags: &str) -> Scratch {
 }
 
 #[test]
+#[ignore = "needs valgrind"]
 fn gccs_regions_are_under_their_holders_in_every_view() {
     let scratch = check_shapes("gcc", Link::Preloaded, "-g");
     let report = Report::of(&scratch, "");
@@ -116,6 +117,7 @@ fn gccs_regions_need_neither_counts_nor_debug_information() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn clangs_regions_are_under_their_holders() {
     check_shapes("clang", Link::Preloaded, "-g");
     check_shapes("clang", Link::Plain, "-fno-pie -no-pie");
@@ -130,6 +132,7 @@ fn a_stripped_programs_workers_are_under_its_entry_point() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn cpp_holders_are_found() {
     for (compiler, flags) in
         [("g++", "-g"), ("g++", "-g -DINLINED -fno-ipa-icf"), ("clang++", "-g")]
@@ -151,6 +154,7 @@ fn cpp_holders_are_found() {
 }
 
 #[test]
+#[ignore = "needs gfortran"]
 fn fortran_holders_are_found() {
     for flags in ["-g", ""] {
         let scratch = Scratch::new();
@@ -165,6 +169,7 @@ fn fortran_holders_are_found() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn a_region_in_which_the_starting_thread_is_not_sampled_is_still_under_its_holder() {
     for compiler in ["gcc", "clang"] {
         let scratch = Scratch::new();
@@ -214,6 +219,7 @@ fn each_rank_keeps_its_own_callers_in_a_sum() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn a_triangular_loop_shows_its_imbalance_though_idle_threads_spin() {
     for compiler in ["gcc", "clang"] {
         let scratch = Scratch::new();
@@ -279,6 +285,7 @@ fn counts_give_callers_only_as_far_as_they_leave_no_doubt() {
 }
 
 #[test]
+#[ignore = "needs gfortran"]
 fn an_inlined_fortran_program_is_the_holder_of_its_regions() {
     let scratch = Scratch::new();
     run(

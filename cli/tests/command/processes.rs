@@ -279,6 +279,7 @@ fn threads_are_compared_by_function_too() {
 }
 
 #[test]
+#[ignore = "needs pprof, valgrind"]
 fn every_export_can_keep_processes_apart() {
     let scratch = job();
     let folded = output(&scratch, "export -f folded --processes --threads");

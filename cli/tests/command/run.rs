@@ -14,6 +14,7 @@ fn guest(scratch: &Scratch) -> Program<'_> {
 }
 
 #[test]
+#[ignore = "needs Debian's sources"]
 fn lua_gets_a_useful_summary_with_and_without_pg() {
     for flags in [&["-O2", "-pg"][..], &["-O2"]] {
         let scratch = Scratch::new();
@@ -178,6 +179,7 @@ fn a_static_program_is_explained_and_glibcs_file_is_used() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn a_sanitised_build_runs() {
     for compiler in ["gcc", "clang"] {
         let scratch = Scratch::new();

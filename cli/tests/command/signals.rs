@@ -48,6 +48,7 @@ fn closed_standard_streams_stay_closed() {
 }
 
 #[test]
+#[ignore = "needs util-linux"]
 fn ignored_signals_the_mask_and_the_limit_on_files_are_inherited() {
     let scratch = Scratch::new();
     let setups = [
@@ -128,6 +129,7 @@ fn rgmon_does_not_stop_if_the_program_does_not() {
 }
 
 #[test]
+#[ignore = "needs util-linux"]
 fn a_shell_can_stop_the_job_and_bring_it_back() {
     let scratch = Scratch::new();
     // The program stops itself alone, as an editor does, and then reads from the terminal.

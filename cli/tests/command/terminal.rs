@@ -16,6 +16,7 @@ fn on_terminal(scratch: &Scratch, words: &str) -> Run {
 }
 
 #[test]
+#[ignore = "needs util-linux"]
 fn a_terminal_gets_a_screenful_in_colour_unless_that_is_refused() {
     let profile = (0..50).fold(Synthetic::new(), |profile, n| profile.time(&format!("f{n}"), 10));
     let scratch = profile.into_scratch();
@@ -26,6 +27,7 @@ fn a_terminal_gets_a_screenful_in_colour_unless_that_is_refused() {
 }
 
 #[test]
+#[ignore = "needs util-linux"]
 fn long_work_shows_progress() {
     let scratch = Scratch::new();
     scratch.command("mkfifo").arg("slow.pb").run().assert_clean();
@@ -39,6 +41,7 @@ fn long_work_shows_progress() {
 }
 
 #[test]
+#[ignore = "needs util-linux"]
 fn ctrl_c_ends_the_program_and_still_gives_a_summary() {
     let scratch = Scratch::new();
     let program = scratch.build("command/guest.c").compile();
@@ -53,6 +56,7 @@ fn ctrl_c_ends_the_program_and_still_gives_a_summary() {
 }
 
 #[test]
+#[ignore = "needs man"]
 fn the_manual_page_has_every_commands_options() {
     let scratch = Scratch::new();
     fs::write(scratch.path("rgmon.1"), output(&scratch, "man")).unwrap();

@@ -128,6 +128,7 @@ fn the_disk_is_named_with_its_file() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn awkward_frames_are_passed_and_one_that_cannot_be_is_marked() {
     for (compiler, level) in [("gcc", "-O2"), ("gcc", "-O0"), ("clang", "-O2")] {
         let scratch = Scratch::new();
@@ -216,6 +217,7 @@ fn a_thread_for_each_request_is_no_idle_pool_and_has_whole_stacks() {
 }
 
 #[test]
+#[ignore = "needs musl-gcc"]
 fn musl_has_no_unwind_rules_and_still_shows_who_waits() {
     let scratch = Scratch::new();
     let source = rgmon_tests::repository().join("examples/waiting/shop.c");
@@ -245,6 +247,7 @@ fn an_idle_pool_is_one_line_and_each_threads_life_adds_up() {
 }
 
 #[test]
+#[ignore = "needs util-linux"]
 fn preemption_is_never_called_waiting() {
     let scratch = Scratch::new();
     let program = build(&scratch, Link::Plain);

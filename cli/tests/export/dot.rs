@@ -32,6 +32,7 @@ fn draw(fixture: &Fixture, options: &str) -> Drawing {
 }
 
 #[test]
+#[ignore = "needs graphviz"]
 fn nodes_and_edges_show_time_and_calls() {
     let Drawing { nodes, edges, .. } = draw(&fixtures::shop(), "");
     assert_eq!(nodes.len(), 8);
@@ -51,6 +52,7 @@ fn nodes_and_edges_show_time_and_calls() {
 }
 
 #[test]
+#[ignore = "needs graphviz"]
 fn a_large_graph_keeps_its_heaviest_part_and_says_so() {
     let Drawing { title, nodes, edges } = draw(&fixtures::wide(500), "--limit 3");
     assert!(title.ends_with("showing 3 of 501 functions and 2 of 500 edges"), "{title}");
@@ -59,6 +61,7 @@ fn a_large_graph_keeps_its_heaviest_part_and_says_so() {
 }
 
 #[test]
+#[ignore = "needs graphviz"]
 fn a_dense_graph_is_thinned_but_stays_connected() {
     let mut fixture = Fixture::new("dense");
     let functions: Vec<_> = (0..8).map(|id| fixture.at(PROGRAM, &format!("f{id}"), 0)).collect();
@@ -73,6 +76,7 @@ fn a_dense_graph_is_thinned_but_stays_connected() {
 }
 
 #[test]
+#[ignore = "needs graphviz, xmllint"]
 fn names_stay_text() {
     let mut fixture = fixtures::awkward();
     let long = fixture.at(PROGRAM, &"x".repeat(20_000), 0);

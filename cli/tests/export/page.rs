@@ -50,16 +50,19 @@ fn add_page(scratch: &Scratch, name: &str, fixture: &Fixture, options: &str) {
 }
 
 #[test]
+#[ignore = "needs chromium, node"]
 fn table_and_details() {
     browse_shop("table.test.js");
 }
 
 #[test]
+#[ignore = "needs chromium, node"]
 fn flame_graph() {
     browse_shop("flame.test.js");
 }
 
 #[test]
+#[ignore = "needs chromium, node"]
 fn unusual_profiles() {
     let scratch = fixtures::shop().saved();
     let names = serde_json::to_string(&fixtures::awkward_names_as_shown()).unwrap();
@@ -77,6 +80,7 @@ fn unusual_profiles() {
 
 /// The parts of the page that need no browser.
 #[test]
+#[ignore = "needs chromium, node"]
 fn rounding_and_flame_trees() {
     let scratch = Scratch::new();
     add_page(&scratch, "deep", &deep(), "");
@@ -114,16 +118,19 @@ fn main_pages() -> Scratch {
 }
 
 #[test]
+#[ignore = "needs chromium, node"]
 fn figures_address_and_layout_in_chromium() {
     browse(&main_pages(), "main.test.js");
 }
 
 #[test]
+#[ignore = "needs firefox, node"]
 fn figures_address_and_layout_in_firefox() {
     browse_in("firefox", &main_pages(), "main.test.js");
 }
 
 #[test]
+#[ignore = "needs chromium, node"]
 fn many_functions_and_many_ranks() {
     let scratch = Scratch::new();
     add_page(&scratch, "wide", &fixtures::wide(100_000), "");

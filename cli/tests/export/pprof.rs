@@ -14,6 +14,7 @@ fn ask_pprof(fixture: &Fixture, export_options: &str, question: &str) -> String 
 }
 
 #[test]
+#[ignore = "needs pprof"]
 fn time_is_the_default() {
     let text = ask_pprof(&fixtures::shop(), "", "-top");
     assert_has_line(&text, "600ms 60.00% 60.00% 600ms 60.00% hash");
@@ -21,12 +22,14 @@ fn time_is_the_default() {
 }
 
 #[test]
+#[ignore = "needs pprof"]
 fn calls_are_exact() {
     let text = ask_pprof(&fixtures::shop(), "", "-top -sample_index=calls");
     assert_has_line(&text, "1200034 100% 100% 1200034 100% hash");
 }
 
 #[test]
+#[ignore = "needs pprof"]
 fn lines_and_threads_are_kept() {
     let text = ask_pprof(&fixtures::shop(), "", "-top -lines -tagfocus=thread=t7");
     assert_has_line(&text, "120ms 12.00% 85.00% 120ms 12.00% parse shop.c:9");
@@ -34,6 +37,7 @@ fn lines_and_threads_are_kept() {
 }
 
 #[test]
+#[ignore = "needs pprof"]
 fn a_hidden_function_gives_its_time_away_and_its_callees_keep_their_calls() {
     let text = ask_pprof(&fixtures::shop(), "--hide parse", "-top");
     assert_has_line(&text, "170ms 17.00% 77.00% 900ms 90.00% main");
@@ -42,6 +46,7 @@ fn a_hidden_function_gives_its_time_away_and_its_callees_keep_their_calls() {
 }
 
 #[test]
+#[ignore = "needs pprof"]
 fn overloads_stay_apart_and_inlined_frames_are_marked() {
     let mut fixture = Fixture::new("c++");
     let [of_int, of_char] = ["_ZN1a1fEi", "_ZN1a1fEc"].map(|name| fixture.at(PROGRAM, name, 0));

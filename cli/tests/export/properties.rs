@@ -54,6 +54,7 @@ proptest! {
     })]
 
     #[test]
+    #[ignore = "needs xmllint"]
     fn the_flame_graph_keeps_all_time_and_depth(parts in parts()) {
         let scratch = assemble(&parts).saved();
         export(&scratch, "-o flame.svg");
@@ -65,6 +66,7 @@ proptest! {
     }
 
     #[test]
+    #[ignore = "needs valgrind"]
     fn callgrind_keeps_all_time(parts in parts()) {
         let fixture = assemble(&parts);
         let scratch = fixture.saved();
@@ -77,6 +79,7 @@ proptest! {
     }
 
     #[test]
+    #[ignore = "needs graphviz, xmllint"]
     fn graphviz_makes_well_formed_svg(parts in parts()) {
         let scratch = assemble(&parts).saved();
         export(&scratch, "-o graph.dot");

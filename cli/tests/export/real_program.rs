@@ -5,6 +5,7 @@ use rgmon_tests::{Link, Scratch};
 use crate::{export, page, read_with};
 
 #[test]
+#[ignore = "needs valgrind"]
 fn a_run_reaches_callgrind_annotate_with_its_source() {
     let scratch = Scratch::new();
     let program = scratch.build("three_calls.c").flags(["-g"]).compile();
@@ -17,6 +18,7 @@ fn a_run_reaches_callgrind_annotate_with_its_source() {
 }
 
 #[test]
+#[ignore = "needs chromium, node"]
 fn pages_of_both_files_show_the_calls() {
     let scratch = Scratch::new();
     let build = |link| scratch.build("three_calls.c").flags(["-g"]).link(link).compile();

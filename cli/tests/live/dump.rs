@@ -22,6 +22,7 @@ fn an_idle_daemon_gives_exact_cumulative_counts_however_it_is_linked() {
 }
 
 #[test]
+#[ignore = "needs pprof"]
 fn a_dump_has_time_a_summary_and_names_that_outlive_the_binary() {
     let scratch = Scratch::new();
     let mut daemon = Daemon::start(&scratch, &[]);

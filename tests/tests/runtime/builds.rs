@@ -47,6 +47,7 @@ fn c_with_gcc() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn c_with_clang() {
     c_matrix("clang");
 }
@@ -74,11 +75,13 @@ fn cpp_with_gcc() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn cpp_with_clang() {
     cpp_matrix("clang++");
 }
 
 #[test]
+#[ignore = "needs gfortran"]
 fn fortran() {
     let scratch = Scratch::new();
     each(&scratch, Link::ALL, |link| {
@@ -89,6 +92,7 @@ fn fortran() {
 }
 
 #[test]
+#[ignore = "needs lld, mold"]
 fn all_four_linkers() {
     let scratch = Scratch::new();
     let mut cases = pairs(["bfd", "gold", "lld", "mold"], Link::ALL);

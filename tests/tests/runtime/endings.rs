@@ -131,6 +131,7 @@ fn an_idle_program_that_is_terminated_keeps_its_time() {
 }
 
 #[test]
+#[ignore = "needs gdb"]
 fn a_core_dump_shows_the_programs_own_fault() {
     let scratch = Scratch::new();
     let plain = scratch.build("endings.c").link(Link::Plain).compile();

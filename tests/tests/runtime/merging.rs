@@ -155,6 +155,7 @@ fn an_earlier_run_is_set_aside_but_the_runs_of_one_script_add_up() {
 }
 
 #[test]
+#[ignore = "needs pprof"]
 fn runs_at_other_addresses_add_up_with_their_ranks_and_library_calls_for_pprof() {
     let scratch = Scratch::new();
     let program =

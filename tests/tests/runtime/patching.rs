@@ -57,6 +57,7 @@ fn where_the_system_refuses_the_ordinary_hook_goes_on() {
 }
 
 #[test]
+#[ignore = "needs gdb"]
 fn a_debuggers_breakpoint_on_a_site_is_hit_every_time() {
     let scratch = Scratch::new();
     // The breakpoint is set before the first call, or once the site has been patched.

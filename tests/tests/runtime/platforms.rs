@@ -115,6 +115,7 @@ fn a_static_program_may_call_write_profiling() {
 }
 
 #[test]
+#[ignore = "needs qemu"]
 fn it_works_under_qemu() {
     let scratch = Scratch::new();
     each(&scratch, pairs(PRELOADED_AND_STATIC, PATCHING), |(link, patch)| {

@@ -7,6 +7,7 @@ use rgmon_tests::{Link, Scratch, pprof};
 use crate::support::*;
 
 #[test]
+#[ignore = "needs pprof"]
 fn pprof_names_the_functions_and_shows_both_calls_and_cpu() {
     let scratch = Scratch::new();
     let flat = |option: &str, function: &str| -> f64 {

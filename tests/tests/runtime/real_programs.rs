@@ -47,6 +47,7 @@ fn compare_with_glibc(scratch: &Scratch, program: &Program, workload: impl Fn(Ru
 }
 
 #[test]
+#[ignore = "needs Debian's sources"]
 fn lua_has_glibcs_counts_and_whole_stacks() {
     let script = repository().join("bench/workloads/work.lua");
     let scratch = Scratch::new();
@@ -56,6 +57,7 @@ fn lua_has_glibcs_counts_and_whole_stacks() {
 }
 
 #[test]
+#[ignore = "needs Debian's sources"]
 fn sqlite_has_glibcs_counts_and_whole_stacks() {
     let script = repository().join("bench/workloads/work.sql");
     let scratch = Scratch::new();

@@ -88,6 +88,7 @@ fn a_bad_name_or_an_end_with_no_begin_is_invalid() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn a_program_with_the_header_runs_without_the_library_and_works_once_it_is_preloaded() {
     let scratch = Scratch::new();
     let placements = ["-pie", "-fno-pie -no-pie"];
@@ -107,6 +108,7 @@ fn a_program_with_the_header_runs_without_the_library_and_works_once_it_is_prelo
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn the_header_suits_old_and_strict_dialects() {
     let scratch = Scratch::new();
     let header = rgmon_tests::repository().join("include/rgmon.h");

@@ -40,6 +40,7 @@ fn each_sanitizer(source: &str, check: impl Fn(&Scratch, &Program)) {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn threads_are_counted_and_sampled() {
     each_sanitizer("threads.c", |scratch, program| {
         command(program).args(["pair", "150"]).run().assert_clean();
@@ -49,6 +50,7 @@ fn threads_are_counted_and_sampled() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn the_crash_report_still_appears() {
     let scratch = Scratch::new();
     let links = [Link::Shared, Link::Preloaded, Link::Archive];

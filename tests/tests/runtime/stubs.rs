@@ -28,6 +28,7 @@ fn step_through_stubs(mode: &str, check: impl Fn(&Scratch, usize)) {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn a_sample_at_any_instruction_of_a_stub_has_a_whole_stack_that_names_the_callee() {
     step_through_stubs("sample", |scratch, steps| {
         let profile = scratch.profile("rgmon.pb");
@@ -44,6 +45,7 @@ fn a_sample_at_any_instruction_of_a_stub_has_a_whole_stack_that_names_the_callee
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn a_handler_at_any_instruction_of_a_stub_can_unwind_and_the_call_is_counted_once() {
     step_through_stubs("interrupt", |_, _| {});
 }
@@ -85,6 +87,7 @@ fn a_program_may_patch_its_own_code() {
 }
 
 #[test]
+#[ignore = "needs gdb"]
 fn a_breakpoint_anywhere_in_a_prologue_that_a_stub_skips_is_hit_every_time() {
     let scratch = Scratch::new();
     let program = scratch.build("patching.c").link(Link::Shared).compile();

@@ -230,6 +230,7 @@ fn a_pg_program_runs_on_itimer_prof_and_any_other_does_not() {
 }
 
 #[test]
+#[ignore = "needs go"]
 fn a_go_program_keeps_its_handlers_gets_a_profile_and_can_execute_another() {
     let scratch = Scratch::new();
     let guest = scratch.bin().join("guest");

@@ -69,6 +69,7 @@ fn frames_that_cannot_be_found_are_marked_and_never_skipped() {
 }
 
 #[test]
+#[ignore = "needs clang"]
 fn a_retpoline_makes_up_no_caller() {
     let builds = [
         ("clang", "-mretpoline"),
