@@ -40,6 +40,7 @@ fn assert_known_calls(scratch: &Scratch, program: &Program, patch: &str) {
 }
 
 #[test]
+#[ignore = "needs lld, mold"]
 fn every_way_of_binding_and_each_linker_gives_the_same_counts() {
     let scratch = Scratch::new();
     let bindings = ["-Wl,-z,lazy", "-fno-plt -Wl,-z,now,-z,relro", "-fno-pie -no-pie -Wl,-z,lazy"];
@@ -151,6 +152,7 @@ fn a_name_that_matches_nothing_and_a_static_program_get_a_message() {
 
 /// `ltrace -c` prints a row of percent, seconds, microseconds, calls and name for each function.
 #[test]
+#[ignore = "needs ltrace, python3"]
 fn unmodified_programs_get_the_counts_that_ltrace_gives() {
     let scratch = Scratch::new();
     let query =
