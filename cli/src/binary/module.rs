@@ -58,9 +58,9 @@ impl ModuleSymbols {
     }
 
     /// The files that its debug information refers to, which were needed so far and not found.
-    pub fn missing_debug_files(&self) -> Vec<&PathBuf> {
+    pub fn missing_debug_files(&self) -> Vec<PathBuf> {
         let split = self.debug_info.iter().flat_map(DebugInfo::missing_files);
-        self.missing_supplement.iter().chain(split).collect()
+        self.missing_supplement.iter().cloned().chain(split).collect()
     }
 
     pub fn has_debug_info(&self) -> bool {

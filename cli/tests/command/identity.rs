@@ -217,21 +217,30 @@ fn with_line_tables_only_rusts_async_functions_are_apart() {
 #[test]
 #[ignore = "needs clang, lld"]
 fn with_line_tables_only_namesakes_are_apart_and_copies_in_several_units_are_one() {
-    for flags in ["-gdwarf-4", "-gdwarf-5", "-flto", "-flto=thin"] {
+    let builds = [
+        ("clang++", "-gdwarf-4 -gline-tables-only"),
+        ("clang++", "-gline-tables-only -gsplit-dwarf"),
+        ("clang++", "-gline-tables-only -flto -fuse-ld=lld"),
+        ("clang++", "-gline-tables-only -flto=thin -fuse-ld=lld"),
+        ("g++", "-g1"),
+        ("g++", "-g1 -flto"),
+    ];
+    for (compiler, flags) in builds {
         let scratch = Scratch::new();
         let build = || {
-            let build = scratch.build("names/line_tables.cpp").compiler("clang++");
-            build.link(Link::Plain).flags(["-O2", flags, "-gline-tables-only"])
+            let build = scratch.build("names/line_tables.cpp").compiler(compiler);
+            build.link(Link::Plain).flags(["-O2", "-w"]).flags(flags.split(' '))
         };
         let second = build().flags(["-c", "-DSECOND"]).name("second.o").compile().path;
-        let program = build().flags([second]).flags(["-fuse-ld=lld"]).compile();
-        let expected = [
-            "operator() (line_tables.cpp:17)",
-            "operator() (line_tables.cpp:18)",
-            "step (line_tables.h:15)",
-            "step (line_tables.h:9)",
-        ];
-        assert_eq!(rows(&program.path, &["step", "operator"]), expected, "{flags}");
+        let program = build().flags([second]).compile();
+        let lambdas = ["operator() (line_tables.cpp:17)", "operator() (line_tables.cpp:18)"];
+        assert_eq!(rows(&program.path, &["operator"]), lambdas, "{flags}");
+        // gcc keeps the symbols of public functions.
+        let steps = match compiler {
+            "g++" => ["Left::step", "Right::step"],
+            _ => ["step (line_tables.h:15)", "step (line_tables.h:9)"],
+        };
+        assert_eq!(rows(&program.path, &["step"]), steps, "{flags}");
     }
 }
 

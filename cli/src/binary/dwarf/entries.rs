@@ -4,13 +4,12 @@
 //! declaration in a class. Each holds a part of what we need.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use foldhash::HashMap;
-use gimli::{AttributeValue, DwLang, DwTag, Dwarf, UnitOffset};
+use gimli::{AttributeValue, DwLang, DwTag, UnitOffset};
 
 use super::DebugFunction;
-use super::inferred::{self, Starts};
+use super::inferred::{self, Start};
 use super::load::Slice;
 use super::paths::SourcePaths;
 use super::units::{Entry, EntryKey, Unit, Units, unit_key};
@@ -21,7 +20,7 @@ use crate::raw::{Definition, Identity, Notation, Text};
 const LONGEST_CHAIN: usize = 32;
 
 pub struct Entries {
-    units: Units,
+    pub units: Units,
     pub paths: SourcePaths,
     /// By the entry of an inlined copy, and by the abstract entry that copies share.
     inlined: HashMap<EntryKey, Option<Rc<DebugFunction>>>,
@@ -31,7 +30,7 @@ pub struct Entries {
     /// By the key of a unit.
     compilers: HashMap<usize, Compiler>,
     /// Made when a function of a unit with line tables only is first met.
-    starts: Option<Starts>,
+    starts: Option<HashMap<EntryKey, Start>>,
 }
 
 /// What a unit says of how it was made.
@@ -39,7 +38,6 @@ pub struct Entries {
 struct Compiler {
     language: Option<Language>,
     is_gcc: bool,
-    has_lines_only: bool,
 }
 
 /// What an entry and those that it refers to say. The nearest one counts.
@@ -65,9 +63,9 @@ enum Language {
 }
 
 impl Entries {
-    pub fn new(dwarf: Arc<Dwarf<Slice>>) -> Self {
+    pub fn new(units: Units) -> Self {
         let (paths, inlined, compilers) = Default::default();
-        Self { units: Units::new(dwarf), paths, inlined, latest: None, compilers, starts: None }
+        Self { units, paths, inlined, latest: None, compilers, starts: None }
     }
 
     /// The function of the entry at `offset`. `code_file` is the source file of some of its code.
@@ -108,9 +106,7 @@ impl Entries {
             let producer = root_attribute(unit, gimli::DW_AT_producer);
             let producer = producer.and_then(|value| unit.attr_string(value).ok());
             let is_gcc = producer.is_none_or(|producer| producer.starts_with(b"GNU"));
-            // gcc gives places of definition even with `-g1`.
-            let has_lines_only = !is_gcc && inferred::has_lines_only(unit);
-            Compiler { language: language_of(unit), is_gcc, has_lines_only }
+            Compiler { language: language_of(unit), is_gcc }
         })
     }
 
@@ -121,7 +117,7 @@ impl Entries {
         code_file: Option<&Text>,
     ) -> Option<Rc<DebugFunction>> {
         let facts = self.facts(entry)?;
-        let Compiler { language, is_gcc: by_gcc, .. } = self.compiler_of(code_unit);
+        let Compiler { language, is_gcc: by_gcc } = self.compiler_of(code_unit);
         // With LTO the code's unit mixes languages, and the units that `dwz` makes name none.
         let language = self.compiler_of(facts.declaration.unit).language.or(language);
         let language = language.unwrap_or(Language::Other);
@@ -278,19 +274,24 @@ impl Entries {
         name: Text,
         code_file: Option<&Text>,
     ) -> Option<Definition> {
-        if self.compiler_of(facts.declaration.unit).has_lines_only {
-            let infer = || inferred::starts(&self.units, &mut self.paths);
-            let starts = self.starts.get_or_insert_with(infer);
-            if let Some((file, (line, column))) = starts.get(&facts.declaration.key()).cloned() {
-                return Some(Definition { file, line, column, name });
-            }
-        }
         // What the compiler writes itself, such as a lambda's `operator()`, has its class's place.
         let class = facts.line.is_none().then(|| self.scope_of(facts)).flatten();
         let placed = class.as_ref().filter(|it| it.tag != gimli::DW_TAG_namespace).unwrap_or(facts);
+        if placed.line.is_none()
+            && let Some((file, (line, column))) = self.inferred_start(facts.declaration)
+        {
+            return Some(Definition { file, line, column, name });
+        }
         let file = self.file_of(placed).or_else(|| code_file.cloned())?;
         let (line, column) = (placed.line.unwrap_or(0), placed.column.unwrap_or(0));
         Some(Definition { file, line, column, name })
+    }
+
+    fn inferred_start(&mut self, function: Entry) -> Option<Start> {
+        if self.starts.is_none() && inferred::has_lines_only(function.unit) {
+            self.starts = Some(inferred::starts(&self.units, &mut self.paths));
+        }
+        self.starts.as_ref()?.get(&function.key()).cloned()
     }
 
     fn file_of(&mut self, facts: &Facts) -> Option<Text> {

@@ -24,8 +24,8 @@ type Spot = (u64, Position);
 
 type Die<'a> = DebuggingInformationEntry<'a, 'a, Slice>;
 
-/// The file and first position of each function, by the entry that has its name.
-pub type Starts = HashMap<EntryKey, (Text, Position)>;
+/// A function's file, and its first position there.
+pub type Start = (Text, Position);
 
 /// What is known of a function, from one entry or from several.
 #[derive(Default)]
@@ -43,14 +43,13 @@ struct Row {
     owner: Option<Entry>,
 }
 
-/// Whether no entry of the unit has a place of definition. What it only declares does not count.
+/// Whether the unit has no types. With full debug information, the search ends within a few entries.
 pub fn has_lines_only(unit: Unit) -> bool {
     let search = || -> gimli::Result<bool> {
         let mut entries = unit.entries_raw(None)?;
         while !entries.is_empty() {
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
-            let has = |name| abbreviation.attributes().iter().any(|it| it.name() == name);
-            if has(gimli::DW_AT_decl_line) && !has(gimli::DW_AT_declaration) {
+            if abbreviation.attributes().iter().any(|it| it.name() == gimli::DW_AT_type) {
                 return Ok(false);
             }
             entries.skip_attributes(abbreviation.attributes())?;
@@ -60,7 +59,8 @@ pub fn has_lines_only(unit: Unit) -> bool {
     search().unwrap_or(false)
 }
 
-pub fn starts(units: &Units, paths: &mut SourcePaths) -> Starts {
+/// The start of each function, by the entry that has its name.
+pub fn starts(units: &Units, paths: &mut SourcePaths) -> HashMap<EntryKey, Start> {
     // For each entry: its name, and its positions in each file.
     let mut seen = HashMap::<EntryKey, (&[u8], BTreeMap<Text, BTreeSet<Position>>)>::default();
     for unit in units.all().filter(|unit| has_lines_only(*unit)) {
@@ -92,8 +92,8 @@ pub fn starts(units: &Units, paths: &mut SourcePaths) -> Starts {
             None => unplaced.push((key, name)),
         }
     }
-    let mut starts = Starts::default();
-    let mut by_name = HashMap::<&[u8], Vec<(Text, Position)>>::default();
+    let mut starts = HashMap::default();
+    let mut by_name = HashMap::<&[u8], Vec<Start>>::default();
     for ((name, file), copies) in namesakes {
         for function in join_copies(copies) {
             let start = (file.clone(), function.start());
@@ -156,7 +156,7 @@ fn find_spots(
     unit: Unit,
     spots: &mut Vec<(Entry, Option<Spot>)>,
 ) -> gimli::Result<()> {
-    let mut rows = rows_of(unit)?;
+    let mut rows = rows_of(units.with_lines(unit))?;
     let (mut entries, mut depth) = (unit.entries(), 0);
     let mut entry_address = 0;
     let mut holders: Vec<(isize, Entry)> = Vec::new();

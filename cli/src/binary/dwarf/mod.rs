@@ -13,18 +13,14 @@ mod units;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use addr2line::Context;
-
 use super::elf::Elf;
 use crate::raw::{Identity, Text};
 use entries::Entries;
-use load::Slice;
 use split::SplitFiles;
 pub use split::SplitPlaces;
+use units::Units;
 
 pub struct DebugInfo {
-    context: &'static Context<Slice>,
-    split: SplitFiles,
     entries: Entries,
 }
 
@@ -50,21 +46,21 @@ impl DebugInfo {
     /// `supplement` is the file into which `dwz` moved what several modules share.
     pub fn open(file: &Elf, supplement: Option<&Elf>, split: SplitPlaces) -> Option<Self> {
         let dwarf = load::dwarf(&file.path, supplement.map(|it| &*it.path))?;
-        let context = Box::leak(Box::new(Context::from_arc_dwarf(dwarf.clone()).ok()?));
-        Some(Self { context, split: SplitFiles::new(split), entries: Entries::new(dwarf) })
+        Some(Self { entries: Entries::new(Units::new(dwarf, SplitFiles::new(split))?) })
     }
 
     /// The `.dwo` files that were needed so far, and not found.
-    pub fn missing_files(&self) -> &[PathBuf] {
-        &self.split.missing
+    pub fn missing_files(&self) -> Vec<PathBuf> {
+        self.entries.units.split.missing.borrow().clone()
     }
 
     /// Innermost first. All but the last were inlined.
     pub fn frames(&mut self, address: u64) -> Vec<DebugFrame> {
         let mut frames = Vec::with_capacity(1);
-        let unit = self.split.finish(self.context.find_dwarf_and_unit(address));
-        let found = self.split.finish(self.context.find_frames(address));
-        let (Some(unit), Ok(mut found)) = (unit, found) else { return frames };
+        let units = &self.entries.units;
+        let Some((unit, mut found)) = units.unit_at(address).zip(units.frames_at(address)) else {
+            return frames;
+        };
         while let Ok(Some(frame)) = found.next() {
             let (path, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
             let file = path.map(|path| self.entries.paths.tidy(path));

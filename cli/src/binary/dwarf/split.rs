@@ -1,6 +1,7 @@
 //! Finds the parts of a module's debug information that `-gsplit-dwarf` left outside it: a `.dwo`
 //! file for each source file, or one `.dwp` package of them all.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -22,18 +23,18 @@ pub struct SplitFiles {
     packages: Vec<DwarfPackage<Slice>>,
     folders: Vec<PathBuf>,
     /// The recorded paths of those that were needed and not found.
-    pub missing: Vec<PathBuf>,
+    pub missing: RefCell<Vec<PathBuf>>,
 }
 
 impl SplitFiles {
     pub fn new(places: SplitPlaces) -> Self {
         let packages = places.packages.iter().filter_map(|path| load::package(path)).collect();
-        Self { packages, folders: places.folders, missing: Vec::new() }
+        Self { packages, folders: places.folders, missing: RefCell::default() }
     }
 
     /// Completes a lookup, by giving it the units that it asks for.
     pub fn finish<L: LookupContinuation<Buf = Slice>>(
-        &mut self,
+        &self,
         mut lookup: LookupResult<L>,
     ) -> L::Output {
         loop {
@@ -47,7 +48,7 @@ impl SplitFiles {
     }
 
     /// A unit is known by its id, so a wrong or recompiled file is passed over.
-    fn find(&mut self, wanted: &SplitDwarfLoad<Slice>) -> Option<Dwarf<Slice>> {
+    fn find(&self, wanted: &SplitDwarfLoad<Slice>) -> Option<Dwarf<Slice>> {
         let mut packages = self.packages.iter();
         let packaged = packages.find_map(|it| it.find_cu(wanted.dwo_id, &wanted.parent).ok()?);
         if packaged.is_some() {
@@ -57,7 +58,7 @@ impl SplitFiles {
         let recorded: PathBuf = parts.map(|part| OsStr::from_bytes(part.slice())).collect();
         let found = self.candidates(&recorded).find_map(|path| load::split_unit(&path, wanted));
         if found.is_none() {
-            self.missing.push(recorded);
+            self.missing.borrow_mut().push(recorded);
         }
         found
     }

@@ -1,14 +1,16 @@
-//! Moves between DWARF entries: along references, which may lead into another unit or file, and up
-//! to the namespace, class or function that an entry is declared in.
+//! Finds DWARF entries: by address, along references, which may lead into another unit or file, and
+//! up to the namespace, class or function that an entry is declared in.
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use addr2line::{Context, FrameIter};
 use foldhash::HashMap;
 use gimli::{AttributeValue, Dwarf, DwoId, UnitHeader, UnitOffset};
 
 use super::load::Slice;
+use super::split::SplitFiles;
 
 pub type Unit = gimli::UnitRef<'static, Slice>;
 
@@ -36,6 +38,8 @@ pub fn unit_key(unit: Unit) -> usize {
 }
 
 pub struct Units {
+    context: &'static Context<Slice>,
+    pub split: SplitFiles,
     main: File,
     supplement: Option<File>,
     /// With `-gsplit-dwarf`: the units that stay in the module, and hold the list of files.
@@ -64,6 +68,10 @@ impl File {
         *unit.get_or_init(parse)
     }
 
+    fn all(&self) -> impl Iterator<Item = Unit> {
+        (0..self.units.len()).filter_map(|index| self.unit(index))
+    }
+
     fn entry(&self, offset: gimli::DebugInfoOffset) -> Option<Entry> {
         let starts_before = |(header, _): &(UnitHeader<Slice>, _)| {
             header.offset().as_debug_info_offset() <= Some(offset)
@@ -74,15 +82,34 @@ impl File {
 }
 
 impl Units {
-    pub fn new(dwarf: Arc<Dwarf<Slice>>) -> Self {
+    pub fn new(dwarf: Arc<Dwarf<Slice>>, split: SplitFiles) -> Option<Self> {
+        let context = Box::leak(Box::new(Context::from_arc_dwarf(dwarf.clone()).ok()?));
         let dwarf: &'static Dwarf<Slice> = Box::leak(Box::new(dwarf));
+        let (main, supplement) = (File::new(dwarf), dwarf.sup().map(File::new));
         let (skeletons, parents) = Default::default();
-        Self { main: File::new(dwarf), supplement: dwarf.sup().map(File::new), skeletons, parents }
+        Some(Self { context, split, main, supplement, skeletons, parents })
     }
 
-    /// Those of the module itself.
+    /// The unit that has the code at `address`.
+    pub fn unit_at(&self, address: u64) -> Option<Unit> {
+        self.split.finish(self.context.find_dwarf_and_unit(address))
+    }
+
+    pub fn frames_at(&self, address: u64) -> Option<FrameIter<'static, Slice>> {
+        self.split.finish(self.context.find_frames(address)).ok()
+    }
+
+    /// Every unit of the module, with its split unit in place of each skeleton.
     pub fn all(&self) -> impl Iterator<Item = Unit> {
-        (0..self.main.units.len()).filter_map(|index| self.main.unit(index))
+        self.main.all().filter_map(|unit| {
+            if unit.dwo_id.is_none() {
+                return Some(unit);
+            }
+            // The linker leaves code that it dropped at address 0.
+            let mut ranges = unit.unit_ranges().ok()?;
+            let code = std::iter::from_fn(|| ranges.next().ok()?).find(|it| it.begin > 0)?;
+            self.unit_at(code.begin)
+        })
     }
 
     /// The entry that an attribute in `unit` refers to.
@@ -112,7 +139,7 @@ impl Units {
 
     /// The path of the source file that has this number in `unit`.
     pub fn file(&self, unit: Unit, number: u64) -> Option<String> {
-        let unit = unit.dwo_id.and_then(|id| self.skeleton(id)).unwrap_or(unit);
+        let unit = self.with_lines(unit);
         let header = unit.line_program.as_ref()?.header();
         let file = header.file(number)?;
         // Folder 0 is the compiler's own.
@@ -123,8 +150,13 @@ impl Units {
         path.into_os_string().into_string().ok()
     }
 
+    /// The unit that holds the line table of `unit`.
+    pub fn with_lines(&self, unit: Unit) -> Unit {
+        unit.dwo_id.and_then(|id| self.skeleton(id)).unwrap_or(unit)
+    }
+
     fn skeleton(&self, id: DwoId) -> Option<Unit> {
-        let by_id = || self.all().filter_map(|unit| Some((unit.dwo_id?, unit))).collect();
+        let by_id = || self.main.all().filter_map(|unit| Some((unit.dwo_id?, unit))).collect();
         self.skeletons.get_or_init(by_id).get(&id).copied()
     }
 }
