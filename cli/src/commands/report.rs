@@ -16,7 +16,7 @@ use crate::views::speedup::{Assumption, Forecast};
 use crate::views::tree::{self, Direction, TreeBuilder};
 use crate::views::{
     OVERVIEW_WAITS, Views, graph, groups, json, lines, openmp, print_heading_and_tables,
-    print_notes, processes, select, spread, waits,
+    print_notes, processes, spread, waits,
 };
 
 /// How much a terminal is shown unless `--limit` says otherwise: rows of a list, and entries that
@@ -94,6 +94,7 @@ impl Arguments {
     pub fn execute(&self) -> Result<()> {
         let raw = self.input.read()?;
         let mut options = Options { profiler_apart: !self.json, ..self.input.options() };
+        options.subjects = self.subjects();
         if self.waits {
             options.measure = Measure::Wall;
         }
@@ -128,10 +129,15 @@ impl Arguments {
         Ok(())
     }
 
+    fn subjects(&self) -> Vec<String> {
+        let named = self.callers.iter().chain(&self.callees).chain(self.lines.iter().flatten());
+        named.chain(self.speedup.iter().map(|it| &it.function)).cloned().collect()
+    }
+
     fn views(&self, profile: &Profile) -> Result<Views> {
         let trees = |pattern: &Option<String>, direction| -> Result<_> {
             let Some(pattern) = pattern else { return Ok(None) };
-            let mut roots = select(profile, pattern)?;
+            let mut roots = profile.find_subject(pattern)?;
             roots.sort_by_key(|&id| Reverse(profile.functions[id].total_nanos));
             Ok(Some(TreeBuilder::new(profile, direction).trees(&roots, self.depth.into())))
         };
@@ -152,7 +158,7 @@ impl Arguments {
         pattern: &Option<String>,
     ) -> Result<Vec<(FunctionId, lines::Lines)>> {
         let functions = match pattern {
-            Some(pattern) => select(profile, pattern)?,
+            Some(pattern) => profile.find_subject(pattern)?,
             None => self.sort.unwrap_or(Sort::SelfTime).order(profile),
         };
         let has_source = functions.iter().any(|&id| profile.functions[id].source.is_some());

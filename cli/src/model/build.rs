@@ -53,6 +53,7 @@ impl Profile {
         }
         profile.find_occupations();
         profile.link_openmp_regions();
+        profile.note_named_subjects(&options.subjects);
         profile.select(options);
         profile.apply_measure(options);
         profile.hide(options);

@@ -57,6 +57,9 @@ pub struct Options {
     /// itself what to leave out.
     #[arg(skip)]
     pub keep_set_aside: bool,
+    /// The names or expressions of the functions that views are about. These are not hidden.
+    #[arg(skip)]
+    pub subjects: Vec<String>,
     /// Frames to add outside every stack, innermost first.
     #[arg(skip)]
     pub roots: Vec<Dimension>,
@@ -165,7 +168,10 @@ impl Profile {
                 || options.hide_module.iter().any(|pattern| pattern.is_match(module))
                 || options.my_code && self.is_system_code(function)
         };
-        let hidden: Vec<bool> = self.functions.iter().map(is_hidden).collect();
+        let mut hidden: Vec<bool> = self.functions.iter().map(is_hidden).collect();
+        let spared: Vec<_> =
+            options.subjects.iter().flat_map(|subject| self.spared_by(subject, &hidden)).collect();
+        spared.into_iter().for_each(|id| hidden[id] = false);
         let nothing_left = self.add_mark(HIDDEN);
         for stack in self.stacks.iter_mut().chain(&mut self.waits).chain(&mut self.profiler_stacks)
         {

@@ -13,6 +13,7 @@ mod openmp;
 mod places;
 mod processes;
 mod spread;
+mod subjects;
 mod system_code;
 mod tally;
 mod titles;
@@ -62,6 +63,8 @@ pub struct Profile {
     pub calls_match_time: bool,
     /// The entries of `--lib-calls=LIST` that matched no call.
     pub unmatched_imports: Vec<String>,
+    /// Those of `Options::subjects` that were a function's exact name before any filter.
+    named_subjects: Vec<String>,
     /// Sorted by self time, then calls, then total time, each from the largest.
     pub functions: Vec<Function>,
     /// Sorted by caller, then callee.
@@ -207,6 +210,13 @@ pub fn seconds(nanos: u64) -> f64 {
 }
 
 impl Function {
+    /// How many of its calls are missing from `callers`, which are all the edges that reach it. Those
+    /// came from functions that a filter has taken out.
+    pub fn calls_not_among(&self, callers: &[&Edge]) -> u64 {
+        let known = callers.iter().filter_map(|edge| edge.calls).fold(0, u64::saturating_add);
+        self.calls.unwrap_or(0).saturating_sub(known)
+    }
+
     /// Whether it is the mark for missing frames. As a stack's outermost frame, it stands for
     /// callers that could not be found.
     pub fn marks_a_cut_stack(&self) -> bool {

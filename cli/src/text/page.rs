@@ -73,7 +73,13 @@ impl Table {
 
     /// A row with text in the last column only.
     pub fn label(&mut self, text: String) -> &mut Row {
-        let mut cells = vec![String::new(); self.columns.len() - 1];
+        self.short_row([], text)
+    }
+
+    /// A row with `figures` in the first columns, and `text` in the last.
+    pub fn short_row(&mut self, figures: impl Into<Vec<String>>, text: String) -> &mut Row {
+        let mut cells = figures.into();
+        cells.resize(self.columns.len() - 1, String::new());
         cells.push(text);
         self.row(cells)
     }

@@ -5,6 +5,9 @@ use std::cell::Cell;
 use crate::model::{Function, FunctionId, Profile};
 use crate::text::{Row, Table, Tone, units};
 
+/// Stands for the callers that a filter has taken out, where their calls would be missed.
+pub const FILTERED_OUT: &str = "… filtered out";
+
 const INLINED: &str =
     "[inlined] Calls of inlined copies are not counted. Their time is the function's own.";
 const TAIL_CALL: &str = "[tail call] It ends in a jump, so its last callee's time is missing from \
@@ -22,13 +25,38 @@ pub fn calls(calls: Option<u64>) -> String {
     calls.map(units::count).unwrap_or_default()
 }
 
-/// Adds a last row such as `… 12 more threads` to a table that `--limit` has cut.
-pub fn more(table: &mut Table, left_out: usize, singular: &str, plural: &str) {
+pub fn sum(figures: impl Iterator<Item = u64>) -> u64 {
+    figures.fold(0, u64::saturating_add)
+}
+
+/// `None` if none of them was counted.
+pub fn sum_of_calls(calls: impl Iterator<Item = Option<u64>>) -> Option<u64> {
+    calls.flatten().reduce(u64::saturating_add)
+}
+
+/// Such as `… 12 more threads`.
+pub fn more_text(left_out: usize, noun: &str) -> String {
+    let ending = match left_out {
+        1 => "",
+        _ if noun.ends_with('s') || noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("… {} more {noun}{ending}", units::count(left_out as u64))
+}
+
+/// Adds a last row to a table that `--limit` has cut. `sums` are the figures of the rows left out,
+/// for its first columns.
+pub fn more(table: &mut Table, sums: impl Into<Vec<String>>, left_out: usize, noun: &str) {
     if left_out > 0 {
-        let count = units::counted(left_out as u64, singular, plural);
         table.separate();
-        table.label(format!("… {count}; --limit 0 shows all")).tone(Tone::Faint);
+        let text = format!("{}; --limit 0 shows all", more_text(left_out, noun));
+        table.short_row(sums, text).tone(Tone::Faint);
     }
+}
+
+/// The rows that `limit` allows, and the rest.
+pub fn cut<T>(rows: &[T], limit: usize) -> (&[T], &[T]) {
+    rows.split_at(limit.min(rows.len()))
 }
 
 /// The mark of a function whose code the linker shares with others.

@@ -22,7 +22,8 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize) -> Table {
     ]);
     let mut incoming = profile.edges_by_callee();
     let order = sort.order(profile);
-    for &id in order.iter().take(limit) {
+    let (shown, rest) = cells::cut(&order, limit);
+    for &id in shown {
         let function = cells.function(id);
         let [share, seconds] = cells.total(function.total_nanos);
         let own = cells.seconds(function.self_nanos);
@@ -30,10 +31,19 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize) -> Table {
         let row = table.row([share, seconds, own, calls(function), function.name.clone()]);
         cells.describe(row, function).tone(Tone::Strong);
         let outgoing = profile.edges_from(id).iter().collect();
-        add_edges(cells, &mut table, std::mem::take(&mut incoming[id]), "←", |edge| edge.caller);
+        let callers = std::mem::take(&mut incoming[id]);
+        let filtered_out = function.calls_not_among(&callers);
+        add_edges(cells, &mut table, callers, "←", |edge| edge.caller);
+        if filtered_out > 0 {
+            let figures = [String::new(), String::new(), String::new(), units::count(filtered_out)];
+            table.short_row(figures, format!("  ← {}", cells::FILTERED_OUT)).tone(Tone::Faint);
+        }
         add_edges(cells, &mut table, outgoing, "→", |edge| edge.callee);
     }
-    cells::more(&mut table, order.len().saturating_sub(limit), "more function", "more functions");
+    let functions = || rest.iter().map(|&id| cells.function(id));
+    let own = cells.seconds(cells::sum(functions().map(|function| function.self_nanos)));
+    let calls = cells::calls(cells::sum_of_calls(functions().map(|function| function.calls)));
+    cells::more(&mut table, [String::new(), String::new(), own, calls], rest.len(), "function");
     table
 }
 

@@ -21,35 +21,43 @@ pub fn thread_table(cells: &Cells, limit: usize) -> Table {
     let figures = ["self", "seconds", "waiting", "queued", "process", "tid"].map(Right);
     let mut table = Table::new([&figures[..], &[Left("thread and its top functions")]].concat());
     let groups = active_threads(profile);
-    for group in groups.iter().take(limit) {
+    let sums = |groups: &[Group]| {
+        let sum = |figure: fn(&Group) -> u64| cells::sum(groups.iter().map(figure));
+        let if_wall = |nanos: u64| match profile.measure {
+            Measure::Wall => cells.seconds(nanos),
+            _ => String::new(),
+        };
+        let nanos = sum(|it| it.nanos);
+        let [waiting, queued] = [sum(|it| it.wait_nanos), sum(|it| it.queued_nanos)].map(if_wall);
+        vec![cells.share(nanos), cells.seconds(nanos), waiting, queued]
+    };
+    let (shown, rest) = cells::cut(&groups, limit);
+    for group in shown {
         let thread = &profile.threads[group.index];
         let name = match thread.tid {
             Some(_) => group.name.into(),
             None if profile.info.estimated => "(all threads)".into(),
             None => format!("{} (short threads)", group.name).trim_start().into(),
         };
-        let mut row = vec![cells.share(group.nanos), cells.seconds(group.nanos)];
-        row.extend([group.wait_nanos, group.queued_nanos].map(
-            |nanos| match cells.profile.measure {
-                Measure::Wall => cells.seconds(nanos),
-                _ => String::new(),
-            },
-        ));
+        let mut row = sums(std::slice::from_ref(group));
         let process =
             Some(&profile.processes[thread.process]).filter(|_| profile.processes.len() > 1);
         row.push(process.map(|it| it.label.clone()).unwrap_or_default());
         row.extend([thread.tid.map(|tid| tid.to_string()).unwrap_or_default(), name]);
         table.separate();
         table.row(row).tone(Tone::Strong);
-        for &(id, nanos) in group.functions.iter().take(FUNCTIONS_PER_GROUP) {
-            let mut row = vec![cells.share(nanos), cells.seconds(nanos)];
-            row.resize(figures.len(), String::new());
-            row.push(format!("  {}", cells.function(id).name));
-            cells.describe(table.row(row), cells.function(id));
+        let (top, others) = cells::cut(&group.functions, FUNCTIONS_PER_GROUP);
+        let time = |nanos: u64| [cells.share(nanos), cells.seconds(nanos)];
+        for &(id, nanos) in top {
+            let function = cells.function(id);
+            cells.describe(table.short_row(time(nanos), format!("  {}", function.name)), function);
+        }
+        if !others.is_empty() {
+            let text = format!("  {}", cells::more_text(others.len(), "function"));
+            table.short_row(time(cells::sum(others.iter().map(|it| it.1))), text).tone(Tone::Faint);
         }
     }
-    let left_out = groups.len().saturating_sub(limit);
-    cells::more(&mut table, left_out, "more thread", "more threads");
+    cells::more(&mut table, sums(rest), rest.len(), "thread");
     table
 }
 
@@ -98,7 +106,8 @@ pub fn module_table(cells: &Cells, limit: usize) -> Table {
         Left("module"),
     ]);
     let modules = modules(cells.profile);
-    for module in modules.iter().take(limit) {
+    let (shown, rest) = cells::cut(&modules, limit);
+    for module in shown {
         let [total_share, total_seconds] = cells.total(module.total_nanos);
         let row = table.row([
             cells.share(module.self_nanos),
@@ -114,6 +123,9 @@ pub fn module_table(cells: &Cells, limit: usize) -> Table {
             row.remark("the profiler, generated code and frames left out".into());
         }
     }
-    cells::more(&mut table, modules.len().saturating_sub(limit), "more module", "more modules");
+    let own = cells::sum(rest.iter().map(|module| module.self_nanos));
+    let calls = cells::calls(cells::sum_of_calls(rest.iter().map(|module| module.calls)));
+    let sums = [cells.share(own), cells.seconds(own), String::new(), String::new(), calls];
+    cells::more(&mut table, sums, rest.len(), "module");
     table
 }

@@ -28,7 +28,7 @@ pub struct Figures {
 
 pub type Lines = BTreeMap<SourceLine, Figures>;
 
-/// Sums time and calls by source line, for each of `functions` that has any, in the same order.
+/// Sums time and calls by source line, for each of `functions`, in the same order.
 pub fn tally(profile: &Profile, functions: &[FunctionId]) -> Vec<(FunctionId, Lines)> {
     let mut lines = HashMap::<FunctionId, Lines>::default();
     for (index, stack) in profile.stacks.iter().enumerate() {
@@ -49,7 +49,7 @@ pub fn tally(profile: &Profile, functions: &[FunctionId]) -> Vec<(FunctionId, Li
             line.calls = Some(line.calls.unwrap_or(0).saturating_add(site.calls));
         }
     }
-    functions.iter().filter_map(|id| lines.remove_entry(id)).collect()
+    functions.iter().map(|id| (*id, lines.remove(id).unwrap_or_default())).collect()
 }
 
 pub fn table(
@@ -60,21 +60,72 @@ pub fn table(
 ) -> Table {
     let mut table =
         Table::new([Right("self"), Right("total"), Right("calls"), Right("line"), Left("source")]);
-    for (id, lines) in functions.iter().take(limit) {
+    let (with_lines, without): (Vec<_>, Vec<_>) =
+        functions.iter().partition(|(_, lines)| !lines.is_empty());
+    let (shown, rest) = cells::cut(&with_lines, limit);
+    for (id, lines) in shown {
         let function = cells.function(*id);
         let own = cells.share(function.self_nanos);
         let total = cells.inclusive(cells.share(function.total_nanos));
         table.separate();
         let row = table.row([own, total, String::new(), String::new(), function.name.clone()]);
         cells.describe(row, function).tone(Tone::Strong);
+        let unplaced = Sums::of(cells, [*id]).less(lines);
         let lines: Vec<_> = lines.iter().map(|(&source, &figures)| (source, figures)).collect();
         for in_file in lines.chunk_by(|a, b| a.0.file == b.0.file) {
             add_listing(cells, &mut table, in_file, sources);
         }
+        unplaced.add_row(cells, &mut table, "… on no known line".into());
     }
-    let left_out = functions.len().saturating_sub(limit);
-    cells::more(&mut table, left_out, "more function", "more functions");
+    let sums =
+        |functions: &[&(FunctionId, Lines)]| Sums::of(cells, functions.iter().map(|it| it.0));
+    cells::more(&mut table, sums(rest).cells(cells), rest.len(), "function");
+    if !sums(&without).is_empty() {
+        table.separate();
+        let text = format!("{}, without source lines", cells::more_text(without.len(), "function"));
+        sums(&without).add_row(cells, &mut table, text);
+    }
     table
+}
+
+/// The self time of some code, and the calls that it made.
+struct Sums {
+    nanos: u64,
+    calls: u64,
+}
+
+impl Sums {
+    fn of(cells: &Cells, functions: impl IntoIterator<Item = FunctionId>) -> Self {
+        let functions: Vec<FunctionId> = functions.into_iter().collect();
+        let edges = functions.iter().flat_map(|&id| cells.profile.edges_from(id));
+        Self {
+            nanos: cells::sum(functions.iter().map(|&id| cells.function(id).self_nanos)),
+            calls: cells::sum(edges.filter_map(|edge| edge.calls)),
+        }
+    }
+
+    fn less(self, lines: &Lines) -> Self {
+        Self {
+            nanos: self.nanos.saturating_sub(cells::sum(lines.values().map(|it| it.self_nanos))),
+            calls: self.calls.saturating_sub(cells::sum(lines.values().filter_map(|it| it.calls))),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.nanos == 0 && self.calls == 0
+    }
+
+    fn cells(&self, cells: &Cells) -> [String; 3] {
+        let calls = Some(self.calls).filter(|calls| *calls > 0);
+        [cells.share(self.nanos), String::new(), cells::calls(calls)]
+    }
+
+    /// Adds nothing if there is nothing to sum.
+    fn add_row(&self, cells: &Cells, table: &mut Table, text: String) {
+        if !self.is_empty() {
+            table.short_row(self.cells(cells), text).tone(Tone::Faint);
+        }
+    }
 }
 
 fn add_listing(

@@ -17,9 +17,6 @@ pub mod waits;
 
 use std::io;
 
-use anyhow::{Context, Result, ensure};
-use regex::Regex;
-
 use crate::model::{FunctionId, Measure, Profile};
 use crate::text::{Page, Table, Tone};
 pub use caveats::{caveats, run_caveats};
@@ -42,21 +39,6 @@ pub struct Views {
     pub forecast: Option<Forecast>,
     pub threads: bool,
     pub processes: bool,
-}
-
-/// The functions with exactly this name, or else those that match it as a regular expression.
-pub fn select(profile: &Profile, pattern: &str) -> Result<Vec<FunctionId>> {
-    let functions = || profile.functions.iter().enumerate();
-    let exact = functions().filter(|(_, it)| it.names().any(|name| name == pattern));
-    let mut found: Vec<FunctionId> = exact.map(|(id, _)| id).collect();
-    if found.is_empty() {
-        let expression = Regex::new(pattern).ok().with_context(|| {
-            format!("`{pattern}` is neither a function's name nor a regular expression")
-        })?;
-        found.extend(functions().filter(|(_, it)| it.matches(&expression)).map(|(id, _)| id));
-    }
-    ensure!(!found.is_empty(), "no function matches `{pattern}`");
-    Ok(found)
 }
 
 pub fn print_heading_and_tables(

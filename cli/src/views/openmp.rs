@@ -18,7 +18,8 @@ pub fn table(cells: &Cells, limit: usize) -> Table {
     let mut table = Table::new([&figures[..], &[Left("region")]].concat());
     table.set_title("Work in OpenMP regions:".into());
     let balances = profile.region_balances();
-    for balance in balances.iter().take(limit) {
+    let (shown, rest) = cells::cut(&balances, limit);
+    for balance in shown {
         let RegionBalance { region, threads, imbalance, .. } = balance;
         let working = threads.iter().filter(|(_, nanos)| *nanos > 0).count();
         let mut row = balance.spread().map(|nanos| cells.seconds(nanos)).to_vec();
@@ -37,7 +38,8 @@ pub fn table(cells: &Cells, limit: usize) -> Table {
             row.remark(format!("{file}:{}", source.line));
         }
     }
-    cells::more(&mut table, balances.len().saturating_sub(limit), "more region", "more regions");
+    let mean = cells::sum(rest.iter().map(|balance| balance.spread()[1]));
+    cells::more(&mut table, [String::new(), cells.seconds(mean)], rest.len(), "region");
     table
 }
 

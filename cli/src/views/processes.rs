@@ -146,7 +146,7 @@ impl Rows<'_> {
         let add_several = |table: &mut Table, ids: &[ProcessId], name: String| {
             self.add(table, ids, [String::new(), String::new(), String::new(), name], Tone::Plain);
         };
-        let (shown, rest) = self.balance.sets.split_at(limits.entries.min(self.balance.sets.len()));
+        let (shown, rest) = cells::cut(&self.balance.sets, limits.entries);
         for set in shown {
             let mark = |id: ProcessId| match &set.slowest {
                 Some(slowest) if slowest.process == id => " (slowest)",
@@ -176,13 +176,13 @@ impl Rows<'_> {
         if let Some(pool) = processes.last().filter(|last| last.pid.is_none()) {
             add_several(&mut table, &[processes.len() - 1], pool.label.clone());
         }
-        let left_out = rest.iter().map(|set| set.members.len()).sum();
-        cells::more(&mut table, left_out, "more process", "more processes");
+        let rest: Vec<ProcessId> = rest.iter().flat_map(|set| &set.members).copied().collect();
+        cells::more(&mut table, self.sums(&rest), rest.len(), "process");
         table
     }
 
-    /// Adds a row with the sums of these processes.
-    fn add(&self, table: &mut Table, ids: &[ProcessId], names: [String; 4], tone: Tone) {
+    /// The figures of these processes together.
+    fn sums(&self, ids: &[ProcessId]) -> [String; 6] {
         let (cells, profile) = (self.cells, self.cells.profile);
         let sum = |figure: &dyn Fn(ProcessId) -> u64| {
             ids.iter().map(|&id| figure(id)).fold(0, u64::saturating_add)
@@ -210,7 +210,13 @@ impl Rows<'_> {
             if_wall(sum(&|id| self.groups[id].queued_nanos)),
         ]
         .map(|nanos| nanos.map(units::seconds).unwrap_or_default());
-        let figures = [cells.share(nanos), cpu, work, in_mpi, waiting, queued];
+        [cells.share(nanos), cpu, work, in_mpi, waiting, queued]
+    }
+
+    /// Adds a row with the sums of these processes.
+    fn add(&self, table: &mut Table, ids: &[ProcessId], names: [String; 4], tone: Tone) {
+        let (cells, figures) = (self.cells, self.sums(ids));
+        let nanos = cells::sum(ids.iter().map(|&id| self.groups[id].nanos));
         let functions = Group::functions_of(ids.iter().map(|&id| &self.groups[id]));
         let top = functions.iter().take(FUNCTIONS_PER_ROW).map(|&(id, own)| {
             format!(

@@ -6,7 +6,6 @@ use std::str::FromStr;
 use anyhow::Result;
 
 use super::cells::Cells;
-use super::select;
 use crate::model::{FunctionId, Measure, Profile, Stack, State, WaitKind};
 use crate::text::Column::{Left, Right};
 use crate::text::{Page, Table, Tone, units};
@@ -17,7 +16,7 @@ const BOUND_BY_CPU: f64 = 0.8;
 /// `F=N`: the function `F`, with all that it calls, runs `N` times as fast.
 #[derive(Clone, Debug)]
 pub struct Assumption {
-    function: String,
+    pub function: String,
     factor: f64,
 }
 
@@ -49,7 +48,7 @@ impl Forecast {
     pub fn new(profile: &Profile, assumptions: &[Assumption]) -> Result<Self> {
         let mut factors = vec![None; profile.functions.len()];
         for Assumption { function, factor } in assumptions {
-            for id in select(profile, function)? {
+            for id in profile.find_subject(function)? {
                 factors[id] = Some(*factor);
             }
         }

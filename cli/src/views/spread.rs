@@ -58,7 +58,8 @@ pub fn table(
     let mut table = Table::new([&titles.map(Right)[..], &[Left("function")]].concat());
     table.set_title(title);
     let typical = spreads.iter().map(|it| it.total_time.mean).max().unwrap_or(0);
-    for spread in spreads.iter().take(limit) {
+    let (shown, rest) = cells::cut(spreads, limit);
+    for spread in shown {
         let figures = |range: Range| {
             let [least, mean, greatest] = [range.least, range.mean, range.greatest]
                 .map(|nanos| units::seconds_near(typical, nanos));
@@ -69,6 +70,7 @@ pub fn table(
         row.push(function.name.clone());
         cells.describe(table.row(row), function);
     }
-    cells::more(&mut table, spreads.len().saturating_sub(limit), "more function", "more functions");
+    let mean = units::seconds_near(typical, cells::sum(rest.iter().map(|it| it.self_time.mean)));
+    cells::more(&mut table, [String::new(), mean], rest.len(), "function");
     table
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::cells::{self, Cells};
 use crate::model::{Edge, FunctionId, Profile};
@@ -12,10 +12,10 @@ use crate::text::{Table, Tone, units};
 pub const LEGEND: &str = "Time is that of the path from the top of the tree. Calls are all those \
     between a function and its parent in the tree, on any path.";
 
-/// Below the first level, a branch with less of the root's time than this is not shown.
+/// Below the first level, a branch is shown if it has this share of the root's time.
 const SMALLEST_BRANCH: f64 = 0.01;
-/// Under a node with no time, a branch is not shown if it has less than this share of the calls of
-/// its busiest sibling.
+/// It is also shown if it has this share of the calls of all its siblings. Under a node with no
+/// time, the share is of the calls of its busiest sibling.
 const FEWEST_CALLS: f64 = 0.1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +31,20 @@ pub struct Node {
     pub calls: Option<u64>,
     /// The heaviest first.
     pub children: Vec<Node>,
+    /// The counted neighbours that are not among `children`, since they are elsewhere in the tree:
+    /// how many they are, and their calls.
+    elsewhere: (usize, u64),
+    /// In a tree of callers: the calls from functions that a filter has taken out.
+    filtered_calls: u64,
+    /// It has enough time or calls for a row of its own.
+    is_large: bool,
+}
+
+impl Node {
+    /// The calls to or from neighbours that are not among `children`, but for recursion.
+    pub fn other_calls(&self) -> u64 {
+        self.elsewhere.1.saturating_add(self.filtered_calls)
+    }
 }
 
 /// Builds trees of callers or callees for one profile.
@@ -38,9 +52,14 @@ pub struct TreeBuilder<'a> {
     profile: &'a Profile,
     direction: Direction,
     incoming: Vec<Vec<&'a Edge>>,
-    /// Functions whose counted calls are in the tree already. Each is expanded only once, or
-    /// recursion would make the tree grow without end.
-    expanded: HashSet<FunctionId>,
+    /// Where there are no samples to follow, the counts are followed from each function only once,
+    /// or the tree could grow without end. This has the number of levels for which that was done.
+    /// The key's flag keeps branches that are shown from missing out for ones that are not.
+    expanded: HashMap<(FunctionId, bool), usize>,
+    /// The root's time.
+    whole_nanos: u64,
+    /// The number of levels below the root.
+    depth: usize,
 }
 
 /// The rest of a stack from some frame on, and the stack's time.
@@ -49,7 +68,14 @@ type Path<'a> = (&'a [FunctionId], u64);
 impl<'a> TreeBuilder<'a> {
     pub fn new(profile: &'a Profile, direction: Direction) -> Self {
         let incoming = profile.edges_by_callee();
-        Self { profile, direction, incoming, expanded: HashSet::default() }
+        Self {
+            profile,
+            direction,
+            incoming,
+            expanded: HashMap::default(),
+            whole_nanos: 0,
+            depth: 0,
+        }
     }
 
     /// One tree for each of `roots`, with up to `depth` levels below the root.
@@ -77,44 +103,71 @@ impl<'a> TreeBuilder<'a> {
             }
         }
         let build = |&root: &FunctionId| {
+            let paths = &paths[&root].0;
             self.expanded.clear();
-            let calls = self.profile.functions[root].calls;
-            Node { calls, ..self.build(root, &paths[&root].0, depth, true) }
+            (self.whole_nanos, self.depth) = (time_of(paths), depth);
+            Node {
+                calls: self.profile.functions[root].calls,
+                ..self.build(root, paths, depth, true)
+            }
         };
         roots.iter().map(build).collect()
     }
 
-    /// The subtree of `function`, from the `paths` that go on from it. `by_counts` also adds the
-    /// neighbours that have counted calls but were never sampled.
+    /// The subtree of `function`, from the `paths` that go on from it and from the counted calls.
     fn build(
         &mut self,
         function: FunctionId,
         paths: &[Path],
         depth: usize,
-        by_counts: bool,
+        is_large: bool,
     ) -> Node {
-        let nanos = paths.iter().map(|path| path.1).fold(0, u64::saturating_add);
-        let mut node = Node { function, nanos, calls: None, children: Vec::new() };
+        let (nanos, children) = (time_of(paths), Vec::new());
+        let mut node = Node {
+            function,
+            nanos,
+            calls: None,
+            children,
+            elsewhere: (0, 0),
+            filtered_calls: 0,
+            is_large,
+        };
         if depth == 0 {
             return node;
         }
-        let mut branches = HashMap::<FunctionId, Vec<Path>>::default();
+        if self.direction == Direction::Callers {
+            node.filtered_calls =
+                self.profile.functions[function].calls_not_among(&self.incoming[function]);
+        }
+        let counted = self.counted_neighbours(function);
+        let calls = counted.iter().filter_map(|&next| self.calls_between(function, next));
+        let (all_calls, most_calls) = (cells::sum(calls.clone()), calls.max().unwrap_or(0));
+        if paths.is_empty() {
+            let levels = self.expanded.entry((function, is_large)).or_default();
+            if *levels >= depth {
+                return Node { elsewhere: (counted.len(), all_calls), ..node };
+            }
+            *levels = depth;
+        }
+
+        let mut branches: HashMap<FunctionId, Vec<Path>> =
+            counted.into_iter().map(|next| (next, Vec::new())).collect();
         for &(functions, nanos) in paths {
             if let Some((&next, rest)) = functions.split_first() {
                 branches.entry(next).or_default().push((rest, nanos));
-            }
-        }
-        if by_counts && self.expanded.insert(function) {
-            for next in self.counted_neighbours(function) {
-                branches.entry(next).or_default();
             }
         }
         let mut branches: Vec<_> = (branches.into_iter())
             .map(|(next, paths)| (self.calls_between(function, next), next, paths))
             .collect();
         branches.sort_by_key(|&(calls, next, _)| (Reverse(calls), next));
+        let least_nanos = (self.whole_nanos as f64 * SMALLEST_BRANCH).max(1.0);
+        let least_calls = FEWEST_CALLS * if nanos == 0 { most_calls } else { all_calls } as f64;
         for (calls, next, paths) in branches {
-            let child = self.build(next, &paths, depth - 1, by_counts && nanos == 0);
+            let stands_out = depth == self.depth
+                || time_of(&paths) as f64 >= least_nanos
+                || calls.is_some_and(|calls| calls as f64 >= least_calls);
+            let child = self.build(next, &paths, depth - 1, is_large && stands_out);
             node.children.push(Node { calls, ..child });
         }
         node.children.sort_by_key(|child| Reverse(child.nanos));
@@ -145,28 +198,41 @@ impl<'a> TreeBuilder<'a> {
     }
 }
 
+fn time_of(paths: &[Path]) -> u64 {
+    cells::sum(paths.iter().map(|path| path.1))
+}
+
 pub fn table(cells: &Cells, trees: &[Node], direction: Direction, limit: usize) -> Table {
     let title = match direction {
         Direction::Callers => "function and its callers",
         Direction::Callees => "function and its callees",
     };
     let table = Table::new([Right("total"), Right("seconds"), Right("calls"), Left(title)]);
-    let mut printer = Printer { cells, table, limit, smallest_nanos: 0 };
-    for root in trees.iter().take(limit) {
-        printer.smallest_nanos = (root.nanos as f64 * SMALLEST_BRANCH) as u64;
+    let mut printer = Printer { cells, table, direction, limit };
+    let (shown, rest) = cells::cut(trees, limit);
+    for root in shown {
         printer.table.separate();
         printer.add(root, "", "");
     }
-    let left_out = trees.len().saturating_sub(limit);
-    cells::more(&mut printer.table, left_out, "more match", "more matches");
+    // One match may call another, so their times have no share of the whole.
+    let [_, seconds] = cells.total(cells::sum(rest.iter().map(|root| root.nanos)));
+    let calls = cells::calls(cells::sum_of_calls(rest.iter().map(|root| root.calls)));
+    cells::more(&mut printer.table, [String::new(), seconds, calls], rest.len(), "match");
     printer.table
 }
 
 struct Printer<'a> {
     cells: &'a Cells<'a>,
     table: Table,
+    direction: Direction,
     limit: usize,
-    smallest_nanos: u64,
+}
+
+/// A row for what has no branch of its own.
+struct Rest {
+    nanos: u64,
+    calls: Option<u64>,
+    text: String,
 }
 
 impl Printer<'_> {
@@ -179,24 +245,67 @@ impl Printer<'_> {
         let row = self.table.row([share, seconds, cells::calls(node.calls), name]);
         self.cells.describe(row, function).tone(if is_root { Tone::Strong } else { Tone::Plain });
 
-        let most_calls = node.children.iter().filter_map(|child| child.calls).max().unwrap_or(0);
-        let is_large = |child: &&Node| match node.nanos {
-            _ if is_root => true,
-            0 => child.calls >= Some((most_calls as f64 * FEWEST_CALLS) as u64),
-            _ => child.nanos >= self.smallest_nanos,
+        let (shown, left_out) = self.choose(node);
+        let rests = self.rests(node, &left_out, is_root);
+        let mut rows_left = shown.len() + rests.len();
+        let mut next_prefix = || {
+            rows_left -= 1;
+            let drawn = if rows_left == 0 { ["└─ ", "   "] } else { ["├─ ", "│  "] };
+            drawn.map(|lines| format!("{indent}{lines}"))
         };
-        let shown = node.children.iter().take(self.limit).take_while(is_large).count();
-        let (shown, rest) = node.children.split_at(shown);
-        for (index, child) in shown.iter().enumerate() {
-            let is_last = index + 1 == node.children.len();
-            let (prefix, gap) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            self.add(child, &format!("{indent}{prefix}"), &format!("{indent}{gap}"));
+        for child in shown {
+            let [prefix, indent] = next_prefix();
+            self.add(child, &prefix, &indent);
         }
-        if !shown.is_empty() && !rest.is_empty() {
-            let nanos = rest.iter().map(|child| child.nanos).fold(0, u64::saturating_add);
-            let [share, seconds] = self.cells.total(nanos);
-            let text = format!("{indent}└─ … {} more", units::count(rest.len() as u64));
-            self.table.row([share, seconds, String::new(), text]).tone(Tone::Faint);
+        for Rest { nanos, calls, text } in rests {
+            let ([share, seconds], [prefix, _]) = (self.cells.total(nanos), next_prefix());
+            self.table.row([share, seconds, cells::calls(calls), prefix + &text]).tone(Tone::Faint);
         }
+    }
+
+    /// The children that get a branch, and the others. If there are too many large ones, those with
+    /// the greatest share of the time or of the calls are taken.
+    fn choose<'n>(&self, node: &'n Node) -> (Vec<&'n Node>, Vec<&'n Node>) {
+        let all_calls = cells::sum(node.children.iter().filter_map(|child| child.calls));
+        let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
+        let weight = |child: &Node| {
+            share(child.nanos, node.nanos).max(share(child.calls.unwrap_or(0), all_calls))
+        };
+        let (mut shown, mut left_out): (Vec<&Node>, Vec<&Node>) =
+            node.children.iter().partition(|child| child.is_large);
+        if shown.len() > self.limit {
+            shown.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+            left_out.extend(shown.split_off(self.limit));
+            shown.sort_by_key(|child| Reverse(child.nanos));
+        }
+        (shown, left_out)
+    }
+
+    fn rests(&self, node: &Node, left_out: &[&Node], is_root: bool) -> Vec<Rest> {
+        let mut rests = Vec::new();
+        let (count_elsewhere, calls_elsewhere) = node.elsewhere;
+        if let count @ 1.. = left_out.len() + count_elsewhere {
+            let calls = left_out.iter().map(|child| child.calls);
+            rests.push(Rest {
+                nanos: cells::sum(left_out.iter().map(|child| child.nanos)),
+                calls: cells::sum_of_calls(
+                    calls.chain([Some(calls_elsewhere).filter(|it| *it > 0)]),
+                ),
+                text: format!("… {} more", units::count(count as u64)),
+            });
+        }
+        let mut add_calls = |calls: u64, text: &str| {
+            rests.extend((calls > 0).then(|| Rest {
+                nanos: 0,
+                calls: Some(calls),
+                text: text.into(),
+            }));
+        };
+        add_calls(node.filtered_calls, cells::FILTERED_OUT);
+        // Only the root's row has all its calls, and so the recursive ones.
+        if is_root && self.direction == Direction::Callers {
+            add_calls(self.cells.function(node.function).recursive_calls, "… itself");
+        }
+        rests
     }
 }

@@ -117,8 +117,10 @@ pub fn overview(cells: &Cells, limit: usize) -> Table {
         });
     }
     if shown < groups.len() {
-        let count = units::counted((groups.len() - shown) as u64, "more wait", "more waits");
-        table.label(format!("… {count}; `rgmon report --waits` shows all")).tone(Tone::Faint);
+        let nanos = cells::sum(groups[shown..].iter().map(|group| group.nanos));
+        let more = cells::more_text(groups.len() - shown, "wait");
+        let text = format!("{more}; `rgmon report --waits` shows all");
+        table.short_row([cells.share(nanos), cells.seconds(nanos)], text).tone(Tone::Faint);
     }
     table
 }
@@ -127,7 +129,8 @@ pub fn overview(cells: &Cells, limit: usize) -> Table {
 pub fn table(cells: &Cells, limit: usize) -> Table {
     let mut table = Table::new([Right("share"), Right("seconds"), Left("wait and its callers")]);
     let groups = by_target(cells.profile, &cells.profile.stacks);
-    for Group { key, nanos, parts } in groups.iter().take(limit) {
+    let (shown, rest) = cells::cut(&groups, limit);
+    for Group { key, nanos, parts } in shown {
         table.separate();
         table.row([cells.share(*nanos), cells.seconds(*nanos), key.to_string()]).tone(Tone::Strong);
         for (path, nanos) in parts.iter().take(PATHS_PER_TARGET) {
@@ -142,6 +145,7 @@ pub fn table(cells: &Cells, limit: usize) -> Table {
             table.row([cells.share(nanos), cells.seconds(nanos), text]).tone(Tone::Faint);
         }
     }
-    cells::more(&mut table, groups.len().saturating_sub(limit), "more wait", "more waits");
+    let nanos = cells::sum(rest.iter().map(|group| group.nanos));
+    cells::more(&mut table, [cells.share(nanos), cells.seconds(nanos)], rest.len(), "wait");
     table
 }

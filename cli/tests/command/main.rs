@@ -25,6 +25,7 @@ mod signals;
 mod support;
 mod synthetic;
 mod terminal;
+mod totals;
 mod wait_stacks;
 mod wait_views;
 mod waiting;

@@ -109,6 +109,52 @@ fn trees_follow_whole_paths_to_the_depth_asked() {
     assert_eq!(table(&scratch, "report --callers quick"), ["5 quick", "5 └─ parse", "2 └─ main"]);
 }
 
+/// Nearly all calls of `malloc` come by way of a function that was never sampled.
+fn allocator() -> Synthetic {
+    Synthetic::new()
+        .time("main few_big get libc!malloc libc!_int_malloc", 500)
+        .time("main xmalloc", 100)
+        .calls("get", "libc!malloc", 2020)
+        .calls("libc!strdup", "libc!malloc", 7)
+        .calls("many_small", "get", 2000)
+        .calls("few_big", "get", 20)
+        .calls("main", "many_small", 1)
+}
+
+#[test]
+fn callers_without_a_sample_are_shown_at_every_level_and_in_my_code() {
+    let scratch = allocator().into_scratch();
+    let mut expected = [
+        "83.3% 0.500 2,027 malloc libc.so.6",
+        "83.3% 0.500 2,020 ├─ get",
+        "83.3% 0.500 20 │ ├─ few_big",
+        "83.3% 0.500 │ │ └─ main",
+        "2,000 │ └─ many_small",
+        "1 │ └─ main",
+        "7 └─ strdup libc.so.6",
+    ];
+    assert_eq!(table(&scratch, "report --callers malloc"), expected);
+    expected[6] = "7 └─ … filtered out";
+    for words in ["malloc --my-code", "malloc --hide-module libc", "^mall --my-code"] {
+        assert_eq!(table(&scratch, &format!("report --callers {words}")), expected, "{words}");
+    }
+}
+
+#[test]
+fn a_filter_never_makes_a_name_mean_another_function() {
+    let scratch = allocator().into_scratch();
+    let faster = Report::of(&scratch, "--my-code --speedup malloc=inf");
+    assert!((number(&faster.0["speedup"]["seconds"]) - 0.1).abs() < 1e-9);
+    let outcome = rgmon(&scratch, "report --callers malloc --focus xmalloc").run();
+    assert_refused(outcome, &["`malloc`", "a filter"]);
+    let roots = |words: &str| -> Vec<_> {
+        let report = Report::of(&scratch, &format!("--my-code --callers {words}"));
+        report.list("callers").iter().map(|root| root["name"].clone()).collect()
+    };
+    assert_eq!(roots("alloc"), ["xmalloc"]);
+    assert_eq!(roots("malloc|calloc"), ["malloc", "xmalloc"]);
+}
+
 #[test]
 fn source_is_annotated_wherever_it_has_moved() {
     let scratch = compiler().into_scratch();

@@ -42,7 +42,8 @@ fn plain_tables_are_sorted_filtered_and_cut_and_show_callers() {
     let options = "-n 1 --sort calls --filter ^(reply|parse|crunch)$ --limit 1 --callers";
     let top = daemon.ask("top").args(options.split(' ')).run().assert_clean().stdout;
     let lines: Vec<&str> = top.lines().collect();
-    assert!(lines[3].contains(" reply ") && lines[4] == "and 2 more", "{top}");
+    assert!(lines[3].contains(" reply ") && lines[4].ends_with(" and 2 more"), "{top}");
+    assert!(lines[4].contains('%') && !lines[4].contains('-'), "{top}");
     assert!(lines[5] == "Callers of reply" && lines[7].contains(" handle "), "{top}");
 }
 

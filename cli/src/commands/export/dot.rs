@@ -8,6 +8,7 @@ use super::heaviest_first;
 use super::labels::{function_names, one_line};
 use crate::model::{Edge, FunctionId, Profile};
 use crate::text::units::{count, counted, duration, percent, shortened};
+use crate::views::cells::sum;
 use crate::views::heading;
 
 /// Graphviz takes minutes over a dense graph, and nobody can read it.
@@ -24,7 +25,7 @@ pub fn write(profile: &Profile, limit: usize, out: &mut impl Write) -> io::Resul
     functions.truncate(limit);
     let edges = heaviest_edges(profile, &functions);
 
-    let title = quoted(&title(profile, functions.len(), edges.len()));
+    let title = quoted(&title(profile, &functions, edges.len()));
     writeln!(out, "digraph rgmon {{\n{STYLE}\n  label={title};")?;
     let names = function_names(profile);
     for id in functions {
@@ -53,8 +54,20 @@ fn heaviest_edges<'a>(profile: &'a Profile, functions: &[FunctionId]) -> Vec<&'a
     kept
 }
 
-fn title(profile: &Profile, functions: usize, edges: usize) -> Vec<String> {
+fn title(profile: &Profile, drawn: &[FunctionId], edges: usize) -> Vec<String> {
     let mut lines = heading(profile).to_vec();
+    let functions = drawn.len();
+    if functions < profile.functions.len() {
+        let drawn = || drawn.iter().map(|&id| &profile.functions[id]);
+        let nanos = profile.sampled_nanos.saturating_sub(sum(drawn().map(|it| it.self_nanos)));
+        let mut line =
+            format!("the functions left out have {} of self time", duration(nanos as f64));
+        if let Some(calls) = profile.calls() {
+            let calls = calls.saturating_sub(sum(drawn().filter_map(|it| it.calls)));
+            line += &format!(" and {}", counted(calls, "call", "calls"));
+        }
+        lines.push(line);
+    }
     if functions < profile.functions.len() || edges < profile.edges.len() {
         let [functions, edges] =
             [(functions, profile.functions.len()), (edges, profile.edges.len())]

@@ -216,6 +216,7 @@ fn tree(profile: &Profile, node: &Node) -> Value {
         "name": profile.functions[node.function].name,
         "seconds": seconds(node.nanos),
         "calls": node.calls,
+        "other_calls": node.other_calls(),
         "children": node.children.iter().map(|child| tree(profile, child)).collect::<Value>(),
     })
 }
