@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::ending::Endings;
 use super::noise::Change;
-use crate::model::{Function, Measure, Profile, State, seconds};
+use crate::model::{Function, Measure, Profile, RunInfo, Stack, State, seconds};
+use crate::raw::covered_time;
 
 /// The least noise assumed for repeated runs. A machine's speed drifts between two batches of
 /// runs, which the spread within each batch cannot show.
@@ -18,14 +20,23 @@ const START_UP_SECONDS: f64 = 0.002;
 /// and with a lower limit some would pass by chance.
 const STANDARD_ERRORS: f64 = 3.0;
 
+pub const ELAPSED: &str = "elapsed time";
+pub const LONGEST_THREAD: &str = "time in the longest thread";
+
 /// The changes between two profiles. All figures are for one typical run.
 pub struct Comparison {
     pub seconds: Change,
+    /// By the clock. `None` unless both profiles know it.
+    pub elapsed_seconds: Option<Change>,
     /// CPU time and waiting, summed over all threads. `None` unless that is the measure.
-    pub wall_seconds: Option<Change>,
+    pub cpu_and_wait_seconds: Option<Change>,
+    /// The same in the thread that has most of it. It stands in for the elapsed time, and is `None`
+    /// unless a filter has dropped stacks.
+    pub longest_thread_seconds: Option<Change>,
     /// `None` unless both profiles have counts.
     pub calls: Option<Change>,
     pub functions: Vec<FunctionChange>,
+    pub endings: Endings,
 }
 
 pub struct FunctionChange {
@@ -130,12 +141,40 @@ fn seconds_by_run(profile: &Profile, use_kernel: bool) -> Vec<f64> {
     }
 }
 
-/// The CPU time and waiting of each run. Idle threads count too, or a change that makes a thread
-/// idle would look like a gain.
-fn wall_seconds_by_run(profile: &Profile) -> Vec<f64> {
+/// Each run's time by the clock. A profile has the sum, which the lives of its processes share out.
+fn elapsed_by_run(info: &RunInfo) -> Vec<f64> {
+    let mut spans = vec![Vec::new(); info.runs()];
+    for part in info.process_list().iter().flat_map(|process| &process.parts) {
+        let end = part.start_nanos.saturating_add(part.wall_nanos);
+        spans[info.run_index(part.run)].push((part.start_nanos, end));
+    }
+    let mut weights: Vec<f64> = spans.into_iter().map(|it| covered_time(it).1 as f64).collect();
+    if weights.contains(&0.0) {
+        weights.fill(1.0);
+    }
+    let whole: f64 = weights.iter().sum();
+    weights.iter().map(|weight| seconds(info.wall_nanos) * (weight / whole)).collect()
+}
+
+/// Idle threads count too, or a change that makes a thread idle would look like a gain.
+fn running_and_waiting(profile: &Profile) -> impl Iterator<Item = &Stack> {
+    profile.stacks.iter().filter(|stack| stack.state == State::Running).chain(&profile.waits)
+}
+
+fn cpu_and_wait_by_run(profile: &Profile) -> Vec<f64> {
     let mut runs = vec![0.0; profile.info.runs()];
-    let running = profile.stacks.iter().filter(|stack| stack.state == State::Running);
-    running.chain(&profile.waits).for_each(|stack| runs[stack.run] += seconds(stack.nanos));
+    running_and_waiting(profile).for_each(|stack| runs[stack.run] += seconds(stack.nanos));
+    runs
+}
+
+fn longest_thread_by_run(profile: &Profile) -> Vec<f64> {
+    let mut runs = vec![0.0; profile.info.runs()];
+    let mut threads = HashMap::<_, f64>::default();
+    for stack in running_and_waiting(profile) {
+        let time = threads.entry((stack.run, stack.thread)).or_default();
+        *time += seconds(stack.nanos);
+        runs[stack.run] = time.max(runs[stack.run]);
+    }
     runs
 }
 
@@ -152,6 +191,12 @@ fn sample_seconds(profile: &Profile) -> f64 {
 }
 
 impl Comparison {
+    /// What `--metric wall` judges, and its name.
+    pub fn by_the_clock(&self) -> Option<(&'static str, Change)> {
+        let longest_thread = self.longest_thread_seconds.map(|change| (LONGEST_THREAD, change));
+        longest_thread.or(self.elapsed_seconds.map(|change| (ELAPSED, change)))
+    }
+
     pub fn new(old: &Profile, new: &Profile) -> Self {
         // The change in a sampled time. Samples fall on a function by chance, so the noise in their
         // number is at least its square root.
@@ -173,11 +218,16 @@ impl Comparison {
             true => START_UP_SECONDS,
             false => sample_seconds(old) + sample_seconds(new),
         };
-        let wall_seconds = (old.measure == Measure::Wall).then(|| {
-            let change = Change::between(&wall_seconds_by_run(old), &wall_seconds_by_run(new));
+        let elapsed_seconds = (old.info.wall_nanos > 0 && new.info.wall_nanos > 0).then(|| {
+            let change = Change::between(&elapsed_by_run(&old.info), &elapsed_by_run(&new.info));
+            change.with_noise_of_at_least(START_UP_SECONDS.max(fraction * change.old))
+        });
+        let with_waiting = |by_run: fn(&Profile) -> Vec<f64>| {
+            let change = Change::between(&by_run(old), &by_run(new));
             let resolution = sample_seconds(old) + sample_seconds(new);
             change.with_noise_of_at_least(resolution.max(fraction * change.old))
-        });
+        };
+        let is_wall = old.measure == Measure::Wall;
         let calls = calls_by_run(old).zip(calls_by_run(new));
         let function = |[before, after]: [Option<Runs>; 2]| {
             let (in_old, in_new) = (before.is_some(), after.is_some());
@@ -196,7 +246,11 @@ impl Comparison {
         };
         Self {
             seconds: overall.with_noise_of_at_least(resolution.max(fraction * overall.old)),
-            wall_seconds,
+            elapsed_seconds,
+            cpu_and_wait_seconds: is_wall.then(|| with_waiting(cpu_and_wait_by_run)),
+            longest_thread_seconds: (is_wall && !is_whole)
+                .then(|| with_waiting(longest_thread_by_run)),
+            endings: Endings::of(&old.info, &new.info),
             functions: pairs(old, new).into_iter().map(function).collect(),
             calls: calls.map(|(before, after)| Change::between(&before, &after)),
         }

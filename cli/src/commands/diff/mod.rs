@@ -1,6 +1,7 @@
 //! `rgmon diff`: what changed between two profiles, and a gate for CI.
 
 mod compare;
+mod ending;
 mod noise;
 mod output;
 
@@ -29,7 +30,7 @@ Examples:
   rgmon diff old.pb new.pb                    what changed
   rgmon diff old.pb new.pb --fail-above 10    exit status 1 if over 10% slower, beyond the noise
   rgmon diff old.pb new.pb --fail-above 0 --metric calls
-  rgmon diff old.pb new.pb --metric wall      with waiting, after `rgmon run --wall`";
+  rgmon diff old.pb new.pb --metric wall      elapsed time, after `rgmon run --wall`";
 
 #[derive(Args, Debug)]
 #[command(after_help = EXAMPLES)]
@@ -40,10 +41,10 @@ pub struct Arguments {
     /// The profile from after it
     #[arg(default_value = DEFAULT_FILE)]
     new: PathBuf,
-    /// Fail if the metric grew by more than this, and by more than the noise
+    /// Fail if the metric grew by more than this and than the noise, or if the new run ended worse
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
-    /// What --fail-above and the order of rows go by
+    /// What --fail-above and the order of rows go by; for wall, the gate judges elapsed time
     #[arg(long, default_value = "cpu", ignore_case = true)]
     metric: Measure,
     /// Show at most N functions; 0 shows all [default: 15, or all with --json]
@@ -111,15 +112,20 @@ impl Arguments {
         let [old, new] = self.load()?;
         let mut comparison = Comparison::new(&old, &new);
         self.metric.sort(&mut comparison.functions);
-        let gated = match self.metric {
-            Measure::Cpu => comparison.seconds,
-            Measure::Wall => comparison.wall_seconds.unwrap_or_default(),
-            Measure::Calls => comparison.calls.with_context(|| {
-                let path = if old.calls().is_none() { &self.old } else { &self.new };
-                format!("{}: it has no call counts; build with -pg", path.display())
-            })?,
+        let (what, gated) = match self.metric {
+            Measure::Cpu => (self.metric.noun(), comparison.seconds),
+            Measure::Wall => {
+                comparison.by_the_clock().context("the profiles have no elapsed time")?
+            }
+            Measure::Calls => {
+                let calls = comparison.calls.with_context(|| {
+                    let path = if old.calls().is_none() { &self.old } else { &self.new };
+                    format!("{}: it has no call counts; build with -pg", path.display())
+                })?;
+                (self.metric.noun(), calls)
+            }
         };
-        let failure = self.failure(gated, &comparison);
+        let failure = self.failure(what, gated, &comparison);
         let limit = match self.limit {
             None if !self.json => DEFAULT_ROWS,
             None | Some(0) => usize::MAX,
@@ -177,19 +183,25 @@ impl Arguments {
         Ok([old, new])
     }
 
-    fn failure(&self, gated: Change, comparison: &Comparison) -> Option<String> {
+    fn failure(&self, what: &str, gated: Change, comparison: &Comparison) -> Option<String> {
         let threshold = self.fail_above?;
+        if comparison.endings.is_worse {
+            return comparison.endings.difference.clone();
+        }
         if gated.percent() <= threshold || gated.verdict() != Verdict::Slower {
             return None;
         }
-        let what = self.metric.noun();
         let growth = output::signed_percent(gated);
         let mut failure = format!("{what} grew {growth}, which is above {threshold}%");
+        // The functions' figures are parts of this sum, and not of the elapsed time.
+        if let Some(sum) = comparison.cpu_and_wait_seconds.filter(|it| it.difference() > 0.0) {
+            failure += &format!("; {} grew {}", self.metric.noun(), output::signed_percent(sum));
+        }
         let culprits = self.metric.culprits(&comparison.functions);
         if !culprits.is_empty() {
             failure += &format!("; most of all in {culprits}");
         }
-        Some(failure.replacen("grew +", "grew by ", 1))
+        Some(failure.replace("grew +", "grew by "))
     }
 
     fn print(
@@ -211,6 +223,10 @@ impl Arguments {
         page.blank()?;
         output::print(&mut page, comparison, limit)?;
         page.blank()?;
+        if let Some(difference) = &comparison.endings.difference {
+            let warning = format!("The runs may not have done the same work: {difference}.");
+            page.paragraph(&warning, Tone::Bad)?;
+        }
         let basis = if profiles.iter().all(|profile| profile.info.runs() > 1) {
             "Figures are those of a typical run. Self time is in seconds."
         } else {

@@ -1,0 +1,79 @@
+//! How the two runs ended. One that was cut short did less work, which is not being faster.
+
+use std::fmt;
+
+use crate::model::RunInfo;
+
+/// The signals by which people and service managers stop a program that would run on.
+const REQUESTS_TO_STOP: [&str; 3] = ["SIGINT", "SIGTERM", "SIGHUP"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending<'a> {
+    /// As in a dump, or a profile from another tool or an earlier version.
+    Unknown,
+    Success,
+    Failure(u8),
+    Stopped(&'a str),
+    Killed(&'a str),
+}
+
+pub struct Endings {
+    pub is_worse: bool,
+    /// A clause that says how they differ, if they do.
+    pub difference: Option<String>,
+}
+
+impl Endings {
+    pub fn of(old_run: &RunInfo, new_run: &RunInfo) -> Self {
+        let (old, new) = (Ending::of(old_run), Ending::of(new_run));
+        let is_worse = new.is_worse_than(old);
+        let lost_processes =
+            old != Ending::Unknown && old_run.cut_short.is_empty() && !new_run.cut_short.is_empty();
+        if lost_processes && !is_worse {
+            let pid = new_run.cut_short[0];
+            let difference =
+                format!("process {pid} of the new run was cut short, and none of the old one was");
+            return Self { is_worse: true, difference: Some(difference) };
+        }
+        let difference = match (old, new) {
+            _ if old == new => None,
+            (Ending::Unknown, Ending::Success) | (Ending::Success, Ending::Unknown) => None,
+            (Ending::Unknown, _) => Some(format!("the new run {new}")),
+            _ => Some(format!("the new run {new}, and the old one {old}")),
+        };
+        Self { is_worse, difference }
+    }
+}
+
+impl<'a> Ending<'a> {
+    fn of(run: &'a RunInfo) -> Self {
+        match (run.signal.as_deref(), run.exit_status) {
+            (Some(signal), _) if REQUESTS_TO_STOP.contains(&signal) => Self::Stopped(signal),
+            (Some(signal), _) => Self::Killed(signal),
+            (None, Some(0)) => Self::Success,
+            (None, Some(status)) => Self::Failure(status),
+            (None, None) => Self::Unknown,
+        }
+    }
+
+    /// Some programs always fail, or are always stopped, so only a new way of failing counts.
+    fn is_worse_than(self, old: Self) -> bool {
+        match (old, self) {
+            (_, Self::Unknown | Self::Success) => false,
+            (Self::Stopped(_), Self::Stopped(_)) => false,
+            (Self::Killed(_) | Self::Unknown, Self::Failure(_) | Self::Stopped(_)) => false,
+            _ => old != self,
+        }
+    }
+}
+
+impl fmt::Display for Ending<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Unknown => write!(out, "does not say how it ended"),
+            Self::Success => write!(out, "exited with status 0"),
+            Self::Failure(status) => write!(out, "exited with status {status}"),
+            Self::Stopped(signal) | Self::Killed(signal) => write!(out, "was ended by {signal}"),
+        }
+    }
+}
