@@ -8,6 +8,7 @@
 #define PROT_READ_WRITE 3
 #define MAP_PRIVATE_ANONYMOUS_STACK 0x24022
 #define MADV_NOHUGEPAGE 15
+#define IS_VALGRIND_RUNNING 0x1001
 
 /* The frame of rgmon_run_guarded. */
 #define WORK -16(%rbp)
@@ -107,14 +108,25 @@ END rgmon_run_guarded
  * The stacks are not part of our .bss, which a conservative garbage collector would scan in every
  * collection.
  *
- *     stack = mmap(WORK_STACK_SIZE);
+ * Memcheck takes a move of the stack pointer by less than 2 MB for a large frame, and all memory
+ * in between for part of it. So under Valgrind the stacks lie far from all others.
+ *
+ *     hint = is Valgrind running ? (8 + rbx) << 30 : 0;    // see arch/x86_64/valgrind.rs
+ *     stack = mmap(hint, WORK_STACK_SIZE);
  *     if (failed) return NULL;
  *     madvise(stack, WORK_STACK_SIZE, MADV_NOHUGEPAGE);
  *     return work_stacks[rbx] = stack;
  */
 FUNCTION rgmon_map_work_stack
     .hidden rgmon_map_work_stack
-    xor %edi, %edi
+    lea is_valgrind_running(%rip), %rax
+    xor %edx, %edx
+    rol $3, %rdi; rol $13, %rdi; rol $61, %rdi; rol $51, %rdi
+    xchg %rbx, %rbx
+    lea 8(%rbx), %edi
+    shl $30, %rdi
+    test %edx, %edx
+    cmovz %rdx, %rdi
     mov $WORK_STACK_SIZE, %esi
     mov $PROT_READ_WRITE, %edx
     mov $MAP_PRIVATE_ANONYMOUS_STACK, %r10d
@@ -153,6 +165,8 @@ END rgmon_thread_entry
     .balign 8
 short_wait:
     .quad 0, 20000
+is_valgrind_running:
+    .quad IS_VALGRIND_RUNNING, 0, 0, 0, 0, 0
 
     .hidden rgmon_work_stacks_taken, rgmon_thread_begins
     .local work_stacks

@@ -45,6 +45,10 @@ fn replacement_for(current: &stack_t, thread: &Thread) -> Option<stack_t> {
     if current.ss_size != 0 && !is_on_record {
         return None;
     }
+    // Memcheck cannot follow a handler that leaves our stack for the program's, and comes back.
+    if arch::valgrind::is_running() {
+        return None;
+    }
     let start = STACKS.get_or_create(thread).ok()?;
     if start.load(Relaxed) == 0 {
         start.store(allocate().ok()?, Relaxed);

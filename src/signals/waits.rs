@@ -7,9 +7,10 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::ucontext_t;
 
+use super::timer_signal;
 use crate::arch::{self, signal_frame};
 use crate::guard::local;
-use crate::os::signal::SignalSet;
+use crate::os::signal::{self, SignalSet};
 use crate::os::{Errno, Result};
 
 /// Bits of `Wait::interrupters`: whose signals have come since the wait began.
@@ -28,7 +29,14 @@ pub fn uninterrupted<R>(mask: Option<SignalSet>, mut wait: impl FnMut() -> Resul
         state.interrupters.store(0, Relaxed);
         state.mask.set(mask.unwrap_or_default());
         state.stack_pointer.store(mask.map_or(0, |_| arch::stack_pointer()), Relaxed);
-        let result = wait();
+        // If a tick comes just before a call that has a mask, Valgrind restarts the call with a
+        // pointer to its own copy of that, and reports the pointer.
+        let result = match mask.is_some() && arch::valgrind::is_running() {
+            true => {
+                signal::while_blocked(SignalSet::from(&[libc::SIGPROF, timer_signal()]), &mut wait)
+            }
+            false => wait(),
+        };
         let state = &local::get().wait;
         state.stack_pointer.store(0, Relaxed);
         if !matches!(result, Err(Errno(libc::EINTR))) || state.interrupters.load(Relaxed) != RUNTIME

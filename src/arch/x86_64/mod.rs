@@ -12,6 +12,7 @@ pub mod prologue;
 pub mod registers;
 pub mod signal_frame;
 pub mod stub;
+pub mod valgrind;
 
 use core::arch::asm;
 use core::ffi::c_void;

@@ -215,7 +215,7 @@ impl Reader {
         }
         if !self.is_direct && !super::is_single_threaded() {
             // A sandbox or an emulator may refuse the call. We then have to take the risk.
-            match copy_through_kernel(address, room) {
+            match memory::copy_through_kernel(address, room) {
                 Ok(()) => return Some(()),
                 Err(Errno::BAD_ADDRESS) => return None,
                 Err(_) => self.readable_page = 0,
@@ -292,16 +292,6 @@ impl Drop for Reader {
             count_down(&DIRECT_READERS);
         }
     }
-}
-
-/// Fails with `EFAULT` where a read of our own would crash.
-fn copy_through_kernel(address: usize, room: &mut [u8]) -> Result<(), Errno> {
-    let (to, from) = ([room.as_mut_ptr().expose_provenance(), room.len()], [address, room.len()]);
-    let thread = process::tid()?;
-    // SAFETY: the kernel writes only to `room`.
-    let copied =
-        unsafe { syscall!(SYS_process_vm_readv, thread, to.as_ptr(), 1, from.as_ptr(), 1, 0) }?;
-    if copied == room.len() { Ok(()) } else { Err(Errno::BAD_ADDRESS) }
 }
 
 #[cfg(test)]

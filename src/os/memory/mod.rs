@@ -13,4 +13,4 @@ pub use mapping::{
     bytes_mapped, check_room, is_limited, leave_room, map, map_where, protect, unmap,
 };
 pub use pages::{Pages, SMALL_BLOCK};
-pub use probe::{can_overwrite, is_readable};
+pub use probe::{can_overwrite, copy_through_kernel, is_readable};

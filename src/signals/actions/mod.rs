@@ -65,8 +65,10 @@ fn for_kernel(signal: c_int, action: Action) -> Action {
     // `abort` and a fault end the process whatever the action is.
     let ends_anyway = signal == libc::SIGABRT || FAULTS.has(signal);
     let must_see = ends_anyway || carries_ours(signal) || masks::hideable().has(signal);
+    // Under Valgrind there is no stack of ours, and the flag would keep the program's from growing.
+    let on_stack = if crate::arch::valgrind::is_running() { 0 } else { SA_ONSTACK };
     let full = |flags: u64, mask| {
-        let flags = flags | self::flags(SA_SIGINFO | SA_ONSTACK) | SA_RESTORER;
+        let flags = flags | self::flags(SA_SIGINFO | on_stack) | SA_RESTORER;
         Action { handler: full_handler(), flags, restorer: restorer(), mask }
     };
     if !action.is_function() {

@@ -62,3 +62,16 @@ fn the_crash_report_still_appears() {
         assert_eq!(outcome.status.code(), Some(1));
     });
 }
+
+#[test]
+#[ignore = "needs valgrind"]
+fn memcheck_finds_no_error_of_ours() {
+    let scratch = Scratch::new();
+    let program = scratch.build("memcheck.c").link(Link::Shared).flags(["-ldl"]).compile();
+    let valgrind = scratch.command("valgrind").args(["-q", "--error-exitcode=9"]);
+    let settings = [("RGMON_HZ", "1000"), ("RGMON_LIB_CALLS", "1")];
+    let pid = valgrind.arg(&program.path).envs(settings).run().assert_clean().pid;
+    let profile = scratch.profile(format!("rgmon.{pid}.pb"));
+    assert_eq!(profile.calls("work"), 8);
+    assert!(seconds_along(&profile, &["work"]) > 0.0);
+}
