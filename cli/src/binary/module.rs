@@ -9,7 +9,8 @@ use super::dwarf::{DebugFunction, DebugInfo};
 use super::elf::Elf;
 use super::names::openmp;
 use super::outlined::Bodies;
-use super::table::{Symbol, SymbolTable};
+use super::symbols::Symbol;
+use super::table::SymbolTable;
 use super::{names, x86_64};
 use crate::raw::{Identity, Notation, SourceFrame, Text};
 

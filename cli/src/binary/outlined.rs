@@ -1,11 +1,16 @@
 //! What a module's code tells of its OpenMP [bodies](super::names::openmp): where each is handed
 //! to the runtime, and which functions each jumps to.
+//!
+//! clang 14 calls every body `.omp_outlined.`, with a number, as it does all seven of FastTree's.
+//! Only the code tells whose each is. And a body that ends in a call is compiled to a jump, so it is
+//! in no stack while that function runs.
 
 use foldhash::{HashMap, HashSet};
 
 use super::elf::Elf;
 use super::names::openmp;
-use super::table::{Symbol, SymbolTable};
+use super::symbols::Symbol;
+use super::table::SymbolTable;
 use super::x86_64;
 
 /// How many functions are followed from one body, through jumps from one to the next.

@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
 use super::elf::Parsed;
-use super::table::{Symbol, SymbolTable};
+use super::symbols::Symbol;
+use super::table::SymbolTable;
 use super::{names, x86_64};
 use crate::raw::Text;
 

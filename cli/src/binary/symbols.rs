@@ -1,15 +1,31 @@
 //! Picks the functions out of ELF symbol tables, and chooses among the names of one address.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::elf::{Elf, Parsed};
 use super::names;
-use super::table::Symbol;
 use crate::raw::Text;
 
 /// The file names that link-time optimisation gives to its mix of all source files.
 const MIXED_UNITS: [&str; 3] = ["", "<artificial>", "ld-temp.o"];
+
+#[derive(Default)]
+pub struct Symbol {
+    pub range: Range<u64>,
+    pub name: Text,
+    /// What tells a static function from others of its name: its source file, or the tag that
+    /// link-time optimisation gave it. `None` if it has no namesakes.
+    pub unit: Option<Text>,
+    /// Without a size, `range` reaches to the next symbol.
+    pub has_size: bool,
+    pub is_ada: bool,
+    pub is_openmp_body: bool,
+    /// The other functions at this address.
+    pub aliases: Vec<Text>,
+}
 
 pub struct Candidate {
     /// It has its unit if it is static. Without a size, it reaches to the end of its section.

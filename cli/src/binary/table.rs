@@ -6,24 +6,9 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 
 use super::elf::Elf;
-use super::symbols::{self, Candidate};
+use super::symbols::{self, Candidate, Symbol};
 use super::{names, x86_64};
 use crate::raw::Text;
-
-#[derive(Default)]
-pub struct Symbol {
-    pub range: Range<u64>,
-    pub name: Text,
-    /// What tells a static function from others of its name: its source file, or the tag that
-    /// link-time optimisation gave it. `None` if it has no namesakes.
-    pub unit: Option<Text>,
-    /// Without a size, `range` reaches to the next symbol.
-    pub has_size: bool,
-    pub is_ada: bool,
-    pub is_openmp_body: bool,
-    /// The other functions at this address.
-    pub aliases: Vec<Text>,
-}
 
 pub struct SymbolTable {
     /// Sorted. No two start at one address.

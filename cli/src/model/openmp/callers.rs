@@ -5,6 +5,12 @@
 //! 1. The stacks of the starting thread in the region.
 //! 2. Its stacks in the holder's other dealings with the runtime, such as the closing barrier.
 //! 3. The holder, and its callers for as long as all counted calls came from one function.
+//!
+//! The last two matter when a region has less work than threads, so that the starting thread may
+//! get none. FastTree 2.1, built with gcc, has regions of a few sections. In runs of 2 s of CPU,
+//! those two rules placed none of the workers' time with 4 threads, a quarter with 16, and all of
+//! it with 32. Each was the main rule in some run. A `gmon.out` has no stacks, so only the last
+//! applies to it.
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
