@@ -13,6 +13,11 @@ pub const QUEUED: (&str, &str) = ("queued", "nanoseconds");
 /// The path of the mapping that holds the kernel's vDSO.
 pub const VDSO: &str = "[vdso]";
 
+/// Every `gmon.out` cuts the code into ranges of this size, and counts this many ticks a second.
+/// gprof rejects ranges that overlap in part, and takes the first file's rate for all.
+pub const GMON_RANGE_BYTES: u64 = 256;
+pub const GMON_RATE: u32 = 100;
+
 /// Labels of a stack or an arc.
 pub mod label {
     /// A number. Absent on the pooled stacks of short threads.
@@ -55,7 +60,7 @@ pub mod note {
     pub const STARTED_NS: &str = "started_ns";
     /// `1` in a profile that was written just before an `exec`.
     pub const EXEC: &str = "exec";
-    /// `1` if the process was going on when it wrote the profile.
+    /// `1` in a dump, after which the process went on.
     pub const RUNNING: &str = "running";
     /// In a sum: how many processes it holds.
     pub const PROCESSES: &str = "processes";

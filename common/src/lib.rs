@@ -3,4 +3,5 @@
 #![no_std]
 
 pub mod format;
+pub mod hand_in;
 pub mod request;

@@ -114,7 +114,10 @@ pub fn marker_name(pid: u32) -> [u8; 25] {
 }
 
 /// Replaces the last twelve bytes with hexadecimal digits.
-fn name_ending_in<const LENGTH: usize>(mut name: [u8; LENGTH], number: u64) -> [u8; LENGTH] {
+pub(crate) fn name_ending_in<const LENGTH: usize>(
+    mut name: [u8; LENGTH],
+    number: u64,
+) -> [u8; LENGTH] {
     for (place, digit) in name.iter_mut().rev().take(12).enumerate() {
         *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize & 15];
     }

@@ -1,9 +1,9 @@
-//! Dumps that a signal or `RGMON_INTERVAL` asks for. They are spaced out, so that a storm of signals
-//! cannot starve the program, and the last one asked for is still written.
+//! Dumps that a signal, `RGMON_INTERVAL` or a checkpoint asks for. They are spaced out, so that a
+//! storm of signals cannot starve the program, and the last one asked for is still written.
 
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
-use super::{SESSION, Session};
+use super::{SESSION, Session, checkpoints};
 use crate::guard::Guard;
 use crate::life_cycle::Part;
 use crate::os::timer::{Alarm, Schedule, Timer};
@@ -16,18 +16,11 @@ const SHARE: u64 = 5;
 /// After a quiet spell, dumps may use this much time in a burst.
 const SAVINGS: u64 = clock::SECOND / 2;
 const SHORTEST_WAIT: u64 = 2_000_000;
-/// A program whose exit we will not see is dumped at intervals of its run so far divided by this,
-/// within the two bounds below. So it loses about the last 5% of its run at most.
-const LOSS_AT_UNSEEN_EXIT: u64 = 20;
-const SHORTEST_OWN_INTERVAL: u64 = 20_000_000;
-const LONGEST_OWN_INTERVAL: u64 = 10 * clock::SECOND;
 
 /// No dump starts before this. It is on the monotonic clock, as are the other times here.
 static NOT_BEFORE: AtomicU64 = AtomicU64::new(0);
 /// When the next periodic dump is due, or `u64::MAX` for never.
 static NEXT_INTERVAL: AtomicU64 = AtomicU64::new(u64::MAX);
-/// When we learned that we will not see the exit, or 0.
-static EXIT_UNSEEN_SINCE: AtomicU64 = AtomicU64::new(0);
 /// A dump has been asked for, and not yet written.
 static WANTED: AtomicBool = AtomicBool::new(false);
 /// `TIMER` is running. Only the thread that sets this may start it.
@@ -93,17 +86,8 @@ pub fn wait_is_over(guard: &Guard) {
     }
 }
 
-/// `RGMON_INTERVAL`, or else an interval of our own for a program whose exit we will not see.
-fn interval() -> Option<u64> {
-    settings::get().interval.or_else(|| {
-        let since = Some(EXIT_UNSEEN_SINCE.load(Relaxed)).filter(|since| *since != 0)?;
-        let share = clock::monotonic().saturating_sub(since) / LOSS_AT_UNSEEN_EXIT;
-        Some(share.clamp(SHORTEST_OWN_INTERVAL, LONGEST_OWN_INTERVAL))
-    })
-}
-
 fn start_interval() {
-    if let Some(interval) = interval() {
+    if let Some(interval) = settings::get().interval {
         NEXT_INTERVAL.store(clock::monotonic().saturating_add(interval), Relaxed);
     }
 }
@@ -111,9 +95,9 @@ fn start_interval() {
 /// Go exits by a raw system call. So once its runtime has started, the profile is written now and
 /// then, and the last of those stands.
 pub fn start_if_exit_is_unseen(guard: &Guard) {
-    if go::is_present() && EXIT_UNSEEN_SINCE.load(Relaxed) == 0 {
-        EXIT_UNSEEN_SINCE.store(clock::monotonic(), Relaxed);
-        start_interval();
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    if go::is_present() && !HAS_STARTED.swap(true, Relaxed) {
+        checkpoints::start();
         ask(guard);
     }
 }
@@ -123,6 +107,9 @@ pub fn write_if_due(guard: &Guard) {
     let next = NEXT_INTERVAL.load(Relaxed);
     if next != u64::MAX && clock::monotonic() >= next {
         start_interval();
+        WANTED.store(true, SeqCst);
+    }
+    if checkpoints::take_if_due() {
         WANTED.store(true, SeqCst);
     }
     if WANTED.load(SeqCst) {
@@ -135,6 +122,7 @@ pub struct Dumps;
 impl Part for Dumps {
     fn start(&self, _: &Guard) {
         start_interval();
+        checkpoints::start();
     }
 
     fn forked(&self, _: &Guard, _: &NewChild) {
@@ -143,5 +131,6 @@ impl Part for Dumps {
         WANTED.store(false, SeqCst);
         NOT_BEFORE.store(0, Relaxed);
         start_interval();
+        checkpoints::start();
     }
 }

@@ -98,6 +98,6 @@ fn write_last(guard: &Guard) {
         imports::warn_of_unmatched();
     }
     followers::hand_in(guard, &mut session, false);
-    let _ = session.dump(guard);
+    let _ = session.finish(guard);
     session.enter_phase(guard, Phase::Stopped);
 }

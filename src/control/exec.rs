@@ -10,6 +10,7 @@ use crate::os::Errno;
 use crate::os::signal::SignalSet;
 use crate::output::files::Writer;
 use crate::sampling::{self, clocks};
+use crate::settings;
 use crate::signals::{actions, masks, timer_signal};
 use crate::state::{self, Phase};
 
@@ -72,7 +73,9 @@ fn prepare(guard: &Guard) -> Option<bool> {
     sampling::attribute_unsampled_time(guard);
     followers::hand_in(guard, &mut session, true);
     session.execs += 1;
-    Some(session.write(guard, Writer::AboutToExec).is_ok() && session.files.remove(fork::role()))
+    let is_written = session.write(guard, Writer::AboutToExec, false).is_ok();
+    // `rgmon run` keeps only the latest, and must learn if the process goes on.
+    Some(is_written && (session.files.remove(fork::role()) || settings::get().run.is_some()))
 }
 
 /// Goes on profiling after a failed `exec`.

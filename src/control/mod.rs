@@ -1,5 +1,6 @@
 //! The life of a profile: its start, pauses, dumps and end, and what fork and exec do to it.
 
+mod checkpoints;
 pub mod dumps;
 pub mod ending;
 pub mod exec;
@@ -14,11 +15,12 @@ pub mod thread;
 pub mod unload;
 
 use crate::guard::{self, Guard, Held, Lock};
-use crate::os::file::{self, AsFd, Descriptor};
+use crate::os::file::{self, Descriptor};
 use crate::os::{Errno, Result};
-use crate::output::encode;
 use crate::output::files::{Files, Writer};
+use crate::output::hand_in;
 use crate::profile::{Profile, Recording};
+use crate::settings;
 use crate::state::{self, Phase};
 use parts::PARTS;
 
@@ -42,7 +44,9 @@ pub fn enter<R>(work: impl FnOnce(&mut Guard) -> R) -> Option<R> {
 /// guard must come through here, or a child could use its parent's state.
 pub fn inside_guard<R>(guard: &mut Guard, work: impl FnOnce(&mut Guard) -> R) -> R {
     fork::notice(guard);
-    work(guard)
+    let result = work(guard);
+    hand_in::send_new_modules(guard);
+    result
 }
 
 /// Locks the session. `None` unless this process is being profiled.
@@ -87,34 +91,50 @@ impl Session {
         if self.execs > 0 {
             return Ok(());
         }
-        self.write(guard, fork::role())
+        self.write(guard, fork::role(), true)
+    }
+
+    /// Writes the files for the last time.
+    fn finish(&mut self, guard: &Guard) -> Result {
+        self.write(guard, fork::role(), false)
     }
 
     /// The profile so far, as an `rgmon.pb` in a memfd.
     fn in_memory(&mut self, guard: &Guard, is_before_exec: bool) -> Result<Descriptor> {
-        let file = Descriptor::in_memory()?;
+        let mut file = Err(Errno::MISSING);
         self.recording.visit(guard, false, |main| {
-            let main = Profile { is_before_exec, ..main };
-            encode::pprof(guard, main, &mut |bytes| file::write_all(file.as_fd(), bytes))
+            file = hand_in::in_memory(guard, Profile { is_before_exec, ..main });
+            Ok(())
         })?;
-        Ok(file)
+        file
     }
 
-    fn write(&mut self, guard: &Guard, writer: Writer) -> Result {
+    /// Hands `rgmon run` the empty profile, so that it knows of this process if no other comes.
+    fn announce(&mut self, guard: &Guard) {
+        if let Some(run) = &settings::get().run {
+            let _ = self.recording.visit(guard, false, |main| {
+                hand_in::send_profile(guard, run, Profile { is_dump: true, ..main })
+            });
+        }
+    }
+
+    fn write(&mut self, guard: &Guard, writer: Writer, is_dump: bool) -> Result {
         let mut written = Ok(());
+        let mut write = || written = self.write_files(guard, writer, is_dump);
         // SAFETY: the guard blocks signals, and no thread's id goes into the files.
-        unsafe { file::with_a_free_descriptor(&mut || written = self.write_files(guard, writer)) };
+        unsafe { file::with_a_free_descriptor(&mut write) };
         written
     }
 
-    fn write_files(&mut self, guard: &Guard, writer: Writer) -> Result {
+    fn write_files(&mut self, guard: &Guard, writer: Writer, is_dump: bool) -> Result {
         let written = self.recording.visit(guard, true, |profile| {
-            if fork::was_forked() && profile.contents.is_empty() {
-                Ok(())
-            } else {
-                let is_before_exec = writer == Writer::AboutToExec;
-                self.files.write(guard, Profile { is_before_exec, ..profile }, writer)
+            // After a reset, even an empty profile must replace what was written before.
+            let is_due = !fork::was_forked() || profile.resets > 0 && self.files.has_written();
+            if profile.contents.is_empty() && !is_due {
+                return Ok(());
             }
+            let is_before_exec = writer == Writer::AboutToExec;
+            self.files.write(guard, Profile { is_before_exec, is_dump, ..profile }, writer)
         });
         if written == Err(Errno::NO_MEMORY) {
             warn_once!("cannot write the profile: {}", Errno::NO_MEMORY);

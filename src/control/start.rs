@@ -67,6 +67,7 @@ pub fn start(guard: &mut Guard) {
     session.enter_phase(guard, if paused { Phase::Paused } else { Phase::Running });
     signals::actions::adopt_all(guard);
     let _ = thread::current(guard);
+    session.announce(guard);
     if settings::get().merge || family::parent_is_profiled() {
         sampling::start_as_one_of_many(guard);
     } else {

@@ -22,6 +22,11 @@ impl Descriptor {
         Ok(fs::openat(CWD, path, flags, Mode::from_raw_mode(0o666))?.into())
     }
 
+    /// A handle that only names the file. Closing it does not release the process's locks on that.
+    pub fn locate(path: &CStr) -> Result<Self> {
+        Ok(fs::openat(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.into())
+    }
+
     pub fn in_memory() -> Result<Self> {
         Ok(fs::memfd_create(c"rgmon.pb", MemfdFlags::CLOEXEC)?.into())
     }
@@ -128,22 +133,18 @@ pub fn status_of_open(file: BorrowedFd) -> Result<Stat> {
     Ok(fs::fstat(file)?)
 }
 
-/// For bytes that replace others, and so need no new room.
-pub fn overwrite(file: &Descriptor, bytes: &[u8], offset: usize) -> Result {
-    Ok(rustix::io::pwrite(file, bytes, offset as u64).map(drop)?)
-}
-
 /// An open file that is locked against other processes, until this is dropped or the process dies.
 pub struct Locked(pub Descriptor);
 
 impl Locked {
-    /// Fails with `EAGAIN` if another process has the lock.
+    /// Creates the file if it is missing. Fails with `EAGAIN` if another process has the lock.
     pub fn open(path: &CStr) -> Result<Self> {
         // NFS locks only a file that is open for writing. Another user's file may not be.
-        let file = Descriptor::open(path, OFlags::RDWR).or_else(|error| match error {
-            Errno(libc::EACCES) => Descriptor::open(path, OFlags::RDONLY),
-            _ => Err(error),
-        })?;
+        let file =
+            Descriptor::open(path, OFlags::RDWR | OFlags::CREATE).or_else(|error| match error {
+                Errno(libc::EACCES) => Descriptor::open(path, OFlags::RDONLY | OFlags::CREATE),
+                _ => Err(error),
+            })?;
         fs::flock(&file, FlockOperation::NonBlockingLockExclusive)?;
         Ok(Self(file))
     }
@@ -163,6 +164,12 @@ pub fn is_regular(status: &Stat) -> bool {
 /// Does not follow a symlink.
 pub fn status(path: &CStr) -> Result<Stat> {
     Ok(fs::statat(CWD, path, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+/// Makes an NFS client ask its server which file has this name now, where it would go by its cache.
+/// It does that for a name that is about to be created, and this link can never be made.
+pub fn look_up_afresh(path: &CStr) {
+    let _ = link(path, path);
 }
 
 /// Without flags it makes the older call, which more sandboxes allow.

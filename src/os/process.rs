@@ -57,6 +57,12 @@ pub fn thread_name() -> [u8; 16] {
     unsafe { filled(|name| syscall!(SYS_prctl, libc::PR_GET_NAME, name)) }.unwrap_or_default()
 }
 
+/// Whether the calling thread has a seccomp filter, which may kill it for any unusual system call.
+pub fn is_filtered() -> bool {
+    // SAFETY: this request takes no pointer.
+    unsafe { syscall!(SYS_prctl, libc::PR_GET_SECCOMP) }.is_ok_and(|mode| mode != 0)
+}
+
 pub fn exit(status: i32) -> ! {
     loop {
         // SAFETY: ends the process, or at least the thread.

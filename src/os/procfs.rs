@@ -1,6 +1,6 @@
-//! What `/proc` says of another process.
+//! What `/proc` says of a process.
 
-use core::fmt::Write;
+use core::fmt::{Display, Write};
 
 use super::file::{self, Descriptor, OFlags};
 use super::{Errno, Result, Text, clock, process};
@@ -50,28 +50,38 @@ impl Status {
     }
 }
 
-/// Whether the process was started with a variable that begins with `wanted`, such as `NAME=`.
-pub fn has_variable(pid: u32, wanted: &[u8]) -> bool {
-    let Ok(environment) = open(pid, "environ") else { return false };
-    // How much of the current variable has matched, or `None` once it has differed.
-    let (mut piece, mut matched) = ([0; 2048], Some(0));
-    while let Ok(length @ 1..) = file::read(&environment, &mut piece) {
-        for byte in &piece[..length] {
-            matched = match byte {
-                0 => Some(0),
-                _ => matched.filter(|so_far| wanted[*so_far] == *byte).map(|so_far| so_far + 1),
-            };
-            if matched == Some(wanted.len()) {
-                return true;
-            }
-        }
-    }
-    false
+/// The start of the value that the process was started with for a variable, given as `NAME=`.
+pub fn variable(pid: u32, name: &[u8]) -> Option<Text<32>> {
+    find_entry(&open(pid, "environ").ok()?, 0, name)
 }
 
-fn open(pid: u32, name: &str) -> Result<Descriptor> {
+/// How many seccomp filters the calling thread has. Linux tells that from 5.9 on.
+pub fn seccomp_filters() -> Option<u64> {
+    let count = find_entry(&open("thread-self", "status").ok()?, b'\n', b"Seccomp_filters:")?;
+    str::from_utf8(count.bytes()).ok()?.trim().parse().ok()
+}
+
+/// What follows `key` in the first entry that begins with it. Each entry ends with the byte `end`.
+fn find_entry(file: &Descriptor, end: u8, key: &[u8]) -> Option<Text<32>> {
+    let (mut piece, mut entry) = ([0; 2048], Text::<64>::new());
+    while let Ok(length @ 1..) = file::read(file, &mut piece) {
+        for part in piece[..length].split_inclusive(|byte| *byte == end) {
+            let Some(last_part) = part.strip_suffix(&[end]) else {
+                entry.push(part);
+                continue;
+            };
+            if let Some(value) = entry.push(last_part).bytes().strip_prefix(key) {
+                return Some(Text::from(value));
+            }
+            entry.truncate(0);
+        }
+    }
+    None
+}
+
+fn open(process: impl Display, name: &str) -> Result<Descriptor> {
     let mut path = Text::<32>::new();
-    let _ = write!(path, "/proc/{pid}/{name}");
+    let _ = write!(path, "/proc/{process}/{name}");
     Descriptor::open(path.c_str()?, OFlags::RDONLY)
 }
 
@@ -91,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_variable_is_found_by_its_whole_name() {
-        let has = |wanted: &str| has_variable(std::process::id(), wanted.as_bytes());
+        let has = |wanted: &str| variable(std::process::id(), wanted.as_bytes()).is_some();
         assert_eq!([has("PATH="), has("ATH="), has("PAT=")], [true, false, false]);
     }
 }

@@ -1,5 +1,6 @@
-//! A client of an abstract Unix socket. None of its calls waits.
+//! A client of a Unix socket. None of its calls waits.
 
+use core::ffi::CStr;
 use core::mem::MaybeUninit;
 
 use rustix::fd::AsRawFd;
@@ -15,11 +16,20 @@ use super::{Errno, Result, filled};
 pub struct Connection(Descriptor);
 
 impl Connection {
+    /// `name` is in the abstract namespace.
     pub fn to(name: &[u8]) -> Result<Self> {
+        Self::to_address(&SocketAddrUnix::new_abstract_name(name)?)
+    }
+
+    pub fn to_path(path: &CStr) -> Result<Self> {
+        Self::to_address(&SocketAddrUnix::new(path)?)
+    }
+
+    fn to_address(address: &SocketAddrUnix) -> Result<Self> {
         let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
         let socket: Descriptor =
             net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?.into();
-        net::connect(&socket, &SocketAddrUnix::new_abstract_name(name)?)?;
+        net::connect(&socket, address)?;
         Ok(Self(socket))
     }
 
@@ -30,7 +40,7 @@ impl Connection {
     }
 
     /// rustix's version cannot hold the PID 0 that a peer outside our PID namespace has.
-    fn peer_uid(&self) -> Result<u32> {
+    pub fn peer_uid(&self) -> Result<u32> {
         let mut length = size_of::<libc::ucred>() as libc::socklen_t;
         let (socket, level, option) =
             (self.0.as_fd().as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED);

@@ -23,6 +23,8 @@ pub struct Profile<'a> {
     pub started: u64,
     pub resets: u64,
     pub is_before_exec: bool,
+    /// The process goes on, and will write again.
+    pub is_dump: bool,
 }
 
 pub struct Recording {
@@ -102,7 +104,15 @@ impl Recording {
         self.snapshot.take_snapshot(guard, self.stopwatch.read())?;
         let (now, began, started, resets) = (&self.snapshot, self.began, self.started, self.resets);
         let mut show = |region, contents: Contents| {
-            visit(Profile { contents, region, began, started, resets, is_before_exec: false })
+            visit(Profile {
+                contents,
+                region,
+                began,
+                started,
+                resets,
+                is_before_exec: false,
+                is_dump: false,
+            })
         };
         let regions = if with_regions {
             self.regions.visit(now, |name, contents| show(Some(name), contents))

@@ -7,9 +7,11 @@ mod parse;
 use core::ffi::{c_char, c_int};
 
 use once_cell::race::OnceRef;
+use rgmon_common::hand_in::Run;
 
 use crate::os::{Path, Text, file, message, process};
 use crate::store::{keep, keep_bytes};
+pub use parse::switch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
@@ -46,6 +48,13 @@ pub struct Settings {
     pub count: bool,
     pub always: bool,
     pub merge: bool,
+    /// Whether a large family's short-lived children share one pair of files. `RGMON_MERGE`, with
+    /// any value, and `GMON_OUT_PREFIX` each choose otherwise.
+    pub has_rest: bool,
+    /// The `rgmon run` that started the process.
+    pub run: Option<Run<'static>>,
+    /// `RGMON_RUN_DIR`.
+    run_folder: Option<&'static [u8]>,
     /// The patterns of `RGMON_LIB_CALLS`, as they were typed.
     pub library_calls: Option<&'static [u8]>,
     /// The rank that a launcher of parallel jobs has given the process.
@@ -74,6 +83,9 @@ const DEFAULTS: Settings = Settings {
     count: true,
     always: false,
     merge: false,
+    has_rest: true,
+    run: None,
+    run_folder: None,
     library_calls: None,
     rank: None,
     host: &[],
@@ -110,6 +122,12 @@ fn read() -> Settings {
     } else {
         // SAFETY: the environment is like argv, and what is kept of it is copied.
         settings.apply(unsafe { process::strings(process::environment()) });
+    }
+    if settings.run.is_some() {
+        // The command makes the sum and the `gmon.out`, and must find any file of ours.
+        (settings.prefix, settings.folder) = (None, settings.run_folder);
+        (settings.merge, settings.has_rest) = (false, true);
+        settings.formats = Formats { gmon: false, pprof: true };
     }
     // With nothing counted, the stubs would only cost time.
     settings.library_calls = settings.library_calls.filter(|_| settings.count);

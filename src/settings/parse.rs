@@ -7,6 +7,7 @@ use core::ffi::c_int;
 use core::fmt::Write;
 
 use rgmon_common::format;
+use rgmon_common::hand_in::Run;
 
 use super::{ALL_LIBRARY_CALLS, Clock, Formats, Settings};
 use crate::os::clock::SECOND;
@@ -38,7 +39,7 @@ impl Settings {
     fn set(&mut self, name: &[u8], exact: &[u8]) -> Result<(), &'static str> {
         let value = exact.trim_ascii();
         match name {
-            b"GMON_OUT_PREFIX" => self.prefix = keep_bytes(exact).ok(),
+            b"GMON_OUT_PREFIX" => (self.prefix, self.has_rest) = (keep_bytes(exact).ok(), false),
             _ if value.is_empty() => {}
             b"TMPDIR" => self.temporary_folder = keep_bytes(exact).ok(),
             b"RGMON_DIR" => self.folder = keep_bytes(value).ok(),
@@ -63,7 +64,9 @@ impl Settings {
             b"RGMON_PATCH" => self.patch = switch(value).ok_or(SWITCH)?,
             b"RGMON_COUNT" => self.count = switch(value).ok_or(SWITCH)?,
             b"RGMON_ALWAYS" => self.always = switch(value).ok_or(SWITCH)?,
-            b"RGMON_MERGE" => self.merge = switch(value).ok_or(SWITCH)?,
+            b"RGMON_MERGE" => (self.merge, self.has_rest) = (switch(value).ok_or(SWITCH)?, false),
+            b"RGMON_RUN" => self.run = Some(run(exact).ok_or("as `rgmon run` sets it")?),
+            b"RGMON_RUN_DIR" => self.run_folder = keep_bytes(exact).ok(),
             b"RGMON_LIB_CALLS" => {
                 self.library_calls = library_calls(value)
                     .ok_or("0, 1, or function names with commas between them")?;
@@ -93,10 +96,14 @@ fn number(value: &[u8]) -> Option<u64> {
     core::str::from_utf8(value).ok()?.parse().ok()
 }
 
-fn switch(value: &[u8]) -> Option<bool> {
+pub fn switch(value: &[u8]) -> Option<bool> {
     let is_any = |words: [&str; 4]| words.iter().any(|word| is(value, word));
     let on = is_any(["1", "true", "yes", "on"]);
     (on || is_any(["0", "false", "no", "off"])).then_some(on)
+}
+
+fn run(value: &[u8]) -> Option<Run<'static>> {
+    Run::parse(str::from_utf8(keep_bytes(value).ok()?).ok()?)
 }
 
 fn library_calls(value: &[u8]) -> Option<Option<&'static [u8]>> {

@@ -18,11 +18,12 @@ const MANY_FILES: usize = 200;
 /// How many of the newest files are opened to see whether other ranks wrote them.
 const MOST_FILES_OPENED: usize = 20;
 
-/// The `rgmon.PID.pb` and `rgmon.PID.N.pb` files in the current folder.
+/// The `rgmon.PID.pb` and `rgmon.rest.pb` files in the current folder, numbered ones included.
 pub fn files_here() -> Vec<PathBuf> {
     let is_member = |name: &str| {
         let middle = name.strip_prefix("rgmon.").and_then(|rest| rest.strip_suffix(".pb"));
-        middle.is_some_and(|middle| middle.split('.').all(|part| part.parse::<u32>().is_ok()))
+        let is_ours = |part: &str| part == "rest" || part.parse::<u32>().is_ok();
+        middle.is_some_and(|middle| middle.split('.').all(is_ours))
     };
     let names = fs::read_dir(".").into_iter().flatten().flatten().map(|entry| entry.file_name());
     names.filter(|name| name.to_str().is_some_and(is_member)).map(PathBuf::from).collect()

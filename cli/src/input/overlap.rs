@@ -82,17 +82,6 @@ impl Entry<'_> {
             () => Cause::Overlap,
         })
     }
-
-    /// The start and the end of its time, as far as the file tells.
-    fn span(&self) -> (u64, u64) {
-        let start = self.process.started_nanos;
-        let ends = self.process.parts.iter().map(|part| part.end_nanos());
-        (start, ends.fold(start, u64::max))
-    }
-}
-
-fn intersect(a: (u64, u64), b: (u64, u64)) -> bool {
-    a.0 <= b.1 && b.0 <= a.1
 }
 
 /// A verdict for each file, and the sentences that tell the user of them.
@@ -116,10 +105,8 @@ pub fn resolve(files: &[Given]) -> (Vec<Verdict>, Vec<String>) {
         let own = list.iter().enumerate();
         entries.extend(own.map(|(index, process)| Entry { file, index, info, process }));
     }
-    let pools = settle_pools(&infos, &mut verdicts);
-    let mut doubts = settle_processes(entries, &pools, &mut verdicts);
-    doubts.sort_unstable();
-    doubts.dedup_by_key(|doubt| doubt.0);
+    settle_pools(&infos, &mut verdicts);
+    settle_processes(entries, &mut verdicts);
 
     let name = |file: usize| files[file].path.display();
     let left_out = verdicts.iter().enumerate().filter_map(|(file, verdict)| {
@@ -139,13 +126,9 @@ pub fn resolve(files: &[Given]) -> (Vec<Verdict>, Vec<String>) {
             Cause::Overlap => format!("{file} overlaps what {other} holds, and is left out"),
         })
     });
-    let doubts = doubts.into_iter().map(|(file, other)| {
-        let (file, other) = (name(file), name(other));
-        format!("{file} may count twice: {other} is of the same time, and does not tell whether it holds that process")
-    });
     let repeats = (0..files.len()).filter(|&file| firsts[file] != file);
     let repeats = repeats.map(|file| format!("{} is given again, and counts again", name(file)));
-    let messages = [few_of(left_out), few_of(doubts), few_of(repeats)].concat();
+    let messages = [few_of(left_out), few_of(repeats)].concat();
     (firsts.iter().map(|&first| verdicts[first].clone()).collect(), messages)
 }
 
@@ -159,78 +142,41 @@ fn few_of(messages: impl Iterator<Item = String>) -> Vec<String> {
     messages
 }
 
-/// Of the pools that began at one moment with one process, keeps the largest. Returns those kept.
-fn settle_pools<'a>(
-    infos: &[(usize, &'a RunInfo)],
-    verdicts: &mut [Verdict],
-) -> Vec<(usize, &'a RunInfo)> {
+/// Of the pools that hold the same sum, or an earlier state of it, keeps the largest.
+fn settle_pools(infos: &[(usize, &RunInfo)], verdicts: &mut [Verdict]) {
     let mut pools: Vec<_> = infos.iter().copied().filter(|(_, info)| info.pooled() > 0).collect();
-    pools.sort_by_key(|(_, info)| Reverse((info.cpu_nanos(), info.wall_nanos)));
-    let mut largest = HashMap::default();
-    pools.retain(|&(file, info)| {
-        // A sum has the PID and the start of its first file, which then say nothing of its pool.
-        let is_of_member = info.members.iter().any(|it| Some(it.pid) == info.pid);
-        if is_of_member || info.pid.is_none() && info.start_nanos == 0 {
-            return true;
+    pools.sort_by_key(|(_, info)| Reverse((info.pooled(), info.cpu_nanos(), info.wall_nanos)));
+    let mut used = HashMap::<_, (usize, &RunInfo)>::default();
+    for (file, info) in pools {
+        // A pool that the runtime did not make is known by its start.
+        let ids = if info.merge_ids.is_empty() { &[info.start_nanos][..] } else { &info.merge_ids };
+        let keys = ids.iter().map(|id| (*id, &info.region));
+        match keys.clone().find_map(|key| used.get(&key).copied()) {
+            Some((other, larger)) => {
+                let cause = if info == larger { Cause::Copy } else { Cause::Overlap };
+                (verdicts[file].keeps_pool, verdicts[file].cause) = (false, Some((cause, other)));
+            }
+            None => used.extend(keys.map(|key| (key, (file, info)))),
         }
-        let key = (info.pid, info.start_nanos, &info.region);
-        let &mut (other, used) = largest.entry(key).or_insert((file, info));
-        if other != file {
-            let cause = if info == used { Cause::Copy } else { Cause::EarlierDump };
-            (verdicts[file].keeps_pool, verdicts[file].cause) = (false, Some((cause, other)));
-        }
-        other == file
-    });
-    pools
+    }
 }
 
-/// Leaves out each process that another file has more of. Returns the pairs of files in which the
-/// second may hold a process of the first.
-fn settle_processes(
-    mut entries: Vec<Entry>,
-    pools: &[(usize, &RunInfo)],
-    verdicts: &mut [Verdict],
-) -> Vec<(usize, usize)> {
+/// Leaves out each process that another file has more of.
+fn settle_processes(mut entries: Vec<Entry>, verdicts: &mut [Verdict]) {
     entries.sort_by_cached_key(|it| {
         let wall = it.process.parts.iter().map(|part| part.wall_nanos).fold(0, u64::saturating_add);
         (it.info.region.is_some(), Reverse((it.process.cpu_nanos, wall, it.info.processes)))
     });
-    let (mut used, mut doubts) = (HashMap::<_, Vec<&Entry>>::default(), Vec::new());
+    let mut used = HashMap::<_, Vec<&Entry>>::default();
     for entry in &entries {
-        let Process { pid, host, started_nanos, .. } = entry.process;
-        let namesakes = used.entry((pid, host)).or_default();
-        let others = || namesakes.iter().filter(|other| other.file != entry.file);
-        let mut pools = pools.iter().filter(|(file, pool)| {
-            *file != entry.file
-                && pool.region == entry.info.region
-                && !pool.members.iter().any(|it| it.pid == *pid && it.started_at(*started_nanos))
-        });
-        let is_first_of =
-            |pool: &RunInfo| (pool.pid, pool.start_nanos) == (Some(*pid), *started_nanos);
-        let cause = (others().find_map(|other| Some((entry.is_covered_by(other)?, other.file))))
-            .or_else(|| {
-                pools.clone().find(|it| is_first_of(it.1)).map(|it| (Cause::Overlap, it.0))
-            });
-        if let Some(cause) = cause {
-            verdicts[entry.file].kept[entry.index] = false;
-            verdicts[entry.file].cause.get_or_insert(cause);
-            continue;
+        let namesakes = used.entry((entry.process.pid, &entry.process.host)).or_default();
+        let mut others = namesakes.iter().filter(|other| other.file != entry.file);
+        match others.find_map(|other| Some((entry.is_covered_by(other)?, other.file))) {
+            Some(cause) => {
+                verdicts[entry.file].kept[entry.index] = false;
+                verdicts[entry.file].cause.get_or_insert(cause);
+            }
+            None => namesakes.push(entry),
         }
-        let pool =
-            pools.find(|(_, pool)| intersect(entry.span(), (pool.start_nanos, pool.end_nanos())));
-        // A window of the first release has a start of its own, and no host.
-        let may_be_window = |other: &&&Entry| {
-            host.is_none()
-                && *started_nanos > 0
-                && (entry.info.named || other.info.named)
-                && (&entry.process.command, &entry.info.region)
-                    == (&other.process.command, &other.info.region)
-                && intersect(entry.span(), other.span())
-        };
-        let suspect =
-            pool.map(|it| it.0).or_else(|| others().find(may_be_window).map(|it| it.file));
-        doubts.extend(suspect.map(|other| (entry.file, other)));
-        namesakes.push(entry);
     }
-    doubts
 }

@@ -196,7 +196,7 @@ impl Sum {
         total.blocked_nanos =
             total.blocked_nanos.zip(info.blocked_nanos).map(|(a, b)| a.saturating_add(b));
         total.named &= info.named;
-        total.merged_nanos = total.merged_nanos.max(info.merged_nanos);
+        total.merge_ids.extend(&info.merge_ids);
         if total.region != info.region {
             total.region = None;
         }

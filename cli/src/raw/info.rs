@@ -45,8 +45,8 @@ pub struct RunInfo {
     pub processes: u64,
     /// Those that a sum keeps apart. The rest are its *pool*. See [`Self::process_list`].
     pub members: Vec<Process>,
-    /// In a file made under `RGMON_MERGE`: when the latest process was added. It is not written back.
-    pub merged_nanos: Option<u64>,
+    /// The ids of the runtime's sums that the pool came from.
+    pub merge_ids: Vec<u64>,
     /// The kernel's CPU time for each run of `--repeat`; empty for a single run.
     pub run_cpu_nanos: Vec<u64>,
     /// From a `gmon.out`, which has no stacks: callers' shares and totals are estimates, and the
@@ -70,11 +70,6 @@ impl RunInfo {
     /// The kernel's figure for the time profiled.
     pub fn cpu_nanos(&self) -> u64 {
         self.user_nanos.saturating_add(self.system_nanos)
-    }
-
-    /// About when profiling ended, since the Unix epoch. Pauses and gaps make it too early.
-    pub fn end_nanos(&self) -> u64 {
-        self.start_nanos.saturating_add(self.wall_nanos).max(self.merged_nanos.unwrap_or(0))
     }
 
     /// Whether the kernel's CPU times are known. A `gmon.out` lacks them, and so do the waits of a

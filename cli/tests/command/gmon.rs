@@ -77,23 +77,17 @@ fn a_sum_too_large_for_the_fields_is_still_right_for_gprof() {
     let scratch = Scratch::new();
     let program = run_on_glibc(&scratch, "three_calls.c", &[]);
     let single = program.gprof(["gmon.out"]);
-    let mut bytes = fs::read(scratch.path("gmon.out")).unwrap();
-    for _ in 0..14 {
-        let mut sum = Gmon::decode(&bytes).unwrap();
-        sum.add(Gmon::decode(&bytes).unwrap());
-        bytes = sum.encode();
-    }
-    bytes.extend_from_within(bytes.len() - 21..);
-    let count = bytes.len() - 4;
-    bytes[count..].copy_from_slice(&u32::MAX.to_le_bytes());
-    let mut sum = Gmon::default();
-    sum.add(Gmon::decode(&bytes).unwrap());
-    fs::write(scratch.path("gmon.out"), sum.encode()).unwrap();
+    let elf = Elf::open(&program.path).unwrap();
+    let mut sum =
+        Gmon::decode(&fs::read(scratch.path("gmon.out")).unwrap()).unwrap().into_profile(&elf);
+    sum.arcs.iter_mut().for_each(|arc| arc.calls <<= 32);
+    sum.stacks.iter_mut().for_each(|stack| stack.nanos <<= 17);
+    fs::write(scratch.path("gmon.out"), Gmon::of(&sum, &sum.mappings[0], &elf).encode()).unwrap();
 
-    let (summed, calls) = (program.gprof(["gmon.out"]), (3 << 14) + u64::from(u32::MAX));
+    let (summed, calls) = (program.gprof(["gmon.out"]), 3 << 32);
     assert_eq!(summed.calls("work"), calls);
     assert_eq!(report_on(&scratch, &program).calls("work"), Some(calls));
-    let growth = summed.total_seconds() / single.total_seconds() / f64::from(1 << 14);
+    let growth = summed.total_seconds() / single.total_seconds() / f64::from(1 << 17);
     assert!((0.9..1.1).contains(&growth), "{growth}");
 }
 

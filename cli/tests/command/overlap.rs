@@ -169,8 +169,7 @@ fn files_of_the_first_release_go_by_pid_and_start() {
     assert_eq!(sum(&scratch, "late.pb early.pb").0, 2000);
     assert_eq!(sum(&scratch, "late.pb reset.pb"), (6000, 1, String::new()));
     assert_eq!(sum(&scratch, "late.pb other-host.pb"), (2300, 2, String::new()));
-    assert_eq!(sum(&scratch, "late.pb pool.pb").0, 50_000);
-    assert_mentions(&sum(&scratch, "pool.pb child.pb").2, &["child.pb may count twice"]);
+    assert_eq!(sum(&scratch, "pool.pb child.pb"), (50_100, 4, String::new()));
 
     for copy in ["one.pb", "two.pb"] {
         fs::copy(repository().join("tests/compat/v1/named.pb"), scratch.path(copy)).unwrap();

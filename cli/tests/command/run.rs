@@ -103,7 +103,7 @@ fn signals_pass_both_ways_and_the_profile_is_kept() {
     assert_mentions(&crashed.stderr, &[" work\n"]);
     let killed = rgmon(&scratch, "run").arg(&program.path).arg("kill").run();
     assert_eq!(killed.status.signal(), Some(libc::SIGKILL));
-    assert_mentions(&killed.stderr, &["no profile was written", "RGMON_INTERVAL"]);
+    assert_mentions(&killed.stderr, &["cut short by SIGKILL"]);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use rgmon_common::format::{GMON_RANGE_BYTES, GMON_RATE};
+
 use super::stream::{Sink, Stream};
 use crate::os::{Result, clock::SECOND};
 use crate::store::Buffer;
@@ -10,27 +12,17 @@ const HISTOGRAM: u8 = 0;
 const ARC: u8 = 1;
 /// The finest that gprof reads correctly.
 const BIN_BYTES: u64 = 2;
-/// How much code the bins that are filled in at one time cover.
-const PIECE_BYTES: u64 = 4 << 10;
 
 /// Where the header has room that gprof ignores.
 pub const SPARE_BYTES: Range<usize> = 8..20;
-/// The [`Histogram::rounding`] that gives the nearest whole tick.
+/// The rounding that gives the nearest whole tick.
 pub const NEAREST: u8 = 128;
 
-/// How times become records of ticks.
-pub struct Histogram {
-    pub code: Range<u64>,
-    /// The code is cut into ranges of this size, and each that has ticks gets a record.
-    pub range_bytes: u64,
-    pub hz: u32,
-    /// So many 256ths of a tick are added to the total before it is rounded down.
-    pub rounding: u8,
-}
-
-/// `times` are (address, nanoseconds), and `arcs` are (caller, callee, count).
+/// `times` are (address, nanoseconds), and `arcs` are (caller, callee, count). `rounding` is how many
+/// 256ths of a tick are added to the total time before it is rounded down.
 pub fn encode(
-    Histogram { code, range_bytes, hz, rounding }: Histogram,
+    code: Range<u64>,
+    rounding: u8,
     times: impl Iterator<Item = (u64, u64)>,
     arcs: impl Iterator<Item = (u64, u64, u64)>,
     sink: Sink,
@@ -40,17 +32,15 @@ pub fn encode(
     file.write(&1u32.to_ne_bytes())?;
     file.write(&[0; SPARE_BYTES.end - SPARE_BYTES.start])?;
 
-    let code = code.start / BIN_BYTES * BIN_BYTES..code.end.next_multiple_of(BIN_BYTES);
-    let mut ticks = to_ticks(times.filter(|(address, _)| code.contains(address)), hz, rounding)?;
-    let range_start = |address: u64| address - (address - code.start) % range_bytes;
-    let range = |start: u64| start..(start + range_bytes).min(code.end);
+    let mut ticks = to_ticks(times.filter(|(address, _)| code.contains(address)), rounding)?;
+    let range_start = |address: u64| address - address % GMON_RANGE_BYTES;
     if ticks.is_empty() {
         // gprof wants a histogram even so.
-        histogram(&mut file, range(code.start), hz, &mut [])?;
+        histogram(&mut file, range_start(code.start), &mut [])?;
     }
     for part in ticks.chunk_by_mut(|one, next| range_start(one.0) == range_start(next.0)) {
         while part.iter().any(|(_, left)| *left != 0) {
-            histogram(&mut file, range(range_start(part[0].0)), hz, part)?;
+            histogram(&mut file, range_start(part[0].0), part)?;
         }
     }
 
@@ -73,7 +63,6 @@ pub fn encode(
 /// so that each function's total, and the program's, is right to within one tick.
 fn to_ticks(
     mut times: impl Iterator<Item = (u64, u64)>,
-    hz: u32,
     rounding: u8,
 ) -> Result<Buffer<(u64, u64)>> {
     let mut ticks = Buffer::new();
@@ -83,7 +72,7 @@ fn to_ticks(
     for index in 0..ticks.len() {
         let (address, nanos) = ticks[index];
         nanos_so_far += u128::from(nanos);
-        let total = ((nanos_so_far * u128::from(hz)
+        let total = ((nanos_so_far * u128::from(GMON_RATE)
             + u128::from(SECOND / 256 * u64::from(rounding)))
             / u128::from(SECOND)) as u64;
         ticks[kept] = (address, total - ticks_so_far);
@@ -94,35 +83,22 @@ fn to_ticks(
     Ok(ticks)
 }
 
-/// Writes one record, and leaves in `ticks`, which are sorted, what its bins could not hold.
-fn histogram(
-    file: &mut Stream,
-    range: Range<u64>,
-    hz: u32,
-    mut ticks: &mut [(u64, u64)],
-) -> Result {
-    file.write(&[HISTOGRAM])?;
-    file.write(&range.start.to_ne_bytes())?;
-    file.write(&range.end.to_ne_bytes())?;
-    file.write(&(((range.end - range.start) / BIN_BYTES) as u32).to_ne_bytes())?;
-    file.write(&hz.to_ne_bytes())?;
-    file.write(b"seconds\0\0\0\0\0\0\0\0s")?;
-    for start in range.clone().step_by(PIECE_BYTES as usize) {
-        let end = range.end.min(start + PIECE_BYTES);
-        let inside = ticks.partition_point(|(address, _)| *address < end);
-        let inside = ticks.split_off_mut(..inside).unwrap_or_default();
-        let room = file.append(((end - start) / BIN_BYTES) as usize * size_of::<u16>())?;
-        room.fill(0);
-        let (bins, _) = room.as_chunks_mut();
-        for (address, left) in inside {
-            let bin = &mut bins[((*address - start) / BIN_BYTES) as usize];
-            let held = u16::from_ne_bytes(*bin);
-            let added = (*left).min((u16::MAX - held).into());
-            *bin = (held + added as u16).to_ne_bytes();
-            *left -= added;
-        }
+/// Writes the record of the range at `start`, and leaves in `ticks` what its bins could not hold.
+fn histogram(file: &mut Stream, start: u64, ticks: &mut [(u64, u64)]) -> Result {
+    let mut bins = [0u16; (GMON_RANGE_BYTES / BIN_BYTES) as usize];
+    for (address, left) in ticks {
+        let bin = &mut bins[((*address - start) / BIN_BYTES) as usize];
+        let added = (*left).min((u16::MAX - *bin).into());
+        *bin += added as u16;
+        *left -= added;
     }
-    Ok(())
+    file.write(&[HISTOGRAM])?;
+    file.write(&start.to_ne_bytes())?;
+    file.write(&(start + GMON_RANGE_BYTES).to_ne_bytes())?;
+    file.write(&(bins.len() as u32).to_ne_bytes())?;
+    file.write(&GMON_RATE.to_ne_bytes())?;
+    file.write(b"seconds\0\0\0\0\0\0\0\0s")?;
+    file.write(bins.map(u16::to_ne_bytes).as_flattened())
 }
 
 #[inline(always)]
@@ -159,7 +135,7 @@ mod tests {
                 *calls.entry((first, second)).or_insert(0) += third;
                 continue;
             }
-            assert_eq!((take(4), second - first), (Some(1000), 2 * third));
+            assert_eq!((take(4), second - first), (Some(100), 2 * third));
             take(16);
             for (address, count) in
                 (first..second).step_by(2).map(|address| (address, take(2).unwrap()))
@@ -177,18 +153,16 @@ mod tests {
 
         #[test]
         fn records_add_up_to_the_truth(
-            times in vec((CODE, prop_oneof![0..2_000_000u64, 0..200 * SECOND]), 0..40),
+            times in vec((CODE, prop_oneof![0..20_000_000u64, 0..2000 * SECOND]), 0..40),
             arcs in btree_map((CODE, CODE), 1..1u64 << 35, 1..20),
-            range_bytes in prop_oneof![Just(256), Just(64 << 10)],
         ) {
-            let histogram = Histogram { code: CODE, range_bytes, hz: 1000, rounding: NEAREST };
             let listed = arcs.iter().map(|((caller, callee), count)| (*caller, *callee, *count));
-            let (ticks, calls) = read(&collect(|sink| encode(histogram, times.iter().copied(), listed, sink)));
+            let (ticks, calls) = read(&collect(|sink| encode(CODE, NEAREST, times.iter().copied(), listed, sink)));
             prop_assert_eq!(calls, arcs);
             for end in times.iter().map(|(address, _)| address / 2 * 2 + 2) {
                 let nanos: u64 = times.iter().filter(|time| time.0 < end).map(|time| time.1).sum();
                 let written: u64 = ticks.range(..end).map(|(_, count)| count).sum();
-                prop_assert!(nanos.abs_diff(written * 1_000_000) <= 500_000);
+                prop_assert!(nanos.abs_diff(written * 10_000_000) <= 5_000_000);
             }
         }
     }

@@ -12,18 +12,12 @@ use crate::guard::Guard;
 use crate::modules::{self, Frame};
 use crate::os::{Errno, Result};
 use crate::profile::Profile;
-use crate::{arch, imports, sampling::stacks::STORE, settings, store};
-use gmon::Histogram;
+use crate::{arch, imports, sampling::stacks::STORE, store};
 pub use gmon::SPARE_BYTES as GMON_SPARE_BYTES;
 pub use message::field;
 pub use stream::Sink;
 #[cfg(test)]
 pub use stream::collect;
-
-/// gprof rejects ranges that overlap in part, so every process of a program cuts its code alike.
-const RANGE_BYTES: u64 = 64 << 10;
-/// A sum has samples all over the code, and is written at each exit. Small ranges keep it small.
-const SUM_RANGE_BYTES: u64 = 256;
 
 #[inline(never)]
 pub fn pprof(guard: &Guard, profile: Profile, sink: Sink) -> Result {
@@ -49,7 +43,7 @@ pub fn gmon(_: &Guard, profile: Profile, is_one_of_many: bool, sink: Sink) -> Re
         Some((address(arc.caller)? - 1, address(arc.callee)? - 1, count))
     });
     let rounding = if is_one_of_many { store::mix(profile.started) as u8 } else { gmon::NEAREST };
-    gmon_of_executable(RANGE_BYTES, rounding, times, arcs, sink)
+    gmon_of_executable(rounding, times, arcs, sink)
 }
 
 /// The addresses are in this process's executable.
@@ -58,12 +52,11 @@ pub fn gmon_of_sum(
     arcs: impl Iterator<Item = (usize, usize, u64)>,
     sink: Sink,
 ) -> Result {
-    gmon_of_executable(SUM_RANGE_BYTES, gmon::NEAREST, times, arcs, sink)
+    gmon_of_executable(gmon::NEAREST, times, arcs, sink)
 }
 
 /// `gmon.out` holds the executable alone, by its link-time addresses, without the archive's code.
 fn gmon_of_executable(
-    range_bytes: u64,
     rounding: u8,
     times: impl Iterator<Item = (usize, u64)>,
     arcs: impl Iterator<Item = (usize, usize, u64)>,
@@ -76,10 +69,5 @@ fn gmon_of_executable(
     let times = times.filter_map(|(address, nanos)| Some((kept(address)?, nanos)));
     let arcs = arcs.filter_map(|(from, to, count)| Some((kept(from)?, kept(to)?, count)));
     let code = link_time(executable.code.start)..link_time(executable.code.end);
-    gmon::encode(
-        Histogram { code, range_bytes, hz: settings::get().hz, rounding },
-        times,
-        arcs,
-        sink,
-    )
+    gmon::encode(code, rounding, times, arcs, sink)
 }

@@ -107,7 +107,8 @@ impl Encoder<'_> {
         ];
         let rank = settings::get().rank.map(|rank| (note::RANK, rank.into()));
         let exec = profile.is_before_exec.then_some((note::EXEC, 1));
-        for (key, number) in numbers.into_iter().chain(rank).chain(exec) {
+        let running = profile.is_dump.then_some((note::RUNNING, 1));
+        for (key, number) in numbers.into_iter().chain(rank).chain(exec).chain(running) {
             self.out.number_note(key, number)?;
         }
         let library_calls = match settings::get().library_calls {

@@ -45,7 +45,9 @@ pub fn put(target: &CStr, content: Content, may_replace: bool) -> Result<Option<
         return in_place();
     }
     let mut temporary = Path::new();
-    name_temporary(target, false, &mut temporary);
+    // Processes in different containers, or on different hosts, may share a folder and a PID.
+    let (pid, now, stack) = (state::pid(), clock::monotonic(), target.as_ptr() as usize >> 12);
+    let _ = write!(temporary.push(split(target).0), ".rgmon-{pid}-{now:x}-{stack:x}");
     let temporary = temporary.c_str()?;
 
     let identity = match write(temporary, content, OFlags::CREATE | OFlags::EXCL) {
@@ -66,19 +68,16 @@ pub fn put(target: &CStr, content: Content, may_replace: bool) -> Result<Option<
     }
 }
 
-/// Sets `temporary` to a hidden name beside `target`. If `is_locked`, no other process is writing
-/// `target`, and the name is always the same. What a killed writer left there is then removed.
-pub fn name_temporary(target: &CStr, is_locked: bool, temporary: &mut Path) {
-    let target_bytes = target.to_bytes();
-    let folder = target_bytes.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1);
-    temporary.push(&target_bytes[..folder]).push(b".rgmon-");
-    if is_locked {
-        let _ = temporary.push(&target_bytes[folder..]).c_str().and_then(file::remove);
-    } else {
-        // Processes in different containers, or on different hosts, may share a folder and a PID.
-        let stack = target.as_ptr() as usize >> 12;
-        let _ = write!(temporary, "{}-{:x}-{stack:x}", state::pid(), clock::monotonic());
-    }
+/// The folder with its last slash, and the name.
+fn split(path: &CStr) -> (&[u8], &[u8]) {
+    let bytes = path.to_bytes();
+    bytes.split_at(bytes.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1))
+}
+
+/// Sets `hidden` to a name that belongs with `target`.
+pub fn name_beside<'a>(target: &CStr, hidden: &'a mut Path) -> &'a mut Path {
+    let (folder, name) = split(target);
+    hidden.push(folder).push(b".rgmon-").push(name)
 }
 
 pub fn write(path: &CStr, content: Content, flags: OFlags) -> Result<Option<Identity>> {

@@ -1,7 +1,8 @@
 //! Lets one process at a time replace a file that many share.
 //!
-//! The lock is on the file itself, so no other file is left behind, and the kernel frees it when its
-//! holder is killed. A writer locks the new file before it gives it the name.
+//! The lock is on a hidden file beside it, which its holder removes. The kernel frees it if the holder
+//! is killed. It cannot be on the shared file itself: an NFS client moves an open file away before it
+//! replaces it, and another host would then find none.
 
 use core::ffi::CStr;
 use core::fmt::Write;
@@ -21,41 +22,45 @@ const LONGEST_PAUSE: u64 = 30_000_000;
 /// Ends the search for a free name on a file system that calls every name taken.
 const LAST_BACKUP: u32 = 100_000;
 
+const STALE: Errno = Errno(libc::ESTALE);
+
 /// The reasons for [`set_aside`].
 pub const DAMAGED: &str = "is damaged, or was not written under RGMON_MERGE";
 pub const EARLIER: &str = "is from an earlier run";
 
-/// Waits for the lock of the file at `path`. `None` if there is no such file.
-///
+/// Runs `work` while no other process does so for the file at `path`.
+#[inline(never)]
+pub fn take_turn<R>(path: &CStr, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    let mut name = Path::new();
+    let name = atomic::name_beside(path, &mut name).push(b".lock").c_str()?;
+    let _lock = acquire(name)?;
+    file::look_up_afresh(path);
+    let outcome = work();
+    let _ = file::remove(name);
+    outcome
+}
+
+/// Fails with `ESTALE` if the file that it locked has been removed since it was opened.
+fn try_lock(path: &CStr) -> Result<Locked> {
+    let locked = Locked::open(path)?;
+    file::look_up_afresh(path);
+    let held = Identity::of(file::status_of_open(locked.0.as_fd())?);
+    if file::status(path).map(Identity::of) == Ok(held) { Ok(locked) } else { Err(STALE) }
+}
+
 /// It asks again and again, because a wait in the kernel could have no time limit.
-pub fn acquire(path: &CStr) -> Result<Option<Locked>> {
+fn acquire(path: &CStr) -> Result<Locked> {
     let start = clock::monotonic();
     let (mut pause, mut last_seen, mut last_change) = (FIRST_PAUSE, None, start);
     loop {
-        let attempt = Locked::open(path);
-        let status = match file::status(path) {
-            Err(Errno::MISSING) => return Ok(None),
-            status => status?,
-        };
-        if !file::is_regular(&status) {
-            return Err(Errno::EXISTS);
+        match try_lock(path) {
+            Err(STALE | Errno(libc::EAGAIN)) => {}
+            outcome => return outcome,
         }
-        let is_replaced = match attempt {
-            Ok(locked) => {
-                // On NFS the path's status may be stale, but taking a lock refreshes the file's.
-                let held = file::status_of_open(locked.0.as_fd())?;
-                if held.st_nlink != 0 && Identity::of(held) == Identity::of(status) {
-                    return Ok(Some(locked));
-                }
-                true
-            }
-            Err(Errno::MISSING | Errno(libc::ESTALE)) => true,
-            Err(Errno(libc::EAGAIN)) => false,
-            Err(error) => return Err(error),
-        };
         let now = clock::monotonic();
-        let seen = Some((Identity::of(status), status.st_mtime, status.st_mtime_nsec));
-        if is_replaced || seen != last_seen {
+        // Each turn has a new file.
+        let seen = file::status(path).ok().map(|it| (it.st_ino, it.st_mtime, it.st_mtime_nsec));
+        if seen != last_seen {
             (last_seen, last_change) = (seen, now);
         }
         // A clock that cannot be read gives 0.
@@ -67,34 +72,23 @@ pub fn acquire(path: &CStr) -> Result<Option<Locked>> {
     }
 }
 
-/// Puts a new file at `path`, atomically or not at all, and returns its lock. `finish` is given the
-/// file before it gets its name. Unless the caller `has_lock`, it fails with `EEXIST` if the name
-/// is taken.
+/// Puts a new file at `path`, atomically or not at all. It is the caller's turn. Fails with `EEXIST`
+/// if the name is taken and may not be replaced.
 #[inline(never)]
-pub fn publish(
-    path: &CStr,
-    has_lock: bool,
-    content: Content,
-    finish: impl FnOnce(&Locked) -> Result,
-) -> Result<Locked> {
+pub fn publish(path: &CStr, content: Content, may_replace: bool) -> Result {
+    // The name is always the same, so what a killed writer left there is removed.
     let mut temporary = Path::new();
-    atomic::name_temporary(path, has_lock, &mut temporary);
-    let temporary = temporary.c_str()?;
-    let written = atomic::write(temporary, content, OFlags::CREATE | OFlags::EXCL)?;
-    let rename = if has_lock { atomic::replace } else { atomic::rename_if_free };
-    let published = Locked::open(temporary).and_then(|locked| {
-        // Another user who can write to the folder may have put a different file under that name.
-        if written != Some(Identity::of(file::status_of_open(locked.0.as_fd())?)) {
-            return Err(Errno(libc::ESTALE));
-        }
-        finish(&locked)?;
-        rename(temporary, path).map(|()| locked)
-    });
+    let temporary = atomic::name_beside(path, &mut temporary).c_str()?;
+    file::look_up_afresh(temporary);
+    let _ = file::remove(temporary);
+    atomic::write(temporary, content, OFlags::CREATE | OFlags::EXCL)?;
+    let rename = if may_replace { atomic::replace } else { atomic::rename_if_free };
+    let published = rename(temporary, path);
     let _ = file::remove(temporary);
     published
 }
 
-/// Renames a file that is in the way to `NAME.~N~`, and says so. The caller has the lock.
+/// Renames a file that is in the way to `NAME.~N~`, and says so. It is the caller's turn.
 #[inline(never)]
 pub fn set_aside(path: &CStr, reason: &str) -> Result {
     let mut backup = Path::from(path.to_bytes());

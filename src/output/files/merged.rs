@@ -1,39 +1,56 @@
-//! The two files that a whole family adds to, under `RGMON_MERGE`.
+//! The two files that many processes add to: a job's under `RGMON_MERGE`, or the rest of a family.
 //!
-//! `rgmon.pb` holds the sum, and its lock covers both files.
+//! The `rgmon.pb` holds the sum, and a turn at it covers both files.
 
 use core::ffi::CStr;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::lock::{self, DAMAGED, EARLIER};
 use super::merged_gmon;
-use super::names::{Format, Name, Place, Style};
+use super::names::{Format, Name, Style};
 use crate::guard::Guard;
-use crate::os::file::{self, AsFd, Locked};
+use crate::os::file::{self, AsFd, Descriptor, OFlags};
 use crate::os::{Errno, Path, Result, clock};
 use crate::output::encode::{self, gzip};
-use crate::output::sum::{MALFORMED, Share, Source, Stamp, Sum};
+use crate::output::sum::{MALFORMED, Member, Share, Source, Stamp, Sum};
 use crate::profile::Profile;
 use crate::store::{Buffer, keep, mix};
 use crate::{family, settings};
 
-/// A process is kept apart while the sum stays under this size, since each later one must rewrite
-/// all of it. The higher limit is for a rank or a family's first process, which matter most.
-const APART_UP_TO: usize = 12 << 10;
-const NOTABLE_APART_UP_TO: usize = 2 << 20;
+/// A process may be kept apart while the sum stays under this size, since each later one must
+/// rewrite all of it.
+const APART_UP_TO: usize = 2 << 20;
 /// What an arc and its two locations take in a profile, give or take.
 const BYTES_OF_ARC: usize = 56;
 /// A larger file is not read, and counts as foreign.
 const LARGEST_SUM: usize = 1 << 30;
-/// So often may another process get in first, or a file be set aside, before we give up.
-const MOST_TRIES: usize = 16;
+/// So many files may be in the way, or be set aside, before we give up.
+const MOST_TRIES: usize = 1000;
 
 /// What this process has added to one sum. Its next write takes that out again.
 struct Added {
     region: Option<&'static [u8]>,
-    sum_id: u64,
+    /// `None` until it has added anything.
+    entry: Option<Entry>,
     message: Buffer<u8>,
-    is_apart: bool,
     next: Option<&'static mut Added>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    sum_id: u64,
+    /// The number in the sum's name.
+    number: u32,
+    member: Member,
+}
+
+enum Outcome {
+    Added(Entry),
+    TryAgain,
+    /// The file is not the rest of this family.
+    Taken,
+    /// It is the rest of another user's workers, in a folder such as `/tmp`.
+    Protected,
 }
 
 /// A list with an entry for the main profile and for each region, once they have been written.
@@ -44,27 +61,37 @@ impl Shares {
         Self(None)
     }
 
-    /// Brings this process's share of the family's files in `place` up to date. If it fails, the sum
-    /// is as it was, and `path` names it.
+    /// Brings this process's share of the sum with this name up to date. If it fails, the sum is as it
+    /// was, and `path` names it.
     #[inline(never)]
     pub fn merge(
         &mut self,
         guard: &Guard,
         profile: Profile,
-        place: Place,
+        name: Name,
         path: &mut Path,
     ) -> Result {
-        let name = |format| Name { place, region: profile.region, format, style: Style::Plain };
-        name(Format::Pprof).path(0, path)?;
         let mut message = Buffer::new();
         message.make_room(profile.contents.most_arcs() * BYTES_OF_ARC)?;
         encode::bare_pprof(guard, profile, &mut |bytes| message.extend(bytes))?;
         let added = self.entry(profile.region)?;
+        let hint = family::shared().map(|it| &it.rest_number).filter(|_| name.style == Style::Rest);
+        let first_number = hint.map_or(0, |hint| hint.load(Relaxed));
+        let mut number = added.entry.map_or(first_number, |entry| entry.number);
         for _ in 0..MOST_TRIES {
-            if let Some(done) = try_merge(path.c_str()?, name(Format::Gmon), added, &message)? {
-                (added.sum_id, added.is_apart) = done;
-                added.message = message;
-                return Ok(());
+            name.path(number, path)?;
+            let path = path.c_str()?;
+            match lock::take_turn(path, || try_merge(path, name, number, added, &message))? {
+                Outcome::Added(entry) => {
+                    (added.entry, added.message) = (Some(entry), message);
+                    return Ok(());
+                }
+                Outcome::TryAgain => {}
+                Outcome::Taken => {
+                    number = number.wrapping_add(1);
+                    hint.inspect(|hint| _ = hint.fetch_max(number, Relaxed));
+                }
+                Outcome::Protected => number = number.wrapping_add(1),
             }
         }
         Err(Errno(libc::EBUSY))
@@ -77,67 +104,89 @@ impl Shares {
         }
         if link.is_none() {
             let message = Buffer::new();
-            *link = Some(keep(Added { region, sum_id: 0, message, is_apart: false, next: None })?);
+            *link = Some(keep(Added { region, entry: None, message, next: None })?);
         }
         link.as_deref_mut().ok_or(Errno::INVALID)
     }
 }
 
-/// Returns the sum's id, and whether the process is kept apart in it. `None` asks for another try.
 fn try_merge(
     path: &CStr,
-    gmon: Name,
+    name: Name,
+    number: u32,
     before: &Added,
     message: &[u8],
-) -> Result<Option<(u64, bool)>> {
-    let own = Source::parse(message)?;
-    let old_lock = lock::acquire(path)?;
-    let mut old_bytes = Buffer::new();
-    let old = match old_lock.as_ref().map(|file| read_sum(file, &mut old_bytes)).transpose() {
-        Err(MALFORMED) => return lock::set_aside(path, DAMAGED).map(|()| None),
-        old => old?,
+) -> Result<Outcome> {
+    let is_rest = name.style == Style::Rest;
+    // The files of earlier runs stay beside a rest, and so does their rest.
+    let make_way = |reason| match is_rest {
+        true => Ok(Outcome::Taken),
+        false => lock::set_aside(path, reason).map(|()| Outcome::TryAgain),
     };
-    let job = family::job();
+    let own = Source::parse(message)?;
+    let mut old_bytes = Buffer::new();
+    let old = match read_sum(path, &mut old_bytes) {
+        Err(Errno::MISSING) => None,
+        Err(MALFORMED) => return make_way(DAMAGED),
+        old => Some(old?),
+    };
+    let mut job = family::job();
+    if let Some((_, old)) = &old
+        && old.job != job.id
+        && !is_rest
+        && family::descends_from_job(old.job)
+    {
+        job.id = old.job;
+    }
     let now = clock::read(libc::CLOCK_REALTIME)?;
-    let id = match old.as_ref().map(|(_, stamp)| *stamp) {
-        Some(old) if old.job != job.id && old.merged < job.began => {
-            return lock::set_aside(path, EARLIER).map(|()| None);
+    let sum_id = match old.as_ref().map(|(_, stamp)| *stamp) {
+        Some(old) if old.job != job.id && (is_rest || old.merged < job.began) => {
+            return make_way(EARLIER);
         }
         Some(old) => old.id,
         None => mix(job.id ^ now) | 1,
     };
     let old = old.as_ref().map(|(source, _)| source);
 
-    let earlier = (before.sum_id == id).then(|| Source::parse(&before.message)).transpose()?;
-    let withdrawn = earlier.as_ref().map(|source| Share { source, is_apart: before.is_apart });
-    let is_notable = settings::get().rank.is_some() || family::is_founder();
-    let limit = if is_notable { NOTABLE_APART_UP_TO } else { APART_UP_TO };
-    let fits = old.map_or(0, |old| old.message.len()) + message.len() <= limit;
-    let is_apart = withdrawn.map_or(fits, |share| share.is_apart);
-    let sum = match Sum::new(old, withdrawn, Share { source: &own, is_apart }) {
-        Err(MALFORMED) if old.is_some() => return lock::set_aside(path, DAMAGED).map(|()| None),
+    let entry = before.entry.filter(|entry| entry.sum_id == sum_id);
+    let withdrawn = entry.map(|_| Source::parse(&before.message)).transpose()?;
+    let known = entry.map(|entry| entry.member).or_else(|| Member::awaited_in(old?, &own));
+    let member = known.unwrap_or_else(|| {
+        let is_notable = old.is_none() || settings::get().rank.is_some() || family::is_founder();
+        let fits = old.map_or(0, |old| old.message.len()) + message.len() <= APART_UP_TO;
+        Member::new(&own, is_notable && fits && !is_rest)
+    });
+    let share =
+        Share { source: &own, withdrawn: withdrawn.as_ref(), member, is_new: known.is_none() };
+    let sum = match Sum::new(old, share) {
+        Err(MALFORMED) if old.is_some() => return make_way(DAMAGED),
         sum => sum?,
     };
 
-    let stamp = Stamp { id, job: job.id, merged: now };
-    let content = |sink: encode::Sink| sum.encode_pprof(stamp, sink);
-    let _new_lock = match lock::publish(path, old_lock.is_some(), &content, |_| Ok(())) {
-        Err(Errno::EXISTS) if old_lock.is_none() => return Ok(None),
+    let stamp = Stamp { id: sum_id, job: job.id, merged: now };
+    // An NFS client may have missed a file that another host has just made.
+    match lock::publish(path, &|sink| sum.encode_pprof(stamp, sink), old.is_some()) {
+        Err(Errno::EXISTS) if old.is_none() => return Ok(Outcome::TryAgain),
+        Err(Errno(libc::EPERM)) if is_rest && entry.is_none() => return Ok(Outcome::Protected),
         published => published?,
-    };
-    drop(old_lock);
-    if settings::get().formats.gmon {
-        merged_gmon::write(&sum, id, gmon);
     }
-    Ok(Some((id, is_apart)))
+    if settings::get().formats.gmon {
+        merged_gmon::write(&sum, sum_id, Name { format: Format::Gmon, ..name }, number);
+    }
+    Ok(Outcome::Added(Entry { sum_id, number, member }))
 }
 
 /// Fails with `MALFORMED` if the file is no whole sum.
-fn read_sum<'a>(file: &Locked, room: &'a mut Buffer<u8>) -> Result<(Source<'a>, Stamp)> {
-    let size = file::status_of_open(file.0.as_fd())?.st_size as usize;
-    let bytes =
-        room.extend_with(Some(size).filter(|it| *it <= LARGEST_SUM).ok_or(MALFORMED)?, 0)?;
-    let length = file::read(&file.0, bytes)?;
+fn read_sum<'a>(path: &CStr, room: &'a mut Buffer<u8>) -> Result<(Source<'a>, Stamp)> {
+    let file = Descriptor::open(path, OFlags::RDONLY)?;
+    let status = file::status_of_open(file.as_fd())?;
+    if !file::is_regular(&status) {
+        return Err(Errno::EXISTS);
+    }
+    let size =
+        Some(status.st_size as usize).filter(|size| *size <= LARGEST_SUM).ok_or(MALFORMED)?;
+    let bytes = room.extend_with(size, 0)?;
+    let length = file::read(&file, bytes)?;
     let source = Source::parse(gzip::unwrap(&mut bytes[..length]).ok_or(MALFORMED)?)?;
     Stamp::of(&source).ok_or(MALFORMED).map(|stamp| (source, stamp))
 }

@@ -1,7 +1,6 @@
 //! The `gmon.out` of a merged profile. It is made afresh from the sum each time, since its whole
 //! ticks could not add up the times of short processes.
 
-use core::cell::Cell;
 use core::ffi::CStr;
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
@@ -10,10 +9,10 @@ use crc32fast::Hasher;
 
 use super::lock::{self, DAMAGED, EARLIER};
 use super::names::Name;
-use crate::os::file::{self, Descriptor, Locked, OFlags};
+use crate::os::file::{self, Descriptor, OFlags};
 use crate::os::message::Brief;
 use crate::os::{Errno, Path, Result};
-use crate::output::encode::{GMON_SPARE_BYTES, Sink};
+use crate::output::encode::GMON_SPARE_BYTES;
 use crate::output::sum::{MALFORMED, Sum};
 use crate::store::Buffer;
 use crate::{modules, state};
@@ -32,14 +31,14 @@ struct Owner {
     program: u32,
 }
 
-/// The caller holds the sum's lock. The sum is safe by now, so a failure only gets a message.
+/// It is the caller's turn at the sum. The sum is safe by now, so a failure only gets a message.
 #[inline(never)]
-pub fn write(sum: &Sum, sum_id: u64, name: Name) {
+pub fn write(sum: &Sum, sum_id: u64, name: Name, number: u32) {
     let executable = modules::executable().filter(|_| state::INSTRUMENTED.load(Relaxed));
     let hash = crc32fast::hash;
     let program = executable.map_or(0, |it| hash(it.path) ^ hash(it.build_id));
     let (owner, mut path) = (Owner { sum: sum_id as u32, program }, Path::new());
-    let written = find_name(name, owner, &mut path)
+    let written = find_name(name, number, owner, &mut path)
         .and_then(|is_found| if is_found { publish(sum, owner, path.c_str()?) } else { Ok(()) });
     if let Err(error) = written {
         warn_once!("cannot write {}: {error}", Brief(path.bytes()));
@@ -47,36 +46,27 @@ pub fn write(sum: &Sum, sum_id: u64, name: Name) {
 }
 
 fn publish(sum: &Sum, owner: Owner, path: &CStr) -> Result {
-    let checksum = Cell::new(0);
-    let content = |sink: Sink| {
-        let mut hasher = Hasher::new();
-        sum.encode_gmon(&mut |bytes| {
-            hasher.update(bytes);
-            sink(bytes)
-        })?;
-        checksum.set(hasher.finalize());
-        Ok(())
-    };
-    let fill_spare_bytes = |file: &Locked| {
-        let words = [owner.sum, owner.program, checksum.get()].map(u32::to_ne_bytes);
-        file::overwrite(&file.0, words.as_flattened(), GMON_SPARE_BYTES.start)
-    };
-    lock::publish(path, true, &content, fill_spare_bytes).map(drop)
+    let mut bytes = Buffer::new();
+    sum.encode_gmon(&mut |more| bytes.extend(more))?;
+    let words = [owner.sum, owner.program, crc32fast::hash(&bytes)].map(u32::to_ne_bytes);
+    bytes[GMON_SPARE_BYTES].copy_from_slice(words.as_flattened());
+    lock::publish(path, &|sink| sink(&bytes), true)
 }
 
 /// Sets `path` to the file for this process's program, and clears the way there. A `gmon.out` covers
 /// one program: the first that was built with `-pg`. Another such gets `gmon.out.NAME`. For any
 /// other there is then no file, and the result is false.
-fn find_name(name: Name, own: Owner, path: &mut Path) -> Result<bool> {
+fn find_name(name: Name, sum_number: u32, own: Owner, path: &mut Path) -> Result<bool> {
     let executable = modules::executable().map_or(&[][..], |executable| executable.path);
     for number in 0..MOST_NAMESAKES {
-        name.path(0, path)?;
+        name.path(sum_number, path)?;
         if number > 0 {
             path.push(b".").push(executable.rsplit(|it| *it == b'/').next().unwrap_or_default());
         }
         if number > 1 {
             let _ = write!(path, ".{number}");
         }
+        file::look_up_afresh(path.c_str()?);
         match owner_of(path.c_str()?) {
             Err(Errno::MISSING) => return Ok(true),
             Ok(found) if found.sum == own.sum => {

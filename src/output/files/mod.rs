@@ -1,4 +1,5 @@
-//! Writes a profile's files to the first place that takes them, and remembers which are ours.
+//! Gives a profile to `rgmon run`, or else writes its files to the first place that takes them, and
+//! remembers which are ours.
 
 mod atomic;
 mod lock;
@@ -8,13 +9,13 @@ mod names;
 
 use core::fmt::Write;
 
-use super::encode;
+use super::{encode, hand_in};
 use crate::guard::Guard;
 use crate::os::message::{Brief, Lossy};
-use crate::os::{Errno, Path, Result, Text, file};
+use crate::os::{Errno, Path, Result, Text, clock, file};
 use crate::profile::Profile;
-use crate::settings;
 use crate::store::Buffer;
+use crate::{family, settings, state};
 use atomic::{Content, Identity};
 use merged::Shares;
 use names::{Format, Name, Place, Style};
@@ -43,22 +44,57 @@ struct Written {
 pub struct Files {
     written: Buffer<Written>,
     shares: Shares,
+    /// The process's first write settles this, so that it is never both in the rest and outside it.
+    is_in_rest: Option<bool>,
 }
 
-/// Creates `RGMON_DIR`, if that is set.
+/// Creates `RGMON_DIR`, if that is set. A run's folder is missing only among other mounts, where the
+/// command would not see one that we made.
 pub fn make_chosen_folder() {
-    if let Some(folder) = settings::get().folder {
+    if let (Some(folder), None) = (settings::get().folder, settings::get().run) {
         file::make_folders(folder);
     }
 }
 
 impl Files {
     pub const fn new() -> Self {
-        Self { written: Buffer::new(), shares: Shares::new() }
+        Self { written: Buffer::new(), shares: Shares::new(), is_in_rest: None }
+    }
+
+    pub fn has_written(&self) -> bool {
+        self.is_in_rest.is_some()
     }
 
     pub fn write(&mut self, guard: &Guard, profile: Profile, writer: Writer) -> Result {
-        let (mut path, mut trouble, mut first_error) = (Path::new(), Text::<700>::new(), None);
+        let mut is_out_of_reach = false;
+        if let Some(run) = settings::get().run.as_ref().filter(|_| self.is_in_rest != Some(true)) {
+            match hand_in::send_profile(guard, run, profile) {
+                Ok(()) => {
+                    self.is_in_rest = Some(false);
+                    self.remove_where(|name| name.region == profile.region);
+                    return Ok(());
+                }
+                Err(error) => is_out_of_reach = error == hand_in::OUT_OF_REACH,
+            }
+        }
+        self.is_in_rest.get_or_insert_with(|| belongs_in_rest(profile));
+        let mut trouble = Text::new();
+        // Otherwise the command takes the file in, or has said where a daemon writes.
+        if is_out_of_reach && !family::is_child() {
+            let _ = write!(trouble, "process {} cannot reach `rgmon run`", state::pid());
+        }
+        self.write_anywhere(guard, profile, writer, &mut trouble)
+    }
+
+    /// `trouble` is why the user must be told of the place, if there is a reason already.
+    fn write_anywhere(
+        &mut self,
+        guard: &Guard,
+        profile: Profile,
+        writer: Writer,
+        trouble: &mut Text<700>,
+    ) -> Result {
+        let (mut path, mut first_error) = (Path::new(), None);
         for place in names::places() {
             if place.is_daemons_root() {
                 if trouble.bytes().is_empty() {
@@ -82,6 +118,13 @@ impl Files {
                 Err(error) if first_error.is_none() => {
                     first_error = Some(error);
                     trouble.truncate(0);
+                    if settings::get().run.is_some() {
+                        let _ = write!(
+                            trouble,
+                            "process {} cannot reach `rgmon run`, and ",
+                            state::pid()
+                        );
+                    }
                     let _ = write!(trouble, "cannot write {}: {error}", Brief(path.bytes()));
                 }
                 Err(_) => {}
@@ -102,8 +145,10 @@ impl Files {
     ) -> Result {
         let (settings, region) = (settings::get(), profile.region);
         let mut merge_failure = Text::<512>::new();
-        if settings.merge {
-            match self.shares.merge(guard, profile, place, path) {
+        if settings.merge || self.is_in_rest == Some(true) {
+            let style = if settings.merge { Style::Plain } else { Style::Rest };
+            let sum = Name { place, region, format: Format::Pprof, style };
+            match self.shares.merge(guard, profile, sum, path) {
                 Ok(()) => {
                     self.remove_where(|name| name.region == region);
                     return Ok(());
@@ -113,7 +158,9 @@ impl Files {
         }
         let styles: &[Style] = match writer {
             Writer::AboutToExec => &[Style::Exec],
-            _ if place.prefix.is_some() || settings.merge => &[Style::Pid],
+            _ if place.prefix.is_some() || settings.merge || settings.run.is_some() => {
+                &[Style::Pid]
+            }
             Writer::InFamily => &[Style::Pid, Style::Plain],
             Writer::Alone => &[Style::Plain],
         };
@@ -171,6 +218,7 @@ impl Files {
             Style::Exec => writer == Writer::AboutToExec,
             Style::Pid => writer != Writer::AboutToExec,
             Style::Plain => writer == Writer::Alone,
+            Style::Rest => false,
         })
     }
 
@@ -192,6 +240,12 @@ impl Files {
         self.written.truncate(kept);
         kept != before
     }
+}
+
+/// Whether a process whose first write is this one shares the files of its family's rest.
+fn belongs_in_rest(profile: Profile) -> bool {
+    let life = || clock::read(libc::CLOCK_REALTIME).unwrap_or(0).saturating_sub(profile.started);
+    settings::get().has_rest && !profile.is_dump && !family::grants_own_files(life())
 }
 
 impl Written {

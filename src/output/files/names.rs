@@ -7,7 +7,7 @@ use crate::{family, settings, state};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Folder {
-    /// `RGMON_DIR`.
+    /// `RGMON_DIR`, or the folder of `rgmon run`.
     Chosen,
     /// Under `RGMON_MERGE`, the folder that the family was in at its first fork.
     Family,
@@ -128,6 +128,8 @@ pub enum Style {
     Pid,
     /// `gmon.out.PID.N`.
     Exec,
+    /// `gmon.out.rest`, and a number if that is another family's.
+    Rest,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -154,9 +156,14 @@ impl Name {
             Format::Gmon => b"gmon.out",
             Format::Pprof => b"rgmon",
         });
-        if self.style != Style::Plain {
-            let _ = write!(path, ".{}", state::pid());
+        if let Some(run) = &settings::get().run {
+            let _ = write!(path, ".{}", run.tag);
         }
+        let _ = match self.style {
+            Style::Plain => Ok(()),
+            Style::Pid | Style::Exec => write!(path, ".{}", state::pid()),
+            Style::Rest => write!(path, ".rest"),
+        };
         if number != 0 {
             let _ = write!(path, ".{number}");
         }

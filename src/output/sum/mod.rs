@@ -1,20 +1,20 @@
-//! Adds one process's `rgmon.pb` to the sum that its family keeps under `RGMON_MERGE`.
+//! Adds one process's `rgmon.pb` to a sum that many processes keep.
 //!
 //! It works on encoded profiles, and reads only what the runtime writes. A process may write more
 //! than once, so what it added before can be taken out again.
 
+mod processes;
 mod samples;
 mod source;
 mod wire;
 
-use core::fmt::Write;
-
-use rgmon_common::format::{self, label, note};
+use rgmon_common::format::{self, note};
 
 use super::encode::message::{Header, Message};
 use super::encode::{self, Sink};
-use crate::os::{Result, Text, message::Lossy};
-use samples::{Label, Labels, Move, Samples};
+use crate::os::Result;
+pub use processes::Member;
+use samples::{Labels, Move, Samples};
 pub use source::Source;
 pub use wire::MALFORMED;
 
@@ -26,11 +26,15 @@ const FLAGS: [&str; 2] = [note::INSTRUMENTED, note::COUNTING];
 /// The notes that the first process to have them gives to the sum.
 const TEXTS: [&str; 3] = [note::COMMAND, note::LIB_CALLS, note::REGION];
 
-/// One process's profile, and whether its samples keep labels that say whose they are.
+/// One process's profile, and its place in the sum.
 #[derive(Clone, Copy)]
 pub struct Share<'a> {
     pub source: &'a Source<'a>,
-    pub is_apart: bool,
+    /// What it added before, which this replaces.
+    pub withdrawn: Option<&'a Source<'a>>,
+    pub member: Member,
+    /// False if the sum counts the process already.
+    pub is_new: bool,
 }
 
 /// The notes by which a later process knows a sum.
@@ -56,7 +60,6 @@ impl Stamp {
 pub struct Sum<'a> {
     samples: Samples<'a>,
     old: Option<&'a Source<'a>>,
-    withdrawn: Option<Share<'a>>,
     added: Share<'a>,
     /// Where the executable of the added process is in the sum.
     executable: Move,
@@ -65,20 +68,16 @@ pub struct Sum<'a> {
 impl<'a> Sum<'a> {
     /// `old`, less what this process added to it before, plus what it has now. Fails with
     /// [`MALFORMED`] if `old` is not as the runtime writes it.
-    pub fn new(
-        old: Option<&'a Source<'a>>,
-        withdrawn: Option<Share<'a>>,
-        added: Share<'a>,
-    ) -> Result<Self> {
+    pub fn new(old: Option<&'a Source<'a>>, added: Share<'a>) -> Result<Self> {
         let mut samples = Samples::new(old.unwrap_or(added.source))?;
         if let Some(old) = old {
             samples.add(old, Labels::With(&[]), 1)?;
         }
-        if let Some(withdrawn) = withdrawn {
-            withdrawn.add_to(&mut samples, -1)?;
+        if let Some(withdrawn) = added.withdrawn {
+            added.member.add_to(&mut samples, withdrawn, -1)?;
         }
-        let executable = added.add_to(&mut samples, 1)?;
-        Ok(Self { samples, old, withdrawn, added, executable })
+        let executable = added.member.add_to(&mut samples, added.source, 1)?;
+        Ok(Self { samples, old, added, executable })
     }
 
     pub fn encode_pprof(&self, stamp: Stamp, sink: Sink) -> Result {
@@ -90,7 +89,7 @@ impl<'a> Sum<'a> {
             let period = self.sources().map(|source| source.period).max().unwrap_or(0);
             out.header(Header { period, began, duration: ended - began })?;
             self.encode_notes(stamp, &mut out)?;
-            self.encode_processes(&mut out)?;
+            processes::encode(self.old, self.added, &mut out)?;
             let first = if self.takes_lead() { self.executable.mapping } else { 1 };
             self.samples.encode(first.into(), &mut out)?;
             out.stream.flush()
@@ -124,7 +123,7 @@ impl<'a> Sum<'a> {
         let processes = self.old.and_then(|old| old.number(note::PROCESSES)).unwrap_or(0);
         for (key, number) in [
             (note::FORMAT, format::VERSION),
-            (note::PROCESSES, processes.saturating_add(self.withdrawn.is_none().into())),
+            (note::PROCESSES, processes.saturating_add(self.added.is_new.into())),
             (note::MERGE_ID, stamp.id),
             (note::JOB, stamp.job),
             (note::MERGED_NS, stamp.merged),
@@ -133,7 +132,7 @@ impl<'a> Sum<'a> {
         }
         let numbers = |key| self.sources().filter_map(move |source| source.number(key));
         for key in TOTALS {
-            let withdrawn = self.withdrawn.and_then(|share| share.source.number(key)).unwrap_or(0);
+            let withdrawn = self.added.withdrawn.and_then(|source| source.number(key)).unwrap_or(0);
             let total = numbers(key).fold(0, u64::saturating_add);
             out.number_note(key, total.saturating_sub(withdrawn))?;
         }
@@ -145,47 +144,6 @@ impl<'a> Sum<'a> {
             first.map_or(Ok(()), |text| out.note(key, &[text]))?;
         }
         Ok(())
-    }
-
-    /// Writes a note for each process that is kept apart.
-    fn encode_processes(&self, out: &mut Message) -> Result {
-        let own = self.added.source;
-        let text = |key| own.notes(key).next().unwrap_or_default();
-        let mut record = Text::<384>::new();
-        for key in [note::PID, note::PARENT, note::RANK, note::HOST, note::STARTED_NS] {
-            let _ = write!(record, "{},", Lossy(text(key)));
-        }
-        for other in self.old.iter().flat_map(|old| old.notes(note::PROCESS)) {
-            if !other.starts_with(record.bytes()) {
-                out.note(note::PROCESS, &[other])?;
-            }
-        }
-        if self.added.is_apart {
-            let times = [note::USER_NS, note::SYSTEM_NS].map(|key| own.number(key).unwrap_or(0));
-            let _ = write!(record, "{},", times[0] + times[1]);
-            out.note(note::PROCESS, &[record.bytes(), text(note::COMMAND)])?;
-        }
-        Ok(())
-    }
-}
-
-impl<'a> Share<'a> {
-    fn add_to(self, samples: &mut Samples<'a>, times: i64) -> Result<Move> {
-        if !self.is_apart {
-            return samples.add(self.source, Labels::Pooled, times);
-        }
-        let number = |key| self.source.number(key).unwrap_or(0);
-        let host = self.source.notes(note::HOST).next().unwrap_or_default();
-        let mut key = |key: &str| samples.string(key.as_bytes());
-        let rank = key(label::RANK)?;
-        let labels: [Label; 4] = [
-            [key(label::PID)?, 0, number(note::PID), 0],
-            [key(label::STARTED_NS)?, 0, number(note::STARTED_NS), 0],
-            [key(label::HOST)?, samples.string(host)?, 0, 0],
-            [rank, 0, number(note::RANK), rank],
-        ];
-        let count = if self.source.number(note::RANK).is_some() { 4 } else { 3 };
-        samples.add(self.source, Labels::With(&labels[..count]), times)
     }
 }
 

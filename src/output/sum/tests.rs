@@ -60,11 +60,13 @@ proptest! {
             let half = (process.0, process.1, process.2[..process.2.len() / 2].to_vec());
             let messages = [encode(pid, &half), encode(pid, process)];
             let sources = messages.each_ref().map(|message| Source::parse(message).unwrap());
-            let [half, whole] = sources.each_ref().map(|source| Share { source, is_apart: process.1 });
+            let member = Member::new(&sources[0], process.1);
+            let half = Share { source: &sources[0], withdrawn: None, member, is_new: true };
+            let whole = Share { source: &sources[1], withdrawn: Some(half.source), member, is_new: false };
             let old = file.as_ref().map(|file| Source::parse(file).unwrap());
-            let between = message_of(&Sum::new(old.as_ref(), None, half).unwrap());
+            let between = message_of(&Sum::new(old.as_ref(), half).unwrap());
             let between = Source::parse(&between).unwrap();
-            let sum = Sum::new(Some(&between), Some(half), whole).unwrap();
+            let sum = Sum::new(Some(&between), whole).unwrap();
 
             for (offsets, amount) in &process.2 {
                 let caller = (offsets.len() == 2).then_some(offsets[1]);
@@ -91,15 +93,15 @@ proptest! {
     fn no_bytes_in_an_old_sum_cause_a_panic(processes in processes(), changes in vec(any::<(usize, u8)>(), 40)) {
         let own = encode(1, &processes[0]);
         let source = &Source::parse(&own).unwrap();
-        let added = Share { source, is_apart: true };
-        let whole = message_of(&Sum::new(None, None, added).unwrap());
+        let added = Share { source, withdrawn: None, member: Member::new(source, true), is_new: true };
+        let whole = message_of(&Sum::new(None, added).unwrap());
         let mut refused = 0;
         for (place, byte) in changes {
             let mut changed = whole.clone();
             changed[place % whole.len()] = byte;
             changed.truncate(whole.len() - usize::from(byte % 8 == 0));
             let outcome = Source::parse(&changed).and_then(|old| {
-                let sum = Sum::new(Some(&old), None, added)?;
+                let sum = Sum::new(Some(&old), added)?;
                 Ok((message_of(&sum), sum.samples.arcs_in(sum.executable).count()))
             });
             prop_assert!(outcome.as_ref().err().is_none_or(|error| *error == MALFORMED));

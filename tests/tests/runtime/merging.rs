@@ -85,7 +85,7 @@ fn each_write_replaces_what_the_process_added_before() {
         assert_eq!(scratch.files(), BOTH_FILES);
         assert_calls(scratch, program, &[("work", work), ("other", other)]);
         assert_eq!(scratch.profile("rgmon.pb").note::<usize>("processes"), processes);
-        assert_eq!(processes_apart(scratch).len(), processes);
+        assert_eq!(processes_apart(scratch).len(), 1);
     });
 }
 
@@ -192,12 +192,15 @@ fn a_process_that_cannot_merge_writes_its_own_files_and_says_why() {
         match obstacle {
             "link" => std::os::unix::fs::symlink("elsewhere", &path).unwrap(),
             "folder" => fs::create_dir(&path).unwrap(),
-            _ => _held.insert(File::create(&path).unwrap()).lock().unwrap(),
+            _ => _held
+                .insert(File::create(scratch.path(".rgmon-rgmon.pb.lock")).unwrap())
+                .lock()
+                .unwrap(),
         }
         let outcome = merging(&program, "work=3").run().assert_success();
         assert!(outcome.stderr.contains("cannot merge into rgmon.pb: "), "{}", outcome.stderr);
         let own = [format!("gmon.out.{}", outcome.pid), format!("rgmon.{}.pb", outcome.pid)];
-        assert_eq!(scratch.files(), [&own[0], &own[1], "rgmon.pb"]);
+        assert!(own.iter().all(|name| scratch.path(name).exists()) && scratch.files().len() == 3);
         assert_eq!(scratch.profile(&own[1]).calls("work"), 3);
     });
 }
@@ -216,5 +219,5 @@ fn the_sum_is_named_for_the_program_behind_a_wrapper_and_keeps_the_parent_apart(
     assert_eq!(sum.modules[0].path, program.path);
     assert!(sum.note::<String>("command").ends_with("burst 200"));
     let apart = processes_apart(&scratch);
-    assert!(apart.len() < 200 && apart.last().unwrap()[0] == apart[1][1], "{apart:?}");
+    assert!(apart.len() == 2 && apart[1][6].ends_with("burst 200"), "{apart:?}");
 }

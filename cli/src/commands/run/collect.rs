@@ -1,4 +1,4 @@
-//! Gathers the files that a run's processes wrote into one profile, and one for each region.
+//! Sums the profiles of a run's processes into one, and one for each region.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,19 +7,21 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use regex::Regex;
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use rgmon_common::hand_in::Tag;
 
 use super::child::Ended;
+use super::latest::Latest;
+use super::module_files::ModuleFiles;
+use super::own_files;
+use super::receiver::Arrival;
 use crate::binary::Symbolizer;
-use crate::binary::elf::Elf;
 use crate::files;
 use crate::formats::gmon::Gmon;
-use crate::raw::{RawProfile, RunInfo, Sum};
+use crate::raw::{Mapping, RawProfile, RunInfo, Sum};
 use crate::text::{Progress, tell};
 use crate::waits::{BlockedTimer, Scope, Watcher};
-
-/// The last part of `GMON_OUT_PREFIX`.
-pub const GMON_PREFIX: &str = "gmon";
 
 /// What we do during a run, besides waiting for it.
 pub enum Observation {
@@ -65,6 +67,12 @@ impl Observation {
 #[derive(Default)]
 pub struct Collector {
     symbolizer: Symbolizer,
+    module_files: ModuleFiles,
+    /// The profiles of the current run that are not in `totals` yet, and whether any is.
+    latest: Latest,
+    has_profile: bool,
+    /// They are told once the program has ended.
+    problems: Vec<String>,
     /// By the prefix of their file names: empty for the whole run, and `NAME.` for a region.
     totals: BTreeMap<String, Total>,
     runs: u32,
@@ -81,8 +89,14 @@ pub struct Collector {
 struct Total {
     sum: Sum,
     run_cpu_nanos: Vec<u64>,
-    /// A `gmon.out` covers one executable: the busiest of those built with `-pg`.
-    gmon: Option<(PathBuf, Gmon)>,
+    /// By path and build id.
+    programs: IndexMap<(PathBuf, String), Program>,
+}
+
+struct Program {
+    executable: Mapping,
+    cpu_nanos: u64,
+    is_instrumented: bool,
 }
 
 pub struct Collected {
@@ -92,11 +106,11 @@ pub struct Collected {
     pub gmon: Option<Gmon>,
 }
 
-/// One process's profile, or that of many under `RGMON_MERGE`, and where its `gmon.out` would be.
-struct Written {
-    prefix: String,
-    profile: RawProfile,
-    gmon_path: PathBuf,
+/// Where the processes of a run write if they do not hand in.
+pub struct Folders<'a> {
+    pub tag: Tag,
+    pub of_output: &'a Path,
+    pub of_prefix: &'a Path,
 }
 
 impl Collector {
@@ -104,29 +118,84 @@ impl Collector {
         Self { symbolizer, ..Self::default() }
     }
 
-    /// Adds the files in `folder` and what was observed, and says whether there was anything.
-    pub fn add_run(
+    /// Takes what a process of the current run has sent.
+    pub fn take(&mut self, arrival: Arrival) {
+        match arrival {
+            Arrival::Module(handle) => _ = self.module_files.add(&handle),
+            Arrival::Profile { pid, bytes } => {
+                if let Err(error) = bytes.and_then(|bytes| self.latest.add(bytes)) {
+                    self.problems
+                        .push(format!("a profile from process {pid} is refused: {error:#}"));
+                }
+            }
+        }
+        while let Some(profile) = self.latest.take_if_full() {
+            self.add(profile, &[]);
+        }
+    }
+
+    /// `survivors` are the processes that are still running.
+    fn add(&mut self, profile: Result<RawProfile>, survivors: &[u32]) {
+        let mut profile = match profile {
+            Ok(profile) => profile,
+            Err(error) => return self.problems.push(format!("{error:#}")),
+        };
+        let info = &mut profile.info;
+        info.cut_short.extend(info.pid.filter(|pid| info.is_running && !survivors.contains(pid)));
+        let prefix = info.region.as_ref().map_or(String::new(), |name| format!("{name}."));
+        // It goes into a file's name, and the process may have fewer rights than we have.
+        if prefix.contains('/') {
+            return self
+                .problems
+                .push("a profile whose region is named by a path is refused".into());
+        }
+        self.symbolizer.name_with(&mut profile, &self.module_files);
+        self.totals.entry(prefix).or_default().add(profile, self.runs);
+        self.has_profile = true;
+    }
+
+    /// Adds the profiles that are still held, and those that processes left in files.
+    fn add_the_rest(&mut self, folders: &Folders, ended: &Ended, program: &Path) {
+        let of_glibc = own_files::of_glibc(folders.of_prefix);
+        for path in own_files::profiles(folders.tag, folders.of_output, folders.of_prefix) {
+            let added = files::read(&path).and_then(|bytes| {
+                self.latest.add(bytes).with_context(|| format!("{} is left out", path.display()))
+            });
+            match added {
+                // A daemon's family may be adding to the file.
+                Ok(()) if ended.survivors.is_empty() => _ = fs::remove_file(path),
+                Ok(()) => {}
+                Err(error) => self.problems.push(format!("{error:#}")),
+            }
+        }
+        for profile in self.latest.take_all() {
+            self.add(profile, &ended.survivors);
+        }
+        for (pid, path) in of_glibc {
+            let is_only = pid == ended.pid && !self.has_profile;
+            match is_only.then(|| own_files::read_glibc_file(&path, program)).flatten() {
+                Some(profile) => self.add(Ok(profile), &[]),
+                None => {
+                    let kept = own_files::keep_glibc_file(pid, &path, folders.of_output);
+                    self.problems.push(kept.unwrap_or_else(|error| format!("{error:#}")));
+                }
+            }
+        }
+    }
+
+    /// Ends the current run, and says whether it gave anything.
+    pub fn end_run(
         &mut self,
-        folder: &Path,
+        folders: &Folders,
         ended: &Ended,
         program: &Path,
         observation: Observation,
     ) -> bool {
         let progress = Progress::start("Finding names");
-        let mut problems = Vec::new();
-        let (waits, blocked_share) = observation.finish(&mut self.symbolizer, &mut problems);
-        let mut family = read_family(folder, &mut problems);
-        if family.is_empty() {
-            family.extend(read_glibc_file(folder, ended.pid, program));
-        }
-        // A sum takes its executable from its first profile. Put the busiest process first, so
-        // that this is not a wrapper script.
-        family.sort_by_key(|file| Reverse(file.profile.info.cpu_nanos()));
-        let mut has_profile = !family.is_empty();
-        for mut file in family {
-            self.symbolizer.name(&mut file.profile);
-            self.totals.entry(file.prefix.clone()).or_default().add(file, self.runs);
-        }
+        let (waits, blocked_share) = observation.finish(&mut self.symbolizer, &mut self.problems);
+        self.add_the_rest(folders, ended, program);
+        let mut problems = std::mem::take(&mut self.problems);
+        let mut has_profile = std::mem::take(&mut self.has_profile);
         if let Some(mut waits) = waits.filter(|waits| has_profile || waits.info.wait_samples > 0) {
             if !has_profile {
                 problems
@@ -154,6 +223,16 @@ impl Collector {
     pub fn finish(self, command: &str, rank: Option<u32>) -> Vec<Collected> {
         let finish = |(prefix, mut total): (String, Total)| {
             let mut profile = total.sum.finish();
+            // The busiest program, and so no wrapper script, is the sum's executable. The busiest of
+            // those built with `-pg` gets the `gmon.out`.
+            total.programs.sort_by_key(|_, program| Reverse(program.cpu_nanos));
+            if let Some(busiest) = total.programs.values().next() {
+                profile.set_executable(&busiest.executable.path);
+            }
+            let counted = total.programs.values().find(|program| program.is_instrumented);
+            let gmon = counted.and_then(|Program { executable, .. }| {
+                Some(Gmon::of(&profile, executable, &self.module_files.open(executable)?))
+            });
             let info = &mut profile.info;
             info.command = command.into();
             info.pid = self.first_pid;
@@ -171,7 +250,7 @@ impl Collector {
                 total.run_cpu_nanos.resize(self.runs as usize, 0);
                 info.run_cpu_nanos = total.run_cpu_nanos;
             }
-            Collected { prefix, profile, gmon: total.gmon.map(|(_, gmon)| gmon) }
+            Collected { prefix, profile, gmon }
         };
         self.totals.into_iter().map(finish).collect()
     }
@@ -182,76 +261,18 @@ fn signal_name(number: i32) -> String {
 }
 
 impl Total {
-    fn add(&mut self, Written { mut profile, gmon_path, .. }: Written, run: u32) {
+    fn add(&mut self, mut profile: RawProfile, run: u32) {
         profile.set_run(run);
         self.run_cpu_nanos.resize(run as usize + 1, 0);
-        let cpu_nanos = &mut self.run_cpu_nanos[run as usize];
-        *cpu_nanos = cpu_nanos.saturating_add(profile.info.cpu_nanos());
-        if profile.info.merged_nanos.is_some() {
-            for (executable, more) in merged_gmons(&gmon_path, &profile) {
-                self.add_gmon(&executable, || more);
-            }
-            // The first process to end gave the file its executable, and may have been a wrapper.
-            self.gmon.iter().for_each(|(executable, _)| profile.set_executable(executable));
-        } else if let Some(executable) =
-            profile.mappings.first().filter(|_| profile.info.instrumented)
-        {
-            self.add_gmon(&executable.path, || read_gmon(&gmon_path).unwrap_or_default());
+        let (cpu_nanos, of_run) = (profile.info.cpu_nanos(), &mut self.run_cpu_nanos[run as usize]);
+        *of_run = of_run.saturating_add(cpu_nanos);
+        if let Some(executable) = profile.mappings.first().cloned() {
+            let key = (executable.path.clone(), executable.build_id.clone());
+            let new = Program { executable, cpu_nanos: 0, is_instrumented: false };
+            let program = self.programs.entry(key).or_insert(new);
+            program.cpu_nanos = program.cpu_nanos.saturating_add(cpu_nanos);
+            program.is_instrumented |= profile.info.instrumented;
         }
         self.sum.add(profile);
     }
-
-    /// Only the first executable is kept.
-    fn add_gmon(&mut self, executable: &Path, read: impl FnOnce() -> Gmon) {
-        let (path, gmon) = self.gmon.get_or_insert_with(|| (executable.into(), Gmon::default()));
-        if path == executable {
-            gmon.add(read());
-        }
-    }
-}
-
-/// Under `RGMON_MERGE`, the first executable's `gmon.out` is at `first`, and each other's has that
-/// executable's name added. Returns those of `-pg` programs, the busiest first.
-fn merged_gmons(first: &Path, profile: &RawProfile) -> Vec<(PathBuf, Gmon)> {
-    let mut of_first = read_gmon(first);
-    let mut found = Vec::new();
-    for mapping in &profile.mappings {
-        let fits = |gmon: &mut Gmon| Elf::open(&mapping.path).is_ok_and(|it| gmon.fits(&it));
-        let own = read_gmon(&first.with_added_extension(mapping.name()));
-        found.extend(
-            own.or_else(|| of_first.take_if(fits)).map(|gmon| (mapping.path.clone(), gmon)),
-        );
-    }
-    found.extend(of_first.map(|gmon| (first.file_name().unwrap_or_default().into(), gmon)));
-    found.retain(|(_, gmon)| gmon.weight().1 > 0);
-    found.sort_by_key(|(_, gmon)| Reverse(gmon.weight()));
-    found
-}
-
-fn read_gmon(path: &Path) -> Option<Gmon> {
-    Gmon::decode(&files::map(path).ok()?).ok()
-}
-
-fn read_family(folder: &Path, problems: &mut Vec<String>) -> Vec<Written> {
-    let pattern = Regex::new(r"^(.*\.)?rgmon((?:\.[0-9.]+)?)\.pb$").expect("a valid expression");
-    let read = |entry: fs::DirEntry| {
-        entry.file_type().ok().filter(fs::FileType::is_file)?;
-        let name = entry.file_name().into_string().ok()?;
-        let parts = pattern.captures(&name)?;
-        let prefix = parts.get(1).map_or("", |prefix| prefix.as_str()).to_owned();
-        let profile = RawProfile::read(&entry.path());
-        let profile = profile.map_err(|error| problems.push(format!("{error:#}"))).ok()?;
-        let gmon_path = folder.join(format!("{prefix}{GMON_PREFIX}{}", &parts[2]));
-        Some(Written { prefix, profile, gmon_path })
-    };
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(read).collect()
-}
-
-/// Reads the `gmon.out` of a static `-pg` program. We cannot be preloaded into that, so glibc's
-/// own runtime has written it.
-fn read_glibc_file(folder: &Path, pid: u32, program: &Path) -> Option<Written> {
-    let gmon_path = folder.join(format!("{GMON_PREFIX}.{pid}"));
-    let program = Elf::open(program).ok()?;
-    let gmon = read_gmon(&gmon_path).filter(|gmon| gmon.fits(&program))?;
-    Some(Written { prefix: String::new(), profile: gmon.into_profile(&program), gmon_path })
 }

@@ -4,35 +4,44 @@ mod child;
 mod collect;
 mod forward;
 mod inherited;
+mod latest;
+mod module_files;
 mod output;
+mod own_files;
+mod receiver;
 mod workspace;
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
-use std::{env, io};
+use std::sync::mpsc;
+use std::{env, io, panic, thread};
 
 use anyhow::{Result, anyhow};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
+use rgmon_common::hand_in::{self, Run};
 use rustix::fs::SeekFrom;
 
 use crate::binary::platform;
 use crate::binary::program::{self, Binary, Obstacle};
 use crate::input::{DEFAULT_FILE, DebugFiles};
 use crate::model::{Options, Profile, RunInfo};
-use crate::raw::MOST_RUNS;
+use crate::raw::{MOST_RUNS, State};
 use crate::text::{Page, Tone, tell, units};
-use crate::{files, runtime, views};
+use crate::{files, process_tree, runtime, views};
 use child::{Ended, Supervisor};
-use collect::{Collected, Collector, Observation};
+use collect::{Collected, Collector, Folders, Observation};
 use output::Output;
+use receiver::Receiver;
 use workspace::Workspace;
 
 /// About how much CPU time a process needs to load and to write its profile. No profile has that.
 const START_UP_NANOS: u64 = 10_000_000;
 const NOTICEABLE_NANOS: u64 = 100_000_000;
+/// So much of what processes have sent may wait while we are adding up.
+const MOST_ARRIVALS_QUEUED: usize = 1024;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -99,20 +108,26 @@ impl Arguments {
             ));
         }
         let mut collector = Collector::new(self.debug_files.symbolizer()?);
-        let status = self.run_all(&program, &mut workspace, &mut collector)?;
+        let status = self.run_all(&program, &output, &mut workspace, &mut collector)?;
 
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
         let collected = collector.finish(&words.join(" "), output.rank);
+        hand_to_outer_run(&collected);
         let has_profile = match self.save(&collected, &output) {
             Ok(()) if collected.is_empty() => {
-                explain_no_profile(status, obstacle);
+                explain_no_profile(obstacle);
                 false
             }
             Ok(()) => true,
             Err(error) => {
                 workspace.keep();
-                let kept = workspace.path().display();
-                tell(format_args!("{error:#}; the processes' own files are kept under {kept}"));
+                let spare = workspace.path().join(DEFAULT_FILE);
+                match collected.first().map(|whole| whole.profile.write(&spare)) {
+                    Some(Ok(())) => {
+                        tell(format_args!("{error:#}; the profile is in {}", spare.display()))
+                    }
+                    _ => tell(format_args!("{error:#}")),
+                }
                 false
             }
         };
@@ -128,11 +143,13 @@ impl Arguments {
     fn run_all(
         &self,
         program: &Path,
+        output: &Output,
         workspace: &mut Workspace,
         collector: &mut Collector,
     ) -> Result<ExitStatus> {
         let library = runtime::preloadable(workspace.path())?;
         let input_start = rustix::fs::tell(io::stdin());
+        files::allow_many_descriptors();
         let mut supervisor = Supervisor::new();
         let mut status = ExitStatus::default();
         for run in 1..=self.repeat {
@@ -140,16 +157,26 @@ impl Arguments {
                 let _ = rustix::fs::seek(io::stdin(), SeekFrom::Start(start));
             }
             let folder = workspace.folder_for_run()?;
+            let receiver = Receiver::new(&workspace.path().join("socket"))?;
+            let folders =
+                Folders { tag: receiver.tag, of_output: &output.folder, of_prefix: &folder };
+            let mut command = self.command(program, &library, &folder);
+            command
+                .env(hand_in::VARIABLE, &receiver.variable)
+                .env(hand_in::FOLDER_VARIABLE, &output.folder);
             let observation = Observation::start(self.wall, supervisor.scope());
             let ended =
-                (supervisor.run(self.command(program, &library, &folder))).map_err(|error| {
+                run_once(&mut supervisor, command, receiver, collector).map_err(|error| {
                     anyhow!("cannot run {}: {}", program.display(), files::cause(&error))
                 })?;
             status = ended.status;
-            let has_profile = collector.add_run(&folder, &ended, program, observation);
+            let has_profile = collector.end_run(&folders, &ended, program, observation);
             if !ended.survivors.is_empty() {
-                workspace.keep();
-                explain_daemon(&ended, &folder);
+                // The programs that a daemon starts need the runtime too.
+                if library.starts_with(workspace.path()) {
+                    workspace.keep();
+                }
+                explain_daemon(&ended, &output.folder);
             }
             let can_go_on = status.success() && has_profile && ended.survivors.is_empty();
             if run < self.repeat && (!can_go_on || supervisor.was_interrupted) {
@@ -167,7 +194,7 @@ impl Arguments {
             .env("LD_PRELOAD", appended("LD_PRELOAD", library.as_os_str()))
             // ASan refuses to start unless it is the first library.
             .env("ASAN_OPTIONS", appended("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()))
-            .env("GMON_OUT_PREFIX", folder.join(collect::GMON_PREFIX))
+            .env("GMON_OUT_PREFIX", folder.join(own_files::GMON_PREFIX))
             .env("RGMON_ALWAYS", "1")
             .env("RGMON_HZ", self.hz.to_string())
             .env("RGMON_PATCH", switch(!self.no_patch))
@@ -238,6 +265,45 @@ impl Arguments {
     }
 }
 
+/// Runs the program to its end, and gives `collector` what its processes send meanwhile.
+fn run_once(
+    supervisor: &mut Supervisor,
+    command: Command,
+    receiver: Receiver,
+    collector: &mut Collector,
+) -> io::Result<Ended> {
+    let (stop, is_running) = io::pipe()?;
+    let (sender, arrivals) = mpsc::sync_channel(MOST_ARRIVALS_QUEUED);
+    // Neither passing on signals nor emptying the sockets may wait while we look up names.
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, move || receiver.pass_on(&stop, &sender))?;
+        let program = thread::Builder::new().spawn_scoped(scope, move || {
+            let _is_running = is_running;
+            supervisor.run(command)
+        })?;
+        arrivals.into_iter().for_each(|arrival| collector.take(arrival));
+        program.join().unwrap_or_else(|it| panic::resume_unwind(it))
+    })
+}
+
+/// Our processes belong to any run that we are inside too, but have handed in only to us.
+fn hand_to_outer_run(collected: &[Collected]) {
+    let variable = env::var(hand_in::VARIABLE).unwrap_or_default();
+    let Some(outer) = Run::parse(&variable) else { return };
+    let outcome = collected.iter().filter(|it| !it.profile.info.estimated).try_for_each(|part| {
+        let mut profile = part.profile.clone();
+        // It watches for waits itself, if it wants them.
+        profile.stacks.retain(|stack| stack.state == State::Running);
+        (profile.info.watched, profile.info.wait_samples) = (false, 0);
+        receiver::hand_up(&outer, &profile.encode())
+    });
+    if let Err(error) = outcome {
+        tell(format_args!(
+            "the run around this one cannot be reached, and will lack this profile: {error}"
+        ));
+    }
+}
+
 /// A colon-separated variable's value, with `item` added.
 fn appended(variable: &str, item: &OsStr) -> OsString {
     let mut list = env::var_os(variable).unwrap_or_default();
@@ -267,24 +333,24 @@ fn explain_obstacle(program: &Path) -> Option<Obstacle> {
     Some(obstacle)
 }
 
-fn explain_no_profile(status: ExitStatus, obstacle: Option<Obstacle>) {
+fn explain_no_profile(obstacle: Option<Obstacle>) {
     tell(match obstacle {
         Some(_) => "no profile was written",
-        None if status.signal() == Some(libc::SIGKILL) => {
-            "no profile was written, as the program was killed; with RGMON_INTERVAL=1 it writes \
-             one every second"
-        }
         None => "no profile was written; `rgmon check PROG` may tell why",
     });
 }
 
 fn explain_daemon(ended: &Ended, folder: &Path) {
-    let pids: Vec<String> = ended.survivors.iter().map(u32::to_string).collect();
+    let us = std::process::id() as i32;
+    let has_parent_left =
+        |pid: &&u32| process_tree::stat_of(**pid as i32).is_some_and(|it| it.ppid == us);
+    let pids: Vec<String> =
+        ended.survivors.iter().filter(has_parent_left).map(u32::to_string).collect();
+    let Some(first) = pids.first() else { return };
     tell(format_args!(
-        "the program went on as a daemon (pid {}), which this profile leaves out; fetch its \
-         profile with `rgmon dump --children {}`. At its end it writes to {}",
+        "the program went on as a daemon (pid {}), of which this profile has at most a part; fetch \
+         its profile with `rgmon dump --children {first}`. At its end it writes to {}",
         pids.join(", "),
-        pids[0],
         folder.display()
     ));
 }
@@ -298,7 +364,7 @@ fn unprofiled_time(info: &RunInfo) -> Option<String> {
     (is_large && !info.estimated).then(|| {
         format!(
             "{} of CPU time is not in this profile: it was spent while paused, or in processes \
-             that are static, were killed, or were started with a cleared environment.",
+             that are static, or were started with a cleared environment.",
             units::duration(missing as f64)
         )
     })

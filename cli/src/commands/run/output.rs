@@ -27,6 +27,8 @@ pub struct Output {
     /// The argument of `-o`.
     template: Option<PathBuf>,
     pub rank: Option<u32>,
+    /// An absolute path, for the files of processes that cannot reach us.
+    pub folder: PathBuf,
     /// When we started, and when the files that we may replace had last been changed by then.
     started: SystemTime,
     found: Vec<(PathBuf, Option<SystemTime>)>,
@@ -82,7 +84,7 @@ fn modified(path: &Path) -> Option<SystemTime> {
 }
 
 /// Writes a `gmon.out` under the name that the runtime gives to that of process `pid`.
-fn write_gmon_of(pid: u32, path: &Path, bytes: &[u8]) -> Result<PathBuf> {
+pub fn write_gmon_of(pid: u32, path: &Path, bytes: &[u8]) -> Result<PathBuf> {
     files::write_new(bytes, |number| match number {
         0 => path.with_added_extension(pid.to_string()),
         _ => path.with_added_extension(format!("{pid}.{number}")),
@@ -100,8 +102,13 @@ fn write_numbered(path: &Path, bytes: &[u8]) -> Result<PathBuf> {
 impl Output {
     /// Checks the place now, so that a long run is not lost to a bad path.
     pub fn new(template: Option<PathBuf>, is_quiet: bool) -> Result<Self> {
-        let mut output =
-            Self { template, rank: own_rank(), started: SystemTime::now(), found: Vec::new() };
+        let mut output = Self {
+            template,
+            rank: own_rank(),
+            folder: PathBuf::new(),
+            started: SystemTime::now(),
+            found: Vec::new(),
+        };
         for path in [output.path(0), default_folder().join(GPROF_FILE)] {
             let time = modified(&path);
             output.found.push((path, time));
@@ -132,6 +139,8 @@ impl Output {
         })?;
         let is_program = files::map(&path).is_ok_and(|bytes| bytes.starts_with(b"\x7fELF"));
         ensure!(!is_program, "{} is a program; -o names the profile to write", path.display());
+        output.folder =
+            std::path::absolute(if files::is_special(&path) { Path::new(".") } else { folder })?;
         Ok(output)
     }
 

@@ -1,4 +1,5 @@
-//! The temporary folder that a run's processes write to.
+//! A run's temporary folder. It has a socket, the files of static programs, and if need be a copy of
+//! the runtime.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -9,7 +10,7 @@ use anyhow::{Result, anyhow};
 use rustix::process::geteuid;
 use tempfile::{Builder, TempDir};
 
-use crate::{files, runtime};
+use crate::files;
 
 /// It is removed on drop, unless it is kept.
 pub struct Workspace(TempDir);
@@ -17,8 +18,10 @@ pub struct Workspace(TempDir);
 impl Workspace {
     pub fn new() -> Result<Self> {
         let mut parents = [env::temp_dir(), "/tmp".into(), ".".into()];
+        // Root's copy of the runtime is mostly here. Every user must reach it, and a job that clears
+        // its `TMPDIR` must not remove it.
         if geteuid().is_root() {
-            parents[..2].sort_by_key(|parent| !runtime::is_open_to_all(parent));
+            parents.swap(0, 1);
         }
         let create = |parent: &PathBuf| -> io::Result<TempDir> {
             let folder = Builder::new().prefix("rgmon-run-").tempdir_in(parent.canonicalize()?)?;
@@ -37,9 +40,9 @@ impl Workspace {
         self.0.path()
     }
 
-    /// Makes a folder for one run. Under root, the program may change to any user, so the folder
-    /// is writable by all. Its name is random and its parent cannot be listed, which keeps others
-    /// out.
+    /// Makes the folder of one run's `GMON_OUT_PREFIX`. Under root, the program may change to any
+    /// user, so it is writable by all. Its name is random and its parent cannot be listed, which
+    /// keeps others out.
     pub fn folder_for_run(&self) -> Result<PathBuf> {
         let mode = if geteuid().is_root() { 0o1777 } else { 0o700 };
         let create = || -> io::Result<PathBuf> {

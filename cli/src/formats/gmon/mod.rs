@@ -1,7 +1,8 @@
-//! `gmon.out`: ours, glibc's, and the `gmon.sum` that `gprof -s` writes. This file reads, adds and
+//! `gmon.out`: ours, glibc's, and the `gmon.sum` that `gprof -s` writes. This file reads and
 //! writes the records. [`program`] gives them their meaning, which takes the program.
 
 mod bins;
+mod from_profile;
 mod program;
 
 use std::collections::BTreeMap;
@@ -21,7 +22,7 @@ const BASIC_BLOCKS: u8 = 2;
 const BSD_VERSION: u32 = 0x0005_1879;
 const CUT_SHORT: &str = "the file is cut short";
 
-/// The records of one `gmon.out` or the sum of several, at link-time addresses.
+/// The records of a `gmon.out`, at link-time addresses.
 #[derive(Debug, Default, PartialEq)]
 pub struct Gmon {
     /// The samples in each bin that has any.
@@ -147,24 +148,6 @@ impl Gmon {
         Ok(())
     }
 
-    /// Adds another profile of the same program.
-    pub fn add(&mut self, other: Self) {
-        self.samples_per_second = self.samples_per_second.max(other.samples_per_second);
-        for (shape, bins) in other.histograms {
-            let histogram = self.histograms.entry(shape).or_default();
-            for (bin, samples) in bins {
-                *histogram.entry(bin).or_default() += samples;
-            }
-        }
-        self.arcs.extend(other.arcs);
-        self.arcs.sort();
-        self.arcs.dedup_by(|next, kept| {
-            let is_same = (next.0, next.1) == (kept.0, kept.1);
-            kept.2 += if is_same { next.2 } else { 0 };
-            is_same
-        });
-    }
-
     /// Records are repeated where a figure outgrows its field.
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = [MAGIC, &VERSION.to_le_bytes(), &[0; HEADER_SPARE_BYTES]].concat();
@@ -193,12 +176,6 @@ impl Gmon {
             }
         }
         bytes
-    }
-
-    /// Its samples and its calls.
-    pub fn weight(&self) -> (u64, u64) {
-        let calls = self.arcs.iter().map(|arc| arc.2);
-        (self.samples().map(|(_, samples)| samples).sum(), calls.fold(0, u64::saturating_add))
     }
 
     /// The addresses of each bin, and its number of samples.

@@ -31,7 +31,7 @@ impl RunInfo {
         }
         let run_times = text(RUN_CPU_NS).unwrap_or_default().split(',').take(MOST_RUNS as usize);
         let id = |key: &str| text(key).and_then(|value| value.parse::<u32>().ok());
-        let cut_short = text(CUT_SHORT).unwrap_or_default().split(',');
+        let list = |key: &str| text(key).unwrap_or_default().split(',');
         let members = processes::from_notes(comments);
         Ok(Self {
             command: text(note::COMMAND).unwrap_or_default().into(),
@@ -45,7 +45,7 @@ impl RunInfo {
             is_running: number(note::RUNNING) == Some(1),
             exit_status: text(EXIT_STATUS).and_then(|status| status.parse().ok()),
             signal: text(SIGNAL).map(String::from),
-            cut_short: cut_short.filter_map(|pid| pid.parse().ok()).collect(),
+            cut_short: list(CUT_SHORT).filter_map(|pid| pid.parse().ok()).collect(),
             user_nanos: number(note::USER_NS).unwrap_or(0),
             system_nanos: number(note::SYSTEM_NS).unwrap_or(0),
             samples: number(note::SAMPLES).unwrap_or(0),
@@ -59,7 +59,7 @@ impl RunInfo {
             processes: number(note::PROCESSES).unwrap_or(1).max(members.len() as u64),
             members,
             run_cpu_nanos: run_times.filter_map(|nanos| nanos.parse().ok()).collect(),
-            merged_nanos: number(note::MERGED_NS),
+            merge_ids: list(note::MERGE_ID).filter_map(|id| id.parse().ok()).collect(),
             estimated: number(ESTIMATED) == Some(1),
             named: number(NAMED) == Some(1),
             foreign: number(FOREIGN) == Some(1),
@@ -110,15 +110,16 @@ impl RunInfo {
         notes.extend(self.lib_calls.iter().map(|list| format!("{}={list}", note::LIB_CALLS)));
         notes.extend(self.host.iter().map(|name| format!("{}={name}", note::HOST)));
         notes.extend(self.signal.iter().map(|name| format!("{SIGNAL}={name}")));
-        if !self.cut_short.is_empty() {
-            let pids: Vec<String> = self.cut_short.iter().map(u32::to_string).collect();
-            notes.push(format!("{CUT_SHORT}={}", pids.join(",")));
-        }
-        if !self.run_cpu_nanos.is_empty() {
-            let times: Vec<String> = self.run_cpu_nanos.iter().map(u64::to_string).collect();
-            notes.push(format!("{RUN_CPU_NS}={}", times.join(",")));
-        }
+        notes.extend(list_note(CUT_SHORT, &self.cut_short));
+        notes.extend(list_note(RUN_CPU_NS, &self.run_cpu_nanos));
+        notes.extend(list_note(note::MERGE_ID, &self.merge_ids));
         notes.extend(processes::notes(&self.members));
         notes
     }
+}
+
+/// `None` if the list is empty.
+fn list_note(key: &str, list: &[impl ToString]) -> Option<String> {
+    let items: Vec<String> = list.iter().map(ToString::to_string).collect();
+    (!items.is_empty()).then(|| format!("{key}={}", items.join(",")))
 }
