@@ -58,6 +58,9 @@ hosts-python                        libpython3.11-testsuite  /usr/bin/python3 -c
 test-all,hosts-python               python3                  test -x /usr/bin/python3
 lint,hosts-fibers                   libboost-fiber-dev       has_library libboost_fiber.so
 hosts-fibers                        g++                      command -v g++
+hosts-nfs                           qemu-system-x86          command -v qemu-system-x86_64
+hosts-nfs                           cpio                     command -v cpio
+hosts-nfs                           kmod                     command -v kmod
 peers                               valgrind                 command -v valgrind
 peers                               uftrace                  command -v uftrace
 peers                               linux-perf               command -v perf
