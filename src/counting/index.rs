@@ -1,10 +1,10 @@
-//! Gives each call arc its record, and keeps the records of libraries true across `dlclose`.
+//! Gives each call arc its record, and a slot in a table that has room for it.
 
+use super::library_arcs::{Ends, LibraryArc, LibraryArcs};
 use super::records::{self, ArcRecord, FIRST_INDEX, Index};
 use super::table::{FIRST_CAPACITY, Search, Table};
 use crate::modules::CallArc;
 use crate::os::{Result, memory::Pages};
-use crate::store::Buffer;
 
 /// How many records are prepared at a time, at least.
 const SHORTEST_RUN: Index = 256;
@@ -15,8 +15,7 @@ pub struct ArcIndex {
     pub table: Option<&'static Table>,
     /// The index of the first record that is not prepared.
     prepared: Index,
-    /// The arcs with an end outside the executable.
-    in_libraries: Buffer<&'static ArcRecord>,
+    pub library_arcs: LibraryArcs,
     /// Untouched memory that is large enough for a snapshot of all arcs. It is mapped as the arcs
     /// come, so that a program that runs out of memory later still gets its profile.
     pub snapshot_room: Option<Pages>,
@@ -27,12 +26,12 @@ impl ArcIndex {
         Self {
             table: None,
             prepared: FIRST_INDEX,
-            in_libraries: Buffer::new(),
+            library_arcs: LibraryArcs::new(),
             snapshot_room: None,
         }
     }
 
-    /// Finds the arc's record, or adds one.
+    /// Finds the record of an arc within the executable, or adds one.
     pub fn record_of(&mut self, arc: CallArc) -> Result<&'static ArcRecord> {
         loop {
             let slot = match self.table.map(|table| table.search(arc)) {
@@ -48,9 +47,6 @@ impl ArcIndex {
                 continue;
             };
             record.fill(arc);
-            if !record.is_in_executable() {
-                self.in_libraries.push(record)?;
-            }
             // The hook on another thread may take the slot first. The record then stays unused.
             if slot.fill(record) {
                 return Ok(record);
@@ -58,21 +54,61 @@ impl ArcIndex {
         }
     }
 
+    /// Finds any other arc, or adds it. The hook cannot count it until it is shown.
+    pub fn library_arc(&mut self, arc: CallArc) -> Result<&'static LibraryArc> {
+        if let Some(known) = self.library_arcs.get(arc)? {
+            return Ok(known);
+        }
+        loop {
+            if let Some(record) = records::take() {
+                record.fill(arc);
+                return self.library_arcs.add(record);
+            }
+            self.prepare_records()?;
+        }
+    }
+
+    pub fn show(&mut self, arc: &'static LibraryArc, ends: Ends) -> Result {
+        loop {
+            self.make_room_in_table(self.prepared)?;
+            if let Some(table) = self.table
+                && self.library_arcs.show(table, arc, ends)?
+            {
+                return Ok(());
+            }
+            self.grow_table()?;
+        }
+    }
+
     fn grow_table(&mut self) -> Result {
-        self.table = Some(self.table.map_or_else(|| Table::new(FIRST_CAPACITY), Table::grown)?);
+        let table = match self.table {
+            Some(table) => table.replaced(4 * table.capacity())?,
+            None => {
+                Table::new(FIRST_CAPACITY.max(8 * (self.prepared as usize).next_power_of_two()))?
+            }
+        };
+        self.library_arcs.move_to(table);
+        self.table = Some(table);
         Ok(())
     }
 
     /// The table always has room for every prepared record, so the hook need not check.
+    fn make_room_in_table(&mut self, records: Index) -> Result {
+        let Some(table) = self.table else { return Ok(()) };
+        // With no memory for a larger table, a crowded one will do. But a search must still end.
+        let most_slots_taken = records as usize + self.library_arcs.slots_taken();
+        let is_bearable = most_slots_taken < table.capacity() / 8 * 7;
+        if is_bearable && records as usize <= table.room() {
+            return Ok(());
+        }
+        self.grow_table().or_else(|error| if is_bearable { Ok(()) } else { Err(error) })
+    }
+
     fn prepare_records(&mut self) -> Result {
         let (start, end_of_chunk) = (self.prepared, records::end_of_chunk(self.prepared));
         let run = SHORTEST_RUN.max(start.next_power_of_two() / 16);
         let end = (start + 1).next_multiple_of(run).min(end_of_chunk);
-        if let Some(table) = self.table.filter(|table| table.room() < end as usize) {
-            // With no memory for a larger table, a crowded one will do. But a search must still end.
-            let is_bearable = end as usize <= table.capacity() / 8 * 7;
-            self.grow_table().or_else(|error| if is_bearable { Ok(()) } else { Err(error) })?;
-        }
+        self.make_room_in_table(end)?;
         if start > FIRST_INDEX && records::end_of_chunk(start - 1) == start {
             self.snapshot_room = Pages::new(end_of_chunk as usize * SNAPSHOT_BYTES).ok();
         }
@@ -81,21 +117,14 @@ impl ArcIndex {
         Ok(())
     }
 
-    /// For a child that was forked while another thread was preparing records. It gives up the rest
-    /// of that chunk, whose state is not known.
+    /// For a child that was forked while another thread was changing this. It gives up the rest of the
+    /// chunk of records, and all arcs in libraries, whose state is not known.
     pub fn recover(&mut self) {
         core::mem::forget(self.snapshot_room.take());
         if records::get(self.prepared).is_some() {
             self.prepared = records::end_of_chunk(self.prepared);
         }
-    }
-
-    /// Decides anew for each arc with an end in a library whether it is hidden from the hook.
-    pub fn hide_library_arcs(&self, should_hide: impl Fn(&ArcRecord) -> bool) {
-        self.in_libraries.iter().for_each(|record| self.set_hidden(record, should_hide(record)));
-    }
-
-    pub fn set_hidden(&self, record: &ArcRecord, hidden: bool) {
-        self.table.inspect(|table| table.set_hidden(record, hidden));
+        core::mem::forget(core::mem::replace(&mut self.library_arcs, LibraryArcs::new()));
+        self.table = self.table.and_then(|table| table.replaced(table.capacity()).ok());
     }
 }

@@ -6,6 +6,7 @@
 
 mod counters;
 mod index;
+mod library_arcs;
 mod records;
 mod table;
 
@@ -17,7 +18,7 @@ use crate::arch::hook::{self, Call};
 use crate::arch::hook_layout as layout;
 use crate::guard::{Guard, Lock};
 use crate::life_cycle::Part;
-use crate::modules::{self, CallArc, Frame, Module};
+use crate::modules::{self, CallArc, Frame, Load, Module};
 use crate::os::{Result, fork::NewChild, memory::Pages};
 use crate::settings;
 use crate::state::{self, Phase};
@@ -25,6 +26,7 @@ use crate::threads::{self, PerThread, Thread};
 pub use counters::Counters;
 use counters::{Allocator, Mode};
 use index::ArcIndex;
+use library_arcs::Ends;
 pub use records::{ArcRecord, Index, get as record};
 use table::Table;
 
@@ -116,20 +118,17 @@ fn note_instrumented(executable: &Module) {
 /// The call is the one that this thread is making.
 pub unsafe fn count(guard: &Guard, thread: Result<&Thread>, call: &Call) {
     // SAFETY: the thread will return to both addresses.
-    let [callers_module, module] =
-        [call.caller, call.callee].map(|it| unsafe { modules::find(guard, it) });
-    if let Some(executable) = module.filter(|module| module.is_executable()) {
-        note_instrumented(&executable);
+    let loads =
+        [call.caller, call.callee].map(|it| unsafe { modules::find(guard, it) }.map(|it| it.load));
+    if let Some(load) = loads[1].filter(|load| load.module.is_executable()) {
+        note_instrumented(load.module);
     }
-    let arc = CallArc {
-        caller: Frame::inside(callers_module, call.caller),
-        callee: Frame::inside(module, call.callee),
-    };
+    let ends = Ends { caller: call.caller, callee: call.callee, loads };
     let counted = thread.and_then(|thread| {
         let own = THREADS.get_or_create(thread)?;
         let mut state = STATE.take(guard);
         // Asked under the lock, so that nothing is opened again after a pause has closed it.
-        let counted = if state::is_counting() { state.count(own, arc) } else { Ok(()) };
+        let counted = if state::is_counting() { state.count(own, ends) } else { Ok(()) };
         state.tell_hook();
         counted
     });
@@ -140,11 +139,8 @@ pub unsafe fn count(guard: &Guard, thread: Result<&Thread>, call: &Call) {
 }
 
 impl State {
-    fn count(&mut self, own: &ThreadState, arc: CallArc) -> Result {
-        let record = self.index.record_of(arc)?;
-        let is_hidden = modules::is_unloading() && self.keeps_hidden(own, record);
-        self.index.set_hidden(record, is_hidden);
-
+    fn count(&mut self, own: &ThreadState, ends: Ends) -> Result {
+        let record = self.record_of(own, ends)?;
         let counters = match own.counters().filter(|it| it.has_room_for(record.counter())) {
             Some(counters) => counters,
             None => self.allocator.allocate(record.counter())?,
@@ -160,14 +156,31 @@ impl State {
         Ok(())
     }
 
-    /// Whether the hook must not count this arc by itself during the `dlclose` that is under way. The
-    /// library may be gone, and another one at its address, before we hear of it.
-    fn keeps_hidden(&mut self, own: &ThreadState, record: &ArcRecord) -> bool {
+    /// Finds the arc's record, and puts it where the hook will find it.
+    fn record_of(&mut self, own: &ThreadState, ends: Ends) -> Result<&'static ArcRecord> {
+        let frame = |load: Option<Load>, address| {
+            load.map_or(Frame::new(modules::NONE, address), |load| load.frame(address))
+        };
+        let [callers_load, load] = ends.loads;
+        let arc =
+            CallArc { caller: frame(callers_load, ends.caller), callee: frame(load, ends.callee) };
+        if ends.loads.iter().all(|load| load.is_some_and(|load| load.module.is_executable())) {
+            return self.index.record_of(arc);
+        }
+        let arc = self.index.library_arc(arc)?;
+        if !(modules::is_unloading() && self.keeps_hidden(own)) {
+            self.index.show(arc, ends)?;
+        }
+        Ok(arc.record)
+    }
+
+    /// Whether the hook must not count an arc of a library by itself during the `dlclose` that is under
+    /// way. The library may be gone, and another one at its address, before we hear of it.
+    fn keeps_hidden(&self, own: &ThreadState) -> bool {
         if own.unload.swap(self.unloads, Relaxed) != self.unloads {
             own.slow_calls.store(0, Relaxed);
         }
-        self.hides_library_arcs = true;
-        !record.is_in_executable() && own.slow_calls.fetch_add(1, Relaxed) < SLOW_CALLS_PER_UNLOAD
+        own.slow_calls.fetch_add(1, Relaxed) < SLOW_CALLS_PER_UNLOAD
     }
 
     fn tell_hook(&self) {
@@ -195,6 +208,13 @@ impl ThreadState {
 /// The array that the calling thread counts in.
 pub fn own_counters(_: &Guard) -> Option<&'static Counters> {
     THREADS.get(threads::current()?)?.counters()
+}
+
+/// For an arc with an end in a library: the address of a word that holds the caller's address while
+/// that is sure to be valid, and otherwise 0.
+pub fn caller_word(guard: &Guard, arc: CallArc) -> Option<usize> {
+    let known = STATE.take(guard).index.library_arcs.get(arc).ok()??;
+    Some(known.caller.as_ptr().addr())
 }
 
 /// Call before a `clone` whose child will run on the calling thread's thread-local storage. Both then
@@ -225,7 +245,7 @@ impl Part for Counting {
             counters::close_all();
         }
         if state.hides_library_arcs && !modules::is_unloading() {
-            state.index.hide_library_arcs(ArcRecord::is_in_unloaded_module);
+            state.index.library_arcs.set_all_hidden(false);
             state.hides_library_arcs = false;
         }
     }
@@ -244,13 +264,12 @@ impl Part for Counting {
     fn unload_begins(&self, guard: &Guard) {
         let mut state = STATE.take(guard);
         (state.unloads, state.hides_library_arcs) = (state.unloads.wrapping_add(1), true);
-        state.index.hide_library_arcs(|_| true);
+        state.index.library_arcs.set_all_hidden(true);
     }
 
     fn unload_ends(&self, guard: &Guard, any_module_gone: bool) {
         if any_module_gone {
-            let state = STATE.take(guard);
-            state.index.hide_library_arcs(|arc| arc.is_hidden() || arc.is_in_unloaded_module());
+            STATE.take(guard).index.library_arcs.evict(Ends::are_gone);
         }
     }
 }

@@ -21,8 +21,6 @@ pub const FIRST_INDEX: Index = (layout::COUNTERS_HEADER_SIZE / size_of::<u64>())
 const FIRST_CHUNK: Index = 1024;
 /// The offset of the last counter must fit a signed 32-bit displacement.
 const CHUNKS: usize = 18;
-/// Set in a record's caller while the arc is hidden, so that a stub cannot match it.
-const HIDDEN: usize = 1 << 63;
 
 #[repr(C)]
 pub struct ArcRecord {
@@ -136,27 +134,8 @@ impl ArcRecord {
         self.counter() / size_of::<u64>() as u32
     }
 
-    /// The address of a word that equals the caller's address unless the arc is hidden.
-    pub fn caller_word(&self) -> usize {
-        self.caller.as_ptr().addr()
-    }
-
-    pub fn is_hidden(&self) -> bool {
-        self.caller.load(Relaxed) & HIDDEN != 0
-    }
-
-    /// Only for `Table::set_hidden`, which hides the arc from the hook too.
-    pub(super) fn set_hidden(&self, hidden: bool) {
-        let address = self.caller.load(Relaxed) & !HIDDEN;
-        self.caller.store(if hidden { address | HIDDEN } else { address }, Relaxed);
-    }
-
     pub fn is_in_executable(&self) -> bool {
         let executable = modules::executable().map(|module| module.id);
         self.modules.iter().all(|module| Some(module.load(Relaxed)) == executable)
-    }
-
-    pub fn is_in_unloaded_module(&self) -> bool {
-        self.modules.iter().any(|module| modules::is_unloaded(module.load(Relaxed)))
     }
 }

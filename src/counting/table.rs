@@ -5,6 +5,10 @@
 //! vacant slot while it copies the others, and no arc can be added behind its back. The old table
 //! stays mapped, as an interrupted hook may still be reading it.
 //!
+//! The slot of an arc whose library has gone becomes vacant again. A search may then stop short of an
+//! arc that lies further on, which is added a second time. Both counts are summed, and it cannot
+//! repeat for long, since the new slot is an earlier one.
+//!
 //! Only the holder of the counting lock may call the functions here.
 
 use core::mem::offset_of;
@@ -24,7 +28,7 @@ pub const FIRST_CAPACITY: usize = 2048;
 const VACANT: u32 = 0;
 const SEALED: u32 = 1;
 /// In place of the key of a hidden arc, so that the hook's search goes past it.
-const HIDDEN: usize = usize::MAX;
+pub const HIDDEN: usize = usize::MAX;
 
 /// The header of a table. Its slots follow.
 #[repr(C, align(64))]
@@ -39,6 +43,17 @@ pub struct Slot {
     key: AtomicUsize,
     /// The offset of the arc's counter, which also names its record.
     counter: AtomicU32,
+    /// See [`Entry::loads`]. It is 0 for an arc within the executable.
+    loads: AtomicU32,
+}
+
+/// What a slot holds for an arc with an end in a library.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub key: usize,
+    pub counter: u32,
+    /// Tells one load of the arc's libraries from the next. It is not 0.
+    pub loads: u32,
 }
 
 const _: () = {
@@ -62,8 +77,13 @@ pub enum Search<'a> {
 /// The low half is the callee plus four times the caller, and the high half scatters the caller. So
 /// two arcs never share a key if their callers lie within 512 MiB of each other, and their callees
 /// too. Between modules it would take a coincidence in all 64 bits.
-fn key_of(arc: CallArc) -> usize {
-    arc.caller.address().wrapping_mul(KEY_FACTOR).wrapping_add(arc.callee.address())
+pub fn key_of(caller: usize, callee: usize) -> usize {
+    caller.wrapping_mul(KEY_FACTOR).wrapping_add(callee)
+}
+
+/// The executable never moves, so its frames have its present addresses.
+fn key_in_executable(arc: CallArc) -> usize {
+    key_of(arc.caller.address(), arc.callee.address())
 }
 
 fn record_with(counter: u32) -> Option<&'static ArcRecord> {
@@ -71,17 +91,38 @@ fn record_with(counter: u32) -> Option<&'static ArcRecord> {
 }
 
 impl Slot {
-    /// False if the slot is no longer vacant.
+    /// Takes the slot for an arc within the executable. False if it is no longer vacant.
     pub fn fill(&self, record: &ArcRecord) -> bool {
-        let claimed = self.counter.compare_exchange(VACANT, record.counter(), AcqRel, Acquire);
-        claimed.inspect(|_| self.store_key(record)).is_ok()
+        let is_claimed = self.claim(record.counter());
+        if is_claimed {
+            self.set_key(key_in_executable(record.arc()));
+        }
+        is_claimed
     }
 
-    fn store_key(&self, record: &ArcRecord) {
-        let key = if record.is_hidden() { HIDDEN } else { key_of(record.arc()) };
-        if self.key.load(Relaxed) != key {
+    fn claim(&self, counter: u32) -> bool {
+        self.counter.compare_exchange(VACANT, counter, AcqRel, Acquire).is_ok()
+    }
+
+    pub fn key(&self) -> usize {
+        self.key.load(Relaxed)
+    }
+
+    pub fn set_key(&self, key: usize) {
+        if self.key() != key {
             self.key.store(key, Release);
         }
+    }
+
+    /// The counter goes last, since the hook may claim the slot from then on.
+    pub fn vacate(&self) {
+        self.key.store(0, Relaxed);
+        self.loads.store(0, Relaxed);
+        self.counter.store(VACANT, Release);
+    }
+
+    fn record_in_executable(&self, counter: u32) -> Option<&'static ArcRecord> {
+        record_with(counter).filter(|_| self.loads.load(Relaxed) == 0)
     }
 }
 
@@ -123,65 +164,86 @@ impl Table {
     /// The first try goes by the low half of the key, so calls that are near each other in the code
     /// share cache lines here. The stride is a second hash, which keeps such neighbours from building
     /// long runs.
-    fn probes(&self, arc: CallArc) -> impl Iterator<Item = &Slot> {
-        let key = key_of(arc);
+    fn probes(&self, key: usize) -> impl Iterator<Item = &Slot> {
         let stride = key.wrapping_mul(STRIDE_FACTOR) >> STRIDE_SHIFT | SLOT_SIZE;
         let next = move |offset: &usize| Some((offset + stride) & self.mask);
         core::iter::successors(Some(key & self.mask), next)
             .map(|offset| &self.slots()[offset / SLOT_SIZE])
     }
 
-    /// Finds hidden arcs too. On the way it hides any arc with the same addresses in other modules,
-    /// which must have been unloaded. It also stores each key that a hook has yet to store, since that
-    /// hook may have been interrupted for good.
+    /// Searches for an arc within the executable. On the way it stores each key that a hook has yet to
+    /// store, since that hook may have been interrupted for good.
     pub fn search(&self, arc: CallArc) -> Search<'_> {
-        for slot in self.probes(arc) {
-            let counter = slot.counter.load(Acquire);
-            let Some(record) = record_with(counter) else {
-                return if counter == VACANT { Search::Vacant(slot) } else { Search::Sealed };
-            };
-            if record.arc() != arc && key_of(record.arc()) == key_of(arc) {
-                record.set_hidden(true);
-            }
-            slot.store_key(record);
-            if record.arc() == arc {
-                return Search::Found(record);
+        for slot in self.probes(key_in_executable(arc)) {
+            match slot.counter.load(Acquire) {
+                VACANT => return Search::Vacant(slot),
+                SEALED => return Search::Sealed,
+                counter => {
+                    let Some(record) = slot.record_in_executable(counter) else { continue };
+                    slot.set_key(key_in_executable(record.arc()));
+                    if record.arc() == arc {
+                        return Search::Found(record);
+                    }
+                }
             }
         }
         unreachable!()
     }
 
-    /// A hidden arc's calls take the slow path.
-    pub fn set_hidden(&self, record: &ArcRecord, hidden: bool) {
-        if record.is_hidden() != hidden {
-            record.set_hidden(hidden);
-            let taken =
-                self.probes(record.arc()).take_while(|it| it.counter.load(Relaxed) > SEALED);
-            let mut own = taken.filter(|slot| slot.counter.load(Relaxed) == record.counter());
-            own.next().inspect(|slot| slot.store_key(record));
-        }
-    }
-
-    /// Seals this table, and gives a larger one with the same arcs.
-    pub fn grown(&self) -> Result<&'static Self> {
-        let larger = Self::new(4 * self.capacity())?;
-        for slot in self.slots() {
-            if let Err(counter) = slot.counter.compare_exchange(VACANT, SEALED, AcqRel, Acquire)
-                && let Some(record) = record_with(counter)
-                && let Some(new) =
-                    larger.probes(record.arc()).find(|it| it.counter.load(Relaxed) == VACANT)
-            {
-                new.counter.store(counter, Relaxed);
-                new.store_key(record);
+    /// The slot of an arc with an end in a library, and whether it has only now been taken; or `None`
+    /// if the table is sealed. The caller sets the key. On the way this hides any other arc with the
+    /// same addresses, whose library must have been unloaded.
+    pub fn find_or_take(&self, entry: Entry) -> Option<(&Slot, bool)> {
+        for slot in self.probes(entry.key) {
+            if slot.claim(entry.counter) {
+                slot.loads.store(entry.loads, Relaxed);
+                return Some((slot, true));
+            }
+            let counter = slot.counter.load(Acquire);
+            if counter == SEALED {
+                return None;
+            }
+            if counter == entry.counter && slot.loads.load(Relaxed) == entry.loads {
+                return Some((slot, false));
+            }
+            if let Some(record) = slot.record_in_executable(counter) {
+                slot.set_key(key_in_executable(record.arc()));
+            } else if slot.key() == entry.key {
+                slot.set_key(HIDDEN);
             }
         }
-        Ok(larger)
+        unreachable!()
+    }
+
+    /// Fills a slot where a search for `key` will look, in a table that the hook does not know yet.
+    pub fn add(&self, key: usize, entry: Entry) -> &Slot {
+        let mut vacant = self.probes(key).filter(|slot| slot.counter.load(Relaxed) == VACANT);
+        let Some(slot) = vacant.next() else { unreachable!() };
+        slot.key.store(entry.key, Relaxed);
+        slot.counter.store(entry.counter, Relaxed);
+        slot.loads.store(entry.loads, Relaxed);
+        slot
+    }
+
+    /// Seals this table, and gives a new one with the same arcs within the executable.
+    pub fn replaced(&self, capacity: usize) -> Result<&'static Self> {
+        let new = Self::new(capacity)?;
+        for slot in self.slots() {
+            if let Err(counter) = slot.counter.compare_exchange(VACANT, SEALED, AcqRel, Acquire)
+                && let Some(record) = slot.record_in_executable(counter)
+            {
+                let key = key_in_executable(record.arc());
+                new.add(key, Entry { key, counter, loads: 0 });
+            }
+        }
+        Ok(new)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::super::index::ArcIndex;
+    use super::super::library_arcs::Ends;
     use super::*;
     use crate::modules::Frame;
     use proptest::{collection::vec, prelude::*};
@@ -200,9 +262,9 @@ mod tests {
 
     /// What the hook does: it gives the counter, or leaves the arc to the slow path.
     fn find_or_add(table: &Table, arc: CallArc, may_add: bool) -> Option<u32> {
-        let slot =
-            table.probes(arc).find(|slot| [0, key_of(arc)].contains(&slot.key.load(Acquire)))?;
-        if slot.key.load(Acquire) == key_of(arc) {
+        let key = key_in_executable(arc);
+        let slot = table.probes(key).find(|slot| [0, key].contains(&slot.key.load(Acquire)))?;
+        if slot.key.load(Acquire) == key {
             return Some(slot.counter.load(Relaxed));
         }
         let record = may_add.then(records::take).flatten()?;
@@ -235,20 +297,29 @@ mod tests {
             }
         }
 
-        /// Three plug-ins take turns at one address.
+        /// Three plug-ins take turns, at addresses that come up again.
         #[test]
-        fn the_same_addresses_in_another_module_are_another_arc(
-            base in 1usize << 41..1 << 46, calls in vec((2..5u16, (0..9usize, 1..9usize)), 1..400),
+        fn a_library_arc_keeps_its_counter_wherever_it_is_and_leaves_no_slot_behind(
+            base in 1usize << 41..1 << 46,
+            loads in vec((2..5u16, 0..4usize, vec((0..9usize, 1..9usize), 1..20)), 1..60),
         ) {
             let (mut index, mut counters) = (INDEX.lock().unwrap(), BTreeMap::new());
-            for (module, call) in calls {
-                let arc = arc(module, base, call);
-                let (record, table) = (index.record_of(arc).unwrap(), index.table.unwrap());
-                table.set_hidden(record, false);
-                prop_assert_eq!(*counters.entry(arc).or_insert(record.counter()), record.counter());
-                prop_assert_eq!(find_or_add(table, arc, false), Some(record.counter()));
-                table.set_hidden(record, true);
-                prop_assert_eq!(find_or_add(table, arc, false), None);
+            for (module, place, calls) in loads {
+                let as_loaded = |call| arc(module, base + (place << 20), call);
+                for call in &calls {
+                    let (arc, now) = (arc(module, base, *call), as_loaded(*call));
+                    let ends = Ends { caller: now.caller.address(), callee: now.callee.address(), loads: [None; 2] };
+                    let known = index.library_arc(arc).unwrap();
+                    index.show(known, ends).unwrap();
+                    let counter = known.record.counter();
+                    prop_assert_eq!(*counters.entry(arc).or_insert(counter), counter);
+                    prop_assert_eq!(find_or_add(index.table.unwrap(), now, false), Some(counter));
+                }
+                let table = index.table.unwrap();
+                index.library_arcs.set_all_hidden(true);
+                prop_assert!(calls.iter().all(|call| find_or_add(table, as_loaded(*call), false).is_none()));
+                index.library_arcs.evict(|_| true);
+                prop_assert!(table.slots().iter().all(|slot| slot.key() != HIDDEN));
             }
         }
     }

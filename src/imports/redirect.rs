@@ -1,18 +1,16 @@
 //! Sends the calls through a module's import slots to stubs.
 
-use core::ops::Range;
-
 use super::pages::ModuleWriter;
 use super::slots::{
     AddressSlots, CALLED, READ, Slot, WORD, address_slots, announces_itself, is_wanted, slots, uses,
 };
 use super::stubs::{Import, Stubs};
 use super::{marks, names};
-use crate::arch::{PAGE, import::JUMP_SLOT};
+use crate::arch::import::JUMP_SLOT;
 use crate::guard::Guard;
 use crate::modules::{self, Loaded};
 use crate::os::elf::{Image, LINKAGE_RELOCATIONS, Symbols};
-use crate::os::{Errno, Result, memory};
+use crate::os::{Errno, Result, code};
 
 struct Redirector<'a> {
     module: &'a Image<'a>,
@@ -56,7 +54,7 @@ impl Redirector<'_> {
         let symbol = slot.name.to_bytes();
         let name = names::is_counted(symbol).then(|| names::as_written(symbol));
         let is_loader_function = names::is_loader_function(symbol);
-        self.stubs.for_slot(self.record.id, slot.address, slot.target, name, is_loader_function)
+        self.stubs.for_slot(self.record.frame(slot.address), slot.target, name, is_loader_function)
     }
 
     /// # Safety
@@ -140,9 +138,10 @@ impl Redirector<'_> {
 
     /// Zeroed slots that all of the module's code can reach.
     fn spare_slots(&mut self, bytes: usize) -> Result<&'static mut [usize]> {
-        let remembered = self.stubs.spare_slots_of(self.record.id)?;
-        if *remembered == 0 {
-            *remembered = map_near(&self.record.span, bytes.next_multiple_of(PAGE))? as u64;
+        let remembered = self.stubs.spare_slots_of(self.record.module.id)?;
+        let (start, span) = (*remembered as usize, self.record.span());
+        if start == 0 || !code::is_in_reach(&(start..start + bytes), &span) {
+            *remembered = code::map_near(&span, bytes)? as u64;
         }
         // SAFETY: the mapping was made for this module's slots, and no loaded code uses it.
         let slots =
@@ -150,12 +149,4 @@ impl Redirector<'_> {
         slots.fill(0);
         Ok(slots)
     }
-}
-
-/// Maps memory within 2 GiB of a module. It tries below first, as the heap grows above an executable.
-fn map_near(module: &Range<usize>, bytes: usize) -> Result<usize> {
-    let is_near =
-        |start: usize| [module.start, module.end].iter().all(|it| it.abs_diff(start) < 1 << 31);
-    let hints = (0..18).filter_map(|power| module.start.checked_sub(bytes + (PAGE << power)));
-    memory::map_where(hints, bytes, libc::MAP_PRIVATE, |it| is_near(it) && is_near(it + bytes))
 }

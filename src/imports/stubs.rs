@@ -99,25 +99,24 @@ impl Stubs {
     /// The record for a slot that holds `target` now.
     pub fn for_slot(
         &mut self,
-        module: modules::Id,
-        slot: usize,
+        slot: Frame,
         target: usize,
         name: Option<&[u8]>,
         is_loader_function: bool,
     ) -> Result<&'static Import> {
-        let record = match record_at(*self.made.value([module.into(), slot as u64])? as usize) {
+        let record = match record_at(*self.made.value([slot.0, 0])? as usize) {
             Some(record) if record.name() == name => record,
             _ => self.new_record(name)?,
         };
         record.entry.store(import::entry(is_loader_function), Relaxed);
         record.target.store(target, Release);
-        *self.made.value([module.into(), slot as u64])? = core::ptr::from_ref(record).addr() as u64;
+        *self.made.value([slot.0, 0])? = core::ptr::from_ref(record).addr() as u64;
         Ok(record)
     }
 
     /// Where to remember the address of the module's spare slots.
     pub fn spare_slots_of(&mut self, module: modules::Id) -> Result<&mut u64> {
-        self.made.value([module.into(), 0])
+        self.made.value([0, module.into()])
     }
 
     fn new_record(&mut self, name: Option<&[u8]>) -> Result<&'static Import> {

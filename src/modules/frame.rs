@@ -13,7 +13,7 @@ pub struct CallArc {
     pub callee: Frame,
 }
 
-/// An address, with its module's id in the bits above it. It is never 0 for real code.
+/// An address as of its module's first load, with the module's id in the bits above it. It is never 0 for real code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Frame(pub u64);
 
@@ -27,7 +27,7 @@ impl Frame {
     }
 
     pub fn inside(module: Option<Loaded>, address: usize) -> Self {
-        Self::new(module.map_or(super::NONE, |module| module.id), address)
+        module.map_or(Self::new(super::NONE, address), |module| module.frame(address))
     }
 
     pub fn module(self) -> Id {

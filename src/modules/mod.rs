@@ -1,6 +1,7 @@
 //! The executable and each library in which a call or a sample has been seen.
 //!
-//! A module keeps its id when it is unloaded, and gets it back if it returns to the same address.
+//! A library keeps its record and its id when it is unloaded, wherever it comes back. Its frames
+//! always have the addresses of its first load, so it is one module in the profile.
 
 pub mod exports;
 mod frame;
@@ -9,7 +10,7 @@ mod paths;
 mod unwind_index;
 
 use core::ops::Range;
-use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
+use core::sync::atomic::{AtomicPtr, Ordering::*};
 
 use once_cell::race::OnceRef;
 use rgmon_common::format::VDSO;
@@ -22,7 +23,8 @@ pub use crate::os::libc::loader::{forget_unloads, is_unloading, unload_begins, u
 use crate::os::{self, Errno, Path, Result, process};
 use crate::store::{List, keep_bytes};
 pub use frame::{CallArc, Frame};
-pub use loaded::Loaded;
+use loaded::Place;
+pub use loaded::{Load, Loaded};
 
 pub type Id = u16;
 
@@ -30,7 +32,8 @@ pub type Id = u16;
 pub const NONE: Id = 0;
 
 /// What is known of a module. The record lasts for ever, and holds no reference to the module's own
-/// memory; [`Loaded`] gives access to that.
+/// memory; [`Loaded`] gives access to that. The addresses here are those of the first load, and
+/// [`Load`] has the present ones.
 pub struct Module {
     pub id: Id,
     pub path: &'static [u8],
@@ -45,6 +48,7 @@ pub struct Module {
     unwind_tables: Option<(Range<usize>, Range<usize>)>,
     loader_name: &'static [u8],
     build_id_address: usize,
+    place: Place,
 }
 
 static MODULES: List<Module> = List::new();
@@ -52,8 +56,6 @@ static EXECUTABLE: OnceRef<Module> = OnceRef::new();
 static KERNEL_CODE: OnceRef<Module> = OnceRef::new();
 /// Spares most lookups the walk along the list.
 static RECENT: [AtomicPtr<Module>; 128] = [const { AtomicPtr::new(core::ptr::null_mut()) }; 128];
-/// One bit for each id.
-static UNLOADED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
 pub fn all() -> impl Iterator<Item = &'static Module> {
     MODULES.iter()
@@ -107,50 +109,55 @@ pub fn start(_: &Guard) {
 /// that the thread is running or will return to.
 pub unsafe fn find<'g>(guard: &'g Guard, address: usize) -> Option<Loaded<'g>> {
     // SAFETY: as the caller promised.
-    unsafe { record_at(address).map(|module| Loaded::new(guard, module)) }
+    unsafe { load_at(address).map(|load| Loaded::new(guard, load)) }
 }
 
 /// # Safety
 /// A library at this address stays loaded during the call.
-unsafe fn record_at(address: usize) -> Option<&'static Module> {
+unsafe fn load_at(address: usize) -> Option<Load> {
     let mut permanent = [&EXECUTABLE, &KERNEL_CODE].into_iter().filter_map(OnceRef::get);
     if let Some(module) = permanent.find(|module| module.span.contains(&address)) {
-        return Some(module);
+        return module.current_load();
     }
     // SAFETY: as the caller promised.
     let library = unsafe { loader::library_at(address) }?;
     let recent = &RECENT[library.span.start / PAGE % 127];
     // SAFETY: null, or a module, which is never freed.
-    let module = match unsafe { recent.load(Acquire).as_ref() }.filter(|module| module.is(&library))
-    {
-        Some(module) => module,
-        None => {
-            let module =
-                all().find(|module| module.is(&library)).or_else(|| add_library(&library))?;
-            recent.store(core::ptr::from_ref(module).cast_mut(), Release);
-            module
-        }
-    };
-    if is_unloaded(module.id) {
-        UNLOADED[usize::from(module.id / 64)].fetch_and(!(1 << (module.id % 64)), SeqCst);
+    let known =
+        unsafe { recent.load(Acquire).as_ref() }.and_then(|module| module.load_of(&library));
+    if known.is_some() {
+        return known;
     }
-    Some(module)
+    let load = (all().find_map(|module| module.load_of(&library)))
+        .or_else(|| all().find_map(|module| module.reload_as(&library)))
+        .or_else(|| add_library(&library)?.current_load())?;
+    recent.store(core::ptr::from_ref(load.module).cast_mut(), Release);
+    Some(load)
 }
 
-pub fn is_unloaded(id: Id) -> bool {
-    UNLOADED[usize::from(id / 64)].load(SeqCst) >> (id % 64) & 1 != 0
+/// `None` if the module has been unloaded.
+pub fn current_load(id: Id) -> Option<Load> {
+    executable().into_iter().chain(all()).find(|module| module.id == id)?.current_load()
 }
 
 /// Marks the libraries that have gone, and says if there were any. It takes no lock.
 pub fn notice_unloads() -> bool {
+    let libraries = all().filter(|module| !module.loader_name.is_empty());
     let mut any_gone = false;
-    for module in all().filter(|module| !module.loader_name.is_empty() && !is_unloaded(module.id)) {
-        if !module.is_still_loaded() {
-            UNLOADED[usize::from(module.id / 64)].fetch_or(1 << (module.id % 64), SeqCst);
-            any_gone = true;
-        }
+    for load in libraries.filter_map(Module::current_load).filter(|load| !is_still_loaded(*load)) {
+        load.note_gone();
+        any_gone = true;
     }
     any_gone
+}
+
+/// Other threads may be unloading libraries, and loading others in their place. That can hide one from
+/// a walk of the loader's list. Its stubs must not be freed then, so its build id decides.
+fn is_still_loaded(load: Load) -> bool {
+    let Module { loader_name, build_id, build_id_address, .. } = *load.module;
+    let may_be_hidden = || !build_id.is_empty() && loader::span_at(load.span().start).is_none();
+    loader::holds_bytes(load.address(build_id_address), build_id)
+        && (may_be_hidden() || loader::is_loaded(&load.span(), loader_name))
 }
 
 #[inline(never)]
@@ -175,7 +182,8 @@ fn add(module: Module) -> Result<&'static Module> {
         new.id = known.peek().map_or(1, |newest| newest.id + 1);
         // Another thread may have been quicker.
         known.find(|old| {
-            (&old.span, old.loader_name, old.build_id) == (&new.span, new.loader_name, new.build_id)
+            (old.loader_name, old.build_id) == (new.loader_name, new.build_id)
+                && old.current_load().is_some_and(|load| load.span() == new.span)
         })
     })
 }
@@ -197,27 +205,37 @@ impl Module {
             unwind_tables,
             loader_name: keep_bytes(loader_name)?,
             build_id_address: image.build_id().as_ptr() as usize,
+            place: Place::new(image.span().start),
         })
     }
 
-    fn is(&self, library: &Library) -> bool {
-        self.span == library.span && self.loader_name == library.name && self.has_same_build_id()
+    /// The present load, if it is that library.
+    fn load_of(&'static self, library: &Library) -> Option<Load> {
+        self.current_load().filter(|load| load.span() == library.span && self.is_file_of(library))
     }
 
-    /// Other threads may be unloading libraries, and loading others in their place.
-    fn is_still_loaded(&self) -> bool {
-        loader::is_loaded(&self.span, self.loader_name)
-            && loader::holds_bytes(self.build_id_address, self.build_id)
+    /// Takes the library for this module's next load, if it is that.
+    fn reload_as(&'static self, library: &Library) -> Option<Load> {
+        // An index that we have built holds the addresses of the first load.
+        let may_move = self.unwind_tables.as_ref().is_none_or(|it| self.span.contains(&it.0.start));
+        if (may_move || self.span == library.span) && self.is_file_of(library) {
+            self.note_return(library.span.start);
+        }
+        self.load_of(library)
     }
 
     /// A plug-in may be rebuilt and loaded again under its old name.
-    fn has_same_build_id(&self) -> bool {
+    fn is_file_of(&self, library: &Library) -> bool {
         let offset = self.build_id_address.wrapping_sub(self.span.start);
+        let build_id = library.span.start.wrapping_add(offset) as *const u8;
         // SAFETY: the first page of a loaded library holds its ELF header, so it is readable.
-        offset > PAGE - self.build_id.len().min(PAGE)
-            || unsafe {
-                core::slice::from_raw_parts(self.build_id_address as *const u8, self.build_id.len())
-            } == self.build_id
+        let has_same_build_id = || unsafe {
+            offset > PAGE - self.build_id.len().min(PAGE)
+                || core::slice::from_raw_parts(build_id, self.build_id.len()) == self.build_id
+        };
+        self.span.len() == library.span.len()
+            && self.loader_name == library.name
+            && has_same_build_id()
     }
 
     pub fn is_executable(&self) -> bool {

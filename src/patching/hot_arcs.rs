@@ -6,20 +6,23 @@
 //! A stub is quicker than the hook only while it stays in the processor's caches. So in a large
 //! program, an arc also needs a fair share of the calls.
 
+use core::ops::Range;
+
 use arrayvec::ArrayVec;
 
+use super::code_pages::Direction;
 use super::reader::{self, Reader};
-use super::stubs::StubWriter;
-use super::writer::{Change, Direction, Writer};
+use super::stubs::{self, StubWriter};
+use super::writer::{Change, Writer};
 use crate::arch::PAGE;
 use crate::arch::call_site::{CallSite, Target};
 use crate::arch::hook::Hook;
-use crate::arch::prologue::{self, Prologue};
+use crate::arch::prologue;
 use crate::arch::stub::{CallerAddress, KnownCaller, MAX_CALLERS, Stub};
 use crate::counting::{self, ArcRecord, Counters, Index};
 use crate::guard::Guard;
-use crate::modules::{self, Loaded};
-use crate::os::Result;
+use crate::modules::{self, Load, Loaded};
+use crate::os::{Result, code};
 use crate::store::{Buffer, Map};
 
 /// The calls that an arc needs for a caller stub, and that all such arcs from one page need together.
@@ -44,8 +47,14 @@ struct Callers {
     count: usize,
 }
 
+impl Callers {
+    const NONE: Self = Self { indexes: [0; _], count: 0 };
+}
+
 pub struct HotArcs {
     pub stub_writer: StubWriter,
+    /// A debugger's `step` would go past a call that leads to a caller stub.
+    pub is_debugged: bool,
     /// The direct calls that go to a caller stub.
     pub to_caller_stubs: Buffer<Change>,
     /// The calls to the hook that go to a callee stub, and beside each the callers that it knows.
@@ -57,14 +66,18 @@ pub struct HotArcs {
     settled: Buffer<u64>,
     /// The rest is scratch space for one review.
     candidates: Buffer<usize>,
+    /// The positions of the functions that have got new callers.
     outdated: Buffer<usize>,
+    /// The changes that give them new stubs, and beside each its function's position.
     rewrites: Buffer<Change>,
+    rewritten: Buffer<usize>,
 }
 
 impl HotArcs {
     pub const fn new() -> Self {
         Self {
             stub_writer: StubWriter::new(),
+            is_debugged: false,
             to_caller_stubs: Buffer::new(),
             to_callee_stubs: Buffer::new(),
             callers: Buffer::new(),
@@ -73,6 +86,7 @@ impl HotArcs {
             candidates: Buffer::new(),
             outdated: Buffer::new(),
             rewrites: Buffer::new(),
+            rewritten: Buffer::new(),
         }
     }
 
@@ -87,7 +101,7 @@ impl HotArcs {
             writer.write(&mut self.to_caller_stubs[first_new..], Direction::Apply, &|_| true)?;
             writer.write(&mut self.rewrites, Direction::Apply, &|_| true)?;
         }
-        for (position, rewrite) in self.outdated.iter().zip(self.rewrites.iter()) {
+        for (position, rewrite) in self.rewritten.iter().zip(self.rewrites.iter()) {
             let change = &mut self.to_callee_stubs[*position];
             if rewrite.is_applied {
                 (change.patched, change.is_applied) = (rewrite.patched, true);
@@ -104,17 +118,41 @@ impl HotArcs {
 
     /// Forgets the patches in libraries that have gone, so that one that comes back is patched again.
     pub fn forget_unloaded(&mut self) {
-        self.to_caller_stubs.retain(|change| !modules::is_unloaded(change.module));
-        for change in self.to_callee_stubs.iter_mut().filter(|it| modules::is_unloaded(it.module)) {
+        self.stub_writer.forget_unloaded();
+        self.to_caller_stubs.retain(|change| !change.load.is_gone());
+        for change in self.to_callee_stubs.iter_mut().filter(|it| it.load.is_gone()) {
             change.is_applied = false;
         }
         for (first, word) in (0..).step_by(64).zip(self.settled.iter_mut()).filter(|it| *it.1 != 0)
         {
-            let has_gone = |bit: &u32| {
-                counting::record(first + bit).is_some_and(ArcRecord::is_in_unloaded_module)
-            };
-            (0..64).filter(has_gone).for_each(|bit| *word &= !(1 << bit));
+            let settled = *word;
+            for bit in (0..64).filter(|bit| settled >> bit & 1 != 0) {
+                if !counting::record(first + bit).is_some_and(is_loaded) {
+                    *word &= !(1 << bit);
+                }
+            }
         }
+    }
+
+    /// Sends the calls straight to each function whose prologue has changed since its caller stub was
+    /// made. A debugger or a uprobe may put a breakpoint there at any time, and tells nobody.
+    pub fn drop_outdated_stubs(&mut self, guard: &Guard, writer: &mut Writer) -> Result {
+        let mut reader = Reader::new();
+        let mut applied = self.to_caller_stubs.iter().filter(|change| change.is_applied);
+        if !applied.any(|change| skips_changed_code(guard, &mut reader, change)) {
+            return Ok(());
+        }
+        self.is_debugged |= code::is_traced();
+        let is_debugged = self.is_debugged;
+        let is_outdated = |change: &Change| match is_debugged {
+            true => reader::module_of(guard, change).is_some(),
+            false => skips_changed_code(guard, &mut Reader::new(), change),
+        };
+        // SAFETY: each module is found patchable just now, under the patcher's lock.
+        let undone =
+            unsafe { writer.write(&mut self.to_caller_stubs, Direction::Undo, &is_outdated) };
+        self.to_caller_stubs.retain(|change| !is_outdated(change));
+        undone
     }
 
     fn is_settled(&self, index: Index) -> bool {
@@ -139,7 +177,7 @@ impl HotArcs {
         for (index, calls) in counters.counts() {
             if calls >= needed
                 && !self.is_settled(index)
-                && let Some(record) = counting::record(index).filter(|record| !record.is_hidden())
+                && let Some(record) = counting::record(index).filter(|record| is_loaded(record))
             {
                 let page = record.arc().caller.address() / PAGE;
                 self.candidates.push(page << INDEX_BITS | index as usize)?;
@@ -184,24 +222,24 @@ impl HotArcs {
         calls: u64,
     ) -> Result<bool> {
         let arc = record.arc();
-        let Some(module) = reader::module_of(guard, arc.callee) else {
+        let Some((module, callee)) = reader::locate(guard, arc.callee) else {
             return Ok(!modules::is_unloading());
         };
-        let Some((hook_call, hook)) = reader.hook_call_before(module, arc.callee.address()) else {
+        let Some((hook_call, hook)) = reader.hook_call_before(module, callee) else {
             return Ok(true);
         };
-        if writer.is_programs(hook_call.range().start) {
+        if writer.pages.is_programs(hook_call.range().start) {
             return Ok(true);
         }
-        let is_local = arc.caller.module() == module.id;
-        if let Some(call) =
-            is_local.then(|| reader.call_before(module, arc.caller.address())).flatten()
+        if arc.caller.module() == arc.callee.module()
+            && !self.is_debugged
+            && let Some(call) = reader.call_before(module, module.address(arc.caller.address()))
             && self.add_caller_stub(reader, module, call, (hook_call, hook), record)?
         {
             return Ok(true);
         }
         if calls >= CALLS_FOR_CALLEE_STUB {
-            self.add_to_callee_stub(hook_call, record)?;
+            self.add_to_callee_stub(module.load, hook_call, record)?;
         }
         Ok(calls >= CALLS_FOR_CALLEE_STUB)
     }
@@ -217,34 +255,37 @@ impl HotArcs {
     ) -> Result<bool> {
         let Target::Code(entry) = call.target() else { return Ok(false) };
         let mut room = [0; prologue::LONGEST];
-        let length = hook_call.range().start.checked_sub(entry);
-        let prologue = length.and_then(|length| room.get_mut(..=length)).and_then(|code| {
-            reader.read(module, entry, code)?;
-            Prologue::decode(entry, code, hook)
-        });
-        let Some(prologue) = prologue else { return Ok(false) };
-        let build =
-            |start| Stub::for_caller(start, &prologue, hook_call.range().end, record.counter());
-        if let Some((start, entry)) = self.stub_writer.add(&module, build)? {
-            self.to_caller_stubs.push(Change::new(
-                module.id,
-                call,
-                call.redirected(entry, start),
-            ))?;
+        let ends_in_hook_call = |it: &prologue::Prologue| it.call == hook_call && it.hook == hook;
+        let Some(prologue) = reader.prologue(module, entry, &mut room).filter(ends_in_hook_call)
+        else {
+            return Ok(false);
+        };
+        let build = |start| Stub::for_caller(start, &prologue, record.counter());
+        if let Some((start, entry)) = self.stub_writer.add(module.load, build)? {
+            let change = Change::new(module.load, call, call.redirected(entry, start));
+            self.to_caller_stubs.push(change)?;
         }
         Ok(true)
     }
 
-    fn add_to_callee_stub(&mut self, hook_call: CallSite, record: &ArcRecord) -> Result {
-        let callee = record.arc().callee;
-        let entry = self.positions.value([callee.0, 0])?;
+    fn add_to_callee_stub(
+        &mut self,
+        load: Load,
+        hook_call: CallSite,
+        record: &ArcRecord,
+    ) -> Result {
+        let unchanged = Change::new(load, hook_call, hook_call);
+        let entry = self.positions.value([record.arc().callee.0, 0])?;
         if *entry == 0 {
             self.callers.truncate(self.to_callee_stubs.len());
-            self.callers.push(Callers { indexes: [0; _], count: 0 })?;
-            self.to_callee_stubs.push(Change::new(callee.module(), hook_call, hook_call))?;
+            self.callers.push(Callers::NONE)?;
+            self.to_callee_stubs.push(unchanged)?;
             *entry = self.to_callee_stubs.len() as u64;
         }
         let position = *entry as usize - 1;
+        if self.to_callee_stubs[position].load != load {
+            (self.to_callee_stubs[position], self.callers[position]) = (unchanged, Callers::NONE);
+        }
         let callers = &mut self.callers[position];
         if callers.count > MAX_CALLERS {
             return Ok(());
@@ -259,7 +300,7 @@ impl HotArcs {
     }
 
     /// Builds a new stub for each function that has got new callers, and lists the rewrite of its call
-    /// to the hook. Afterwards `outdated` has the position of each of `rewrites`.
+    /// to the hook.
     fn build_callee_stubs(
         &mut self,
         guard: &Guard,
@@ -268,27 +309,25 @@ impl HotArcs {
     ) -> Result {
         super::sort_and_dedup(&mut self.outdated);
         self.rewrites.truncate(0);
-        for next in 0..self.outdated.len() {
-            let position = self.outdated[next];
+        self.rewritten.truncate(0);
+        for &position in self.outdated.iter() {
             let (change, callers) = (self.to_callee_stubs[position], self.callers[position]);
-            let Some(module) = reader::module_of(guard, change.frame()) else { continue };
-            let Some((now, hook)) = reader.hook_call_before(module, change.frame().address())
-            else {
-                continue;
-            };
+            let Some(module) = reader::module_of(guard, &change) else { continue };
+            let Some((now, hook)) = reader.hook_call_before(module, change.end()) else { continue };
             let new = match callers.indexes.get(..callers.count) {
                 Some(indexes) => {
-                    let build =
-                        |start| Stub::for_callee(start, hook, busiest_first(indexes, counters));
-                    let Some((start, entry)) = self.stub_writer.add(&module, build)? else {
+                    let build = |start| {
+                        Stub::for_callee(start, hook, busiest_first(guard, indexes, counters))
+                    };
+                    let Some((start, entry)) = self.stub_writer.add(module.load, build)? else {
                         continue;
                     };
                     now.redirected(entry, start)
                 }
                 None => change.original,
             };
-            self.outdated[self.rewrites.len()] = position;
-            self.rewrites.push(Change::new(module.id, now, new))?;
+            self.rewritten.push(position)?;
+            self.rewrites.push(Change::new(module.load, now, new))?;
         }
         Ok(())
     }
@@ -298,22 +337,39 @@ fn index_of(candidate: usize) -> Index {
     (candidate & ((1 << INDEX_BITS) - 1)) as Index
 }
 
-fn busiest_first(indexes: &[Index], counters: &Counters) -> impl Iterator<Item = KnownCaller> {
-    let mut left: ArrayVec<Index, MAX_CALLERS> = indexes.iter().copied().collect();
-    core::iter::from_fn(move || {
-        let busiest = (0..left.len()).max_by_key(|position| counters.get(left[*position]))?;
-        let record = counting::record(left.swap_remove(busiest))?;
+/// Whether both ends of the arc are in memory.
+fn is_loaded(record: &ArcRecord) -> bool {
+    let ends = [record.arc().caller.module(), record.arc().callee.module()];
+    ends.iter().all(|id| *id == modules::NONE || modules::current_load(*id).is_some())
+}
+
+fn busiest_first(
+    guard: &Guard,
+    indexes: &[Index],
+    counters: &Counters,
+) -> impl Iterator<Item = KnownCaller> {
+    let mut indexes: ArrayVec<Index, MAX_CALLERS> = indexes.iter().copied().collect();
+    indexes.sort_unstable_by_key(|index| core::cmp::Reverse(counters.get(*index)));
+    indexes.into_iter().filter_map(move |index| {
+        let record = counting::record(index)?;
         // An arc with an end in a library is hidden while a library is unloaded.
         let address = match record.is_in_executable() {
             true => CallerAddress::Fixed(record.arc().caller.address()),
-            false => CallerAddress::InWord(record.caller_word()),
+            false => CallerAddress::InWord(counting::caller_word(guard, record.arc())?),
         };
         Some(KnownCaller { address, counter: record.counter() })
     })
 }
 
-/// For a call that goes to a caller stub: a range that covers the code that the stub reads and skips.
-pub fn skipped_code(change: &Change) -> core::ops::Range<usize> {
-    let (Target::Code(entry) | Target::Pointer(entry)) = change.original.target();
-    entry..entry + prologue::LONGEST
+/// For a call that goes to a caller stub: the code that the stub skips, and the checksum that it had.
+pub fn skipped_code(change: &Change) -> (Range<usize>, u32) {
+    let (Target::Code(stub) | Target::Pointer(stub)) = change.patched.target();
+    stubs::find(stub).and_then(|(shape, _)| shape.skipped_code()).unwrap_or_default()
+}
+
+fn skips_changed_code(guard: &Guard, reader: &mut Reader, change: &Change) -> bool {
+    let (skipped, checksum) = skipped_code(change);
+    let now = &mut [0; prologue::LONGEST][..skipped.len()];
+    let read = reader::module_of(guard, change).and_then(|it| reader.read(it, skipped.start, now));
+    read.is_some() && crc32fast::hash(now) != checksum
 }

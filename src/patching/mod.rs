@@ -4,6 +4,7 @@
 //! counted, hot arcs get stubs. While they are not, calls to the hook are switched off. Each change
 //! only saves time, so counts are the same whichever of them have been made.
 
+mod code_pages;
 mod hot_arcs;
 mod reader;
 mod site_queue;
@@ -18,24 +19,33 @@ use crate::arch::registers::Registers;
 use crate::arch::stub::{self, Exit};
 use crate::guard::{Guard, Lock};
 use crate::life_cycle::Part;
-use crate::os::{Result, fork::NewChild};
+use crate::modules::{Load, Module};
+use crate::os::{Result, clock, code, fork::NewChild};
 use crate::state::{self, Phase};
 use crate::store::Buffer;
 use crate::{counting, modules, settings};
+use code_pages::Direction;
 use hot_arcs::HotArcs;
 use reader::Reader;
 use site_queue::Queue;
-use writer::{Change, Direction, Writer};
+use writer::{Change, Writer};
 
 /// Some sites cannot be switched off, and fill the queue again and again. After this many batches in
 /// a row with nothing else, the search for sites ends.
 const MAX_FRUITLESS_BATCHES: u32 = 8;
+
+/// The least time between two comparisons of the stubs with the code that they skip, in nanoseconds.
+const COMPARISON_PERIOD: u64 = 3_000_000;
+
+/// The most bytes of a call to the hook that follow its opcode.
+const CALL_AFTER_OPCODE: usize = 5;
 
 struct Patcher {
     /// False if patching was not asked for, or the system has refused it.
     is_allowed: bool,
     writer: Writer,
     hot_arcs: HotArcs,
+    compared_at: u64,
     queue: Option<&'static Queue>,
     fruitless_batches: u32,
     /// The calls to the hook that are switched off.
@@ -48,6 +58,7 @@ static PATCHER: Lock<Patcher> = Lock::new(Patcher {
     is_allowed: false,
     writer: Writer::new(),
     hot_arcs: HotArcs::new(),
+    compared_at: 0,
     queue: None,
     fruitless_batches: 0,
     switched_off: Buffer::new(),
@@ -92,8 +103,11 @@ pub fn switch_off_listed_sites(guard: &Guard) {
 
 /// Whether a range of addresses holds code that we may have patched, or may patch. It takes no lock.
 pub fn may_patch(range: &Range<usize>) -> bool {
-    HAS_STARTED.load(Relaxed)
-        && modules::all().any(|it| !modules::is_unloaded(it.id) && overlap(&it.code, range))
+    HAS_STARTED.load(Relaxed) && loads_in(range).next().is_some()
+}
+
+fn loads_in(range: &Range<usize>) -> impl Iterator<Item = Load> {
+    modules::all().filter_map(Module::current_load).filter(|load| overlap(&load.code(), range))
 }
 
 /// Undoes our changes in a range of code, and makes no more there. Call before the program changes
@@ -101,13 +115,13 @@ pub fn may_patch(range: &Range<usize>) -> bool {
 pub fn leave_to_program(guard: &Guard, range: Range<usize>) {
     let mut patcher = PATCHER.take(guard);
     let Patcher { writer, hot_arcs, switched_off, .. } = &mut *patcher;
-    let is_inside = |change: &Change| overlap(&change.original.range(), &range);
+    let is_inside = |it: &Change| overlap(&it.original.range(), &range) && !it.load.is_gone();
     // A caller stub reads its callee's code, which may be about to become unreadable.
-    let touches = |it: &Change| is_inside(it) || overlap(&hot_arcs::skipped_code(it), &range);
+    let touches = |it: &Change| is_inside(it) || overlap(&hot_arcs::skipped_code(it).0, &range);
     // SAFETY: each change is in a module that the program is working on, and so keeps loaded.
     let outcomes = unsafe {
         [
-            writer.leave_to_program(range.clone()),
+            loads_in(&range).try_for_each(|it| writer.pages.leave_to_program(range.clone(), it)),
             writer.write(switched_off, Direction::Undo, &is_inside),
             writer.write(&mut hot_arcs.to_callee_stubs, Direction::Undo, &is_inside),
             writer.write(&mut hot_arcs.to_caller_stubs, Direction::Undo, &touches),
@@ -155,13 +169,50 @@ pub unsafe fn before_handler(context: &mut libc::ucontext_t) {
     }
 }
 
-/// Call from a timer's handler. If the interrupted thread is held up at a site that is being rewritten,
-/// this sleeps until that is done. Otherwise a thread with a real-time priority could keep the writer
-/// off the processor for ever.
+/// Call from a timer's handler, at each tick.
 pub fn wait_for_writer(guard: &Guard) {
-    if writer::IS_HOLDING_THREADS.load(Relaxed) {
-        drop(PATCHER.take(guard));
+    if !HAS_STARTED.load(Relaxed) {
+        return;
     }
+    // The interrupted thread may be held up at a site that is being rewritten. It then sleeps until
+    // that is done, or with a real-time priority it could keep the writer off the processor for ever.
+    let is_holding = writer::IS_HOLDING_THREADS.load(Relaxed);
+    let held = if is_holding { Some(PATCHER.take(guard)) } else { PATCHER.try_take(guard) };
+    let Some(mut patcher) = held else { return };
+    let Patcher { writer, hot_arcs, compared_at, .. } = &mut *patcher;
+    let now = clock::monotonic();
+    if state::is_counting() && now.wrapping_sub(*compared_at) >= COMPARISON_PERIOD {
+        *compared_at = now;
+        let dropped = hot_arcs.drop_outdated_stubs(guard, writer);
+        patcher.give_up_after(dropped);
+    }
+}
+
+/// Whether a fault at `pc` is a caller stub's, which has found its callee's code unreadable.
+#[expect(dead_code)]
+pub fn is_own_fault(pc: usize) -> bool {
+    stubs::find(pc).is_some_and(|(shape, offset)| shape.bypass_if_reading_code(offset).is_some())
+}
+
+/// Takes that stub out of use, and lets the thread go on. The program has made its code execute-only,
+/// by a way that no wrapper sees.
+///
+/// # Safety
+/// `context` is that of the fault, which the calling thread has just had.
+#[expect(dead_code)]
+pub unsafe fn recover_from_own_fault(guard: &Guard, context: &mut libc::ucontext_t) {
+    let pc = Registers::interrupted(context).pc();
+    if let Some((shape, offset)) = stubs::find(pc)
+        && let Some((place, byte)) = shape.bypass_if_reading_code(offset)
+    {
+        // If this fails, each call faults and recovers.
+        // SAFETY: the byte changes only the condition of a jump.
+        let _ = unsafe {
+            PATCHER.take(guard).hot_arcs.stub_writer.overwrite(pc - offset + place, byte)
+        };
+    }
+    // SAFETY: as the caller promised.
+    unsafe { before_handler(context) };
 }
 
 impl Patcher {
@@ -188,17 +239,18 @@ impl Patcher {
             if let Some(module) = reader::patchable_module(guard, *site)
                 && let Some((call, _)) = reader.hook_call_before(module, *site)
             {
-                if module.is_executable() {
+                if module.module.is_executable() {
                     state::INSTRUMENTED.store(true, Relaxed);
                 }
-                switched_off.push(Change::new(module.id, call, call.switched_off()))?;
+                switched_off.push(Change::new(module.load, call, call.switched_off()))?;
             }
         }
         // A caller stub of a function that is switched off would only be a detour.
         let is_detour = |change: &Change| {
-            let skipped = hot_arcs::skipped_code(change);
+            let (skipped, _) = hot_arcs::skipped_code(change);
             let next_site = sites.get(sites.partition_point(|site| *site <= skipped.start));
-            next_site.is_some_and(|site| *site <= skipped.end) && is_patchable(guard, change)
+            next_site.is_some_and(|site| *site <= skipped.end + CALL_AFTER_OPCODE)
+                && is_patchable(guard, change)
         };
         // SAFETY: each module is found patchable just now, under the patcher's lock.
         let written = unsafe {
@@ -232,7 +284,7 @@ impl Patcher {
 }
 
 fn is_patchable(guard: &Guard, change: &Change) -> bool {
-    reader::module_of(guard, change.frame()).is_some()
+    reader::module_of(guard, change).is_some()
 }
 
 pub struct Patching;
@@ -243,6 +295,7 @@ impl Part for Patching {
             let mut patcher = PATCHER.take(guard);
             patcher.is_allowed = true;
             patcher.writer.start();
+            patcher.hot_arcs.is_debugged = code::is_traced();
             HAS_STARTED.store(true, Relaxed);
         }
     }
@@ -274,6 +327,7 @@ impl Part for Patching {
         let (mut patcher, was_held) = PATCHER.take_over(child);
         if was_held {
             let _ = patcher.writer.finish().and(patcher.hot_arcs.stub_writer.seal());
+            patcher.writer.pages.recover();
             // A site may have been switched off without being marked so yet.
             patcher.switched_off.iter_mut().for_each(|change| change.is_applied = true);
             // What is known of the stubs may be half changed, so it is forgotten. The stubs stay.
@@ -285,11 +339,10 @@ impl Part for Patching {
     /// case counting resumes meanwhile.
     fn unload_begins(&self, guard: &Guard) {
         let mut patcher = PATCHER.take(guard);
-        let executable = modules::executable().map(|module| module.id);
         let is_in_library = |change: &Change| {
             // SAFETY: the list has a library's sites only if no other `dlclose` is past this point.
-            let module = || unsafe { modules::find(guard, change.frame().address()) };
-            Some(change.module) != executable && module().is_some_and(|it| it.id == change.module)
+            let module = || unsafe { modules::find(guard, change.end() - 1) };
+            !change.load.module.is_executable() && module().is_some_and(|it| it.load == change.load)
         };
         // SAFETY: the lock holds back this `dlclose` and any other.
         unsafe { patcher.switch_on(&is_in_library) };
@@ -299,7 +352,8 @@ impl Part for Patching {
         if any_module_gone {
             let mut patcher = PATCHER.take(guard);
             patcher.hot_arcs.forget_unloaded();
-            patcher.switched_off.retain(|change| !modules::is_unloaded(change.module));
+            patcher.writer.pages.forget_unloaded();
+            patcher.switched_off.retain(|change| !change.load.is_gone());
         }
     }
 }

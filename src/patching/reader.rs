@@ -1,9 +1,13 @@
 //! Reads the program's code, and decides what a call site calls, without ever faulting.
 
+use rgmon_unwind::x86_64::slot_of_stub;
+
 use super::stubs;
+use super::writer::Change;
 use crate::arch::PAGE;
-use crate::arch::call_site::{self, CallSite, Target};
+use crate::arch::call_site::{CallSite, Target};
 use crate::arch::hook::Hook;
+use crate::arch::prologue::{self, Prologue};
 use crate::guard::Guard;
 use crate::modules::{self, Frame, Loaded};
 use crate::os::memory;
@@ -14,7 +18,7 @@ pub struct Reader {
     readable_pages: [usize; 61],
 }
 
-/// The module of a frame, if it is still loaded and its code may be changed now.
+/// The module at an address, if it is still loaded and its code may be changed now.
 ///
 /// The caller holds the patcher's lock. `dlclose` takes that lock after it has announced itself, so a
 /// library that is loaded stays so until the lock is released.
@@ -24,12 +28,19 @@ pub fn patchable_module<'g>(guard: &'g Guard, address: usize) -> Option<Loaded<'
         return None;
     }
     // SAFETY: see above.
-    unsafe { modules::find(guard, address) }.filter(|module| module.code_is_read_only)
+    unsafe { modules::find(guard, address) }.filter(|loaded| loaded.module.code_is_read_only)
 }
 
-/// As [`patchable_module`], and the module is the one that the frame names.
-pub fn module_of<'g>(guard: &'g Guard, frame: Frame) -> Option<Loaded<'g>> {
-    patchable_module(guard, frame.address()).filter(|module| module.id == frame.module())
+/// As [`patchable_module`], for the module that a frame names. Also gives the frame's present address.
+pub fn locate<'g>(guard: &'g Guard, frame: Frame) -> Option<(Loaded<'g>, usize)> {
+    let load = modules::current_load(frame.module())?;
+    let address = load.address(frame.address());
+    patchable_module(guard, address).filter(|it| it.load == load).map(|it| (it, address))
+}
+
+/// As [`patchable_module`], for the load in which a change was made.
+pub fn module_of<'g>(guard: &'g Guard, change: &Change) -> Option<Loaded<'g>> {
+    patchable_module(guard, change.end() - 1).filter(|module| module.load == change.load)
 }
 
 impl Reader {
@@ -49,8 +60,8 @@ impl Reader {
     /// Fills `bytes`, of which there are between one and a page, from the module's memory.
     pub fn read(&mut self, module: Loaded, address: usize, bytes: &mut [u8]) -> Option<()> {
         // A module may have gaps, and the program may have protected a page.
-        let ends = [address, address.checked_add(bytes.len() - 1)?];
-        ends.iter().all(|end| module.span.contains(end) && self.is_readable(*end)).then(|| {
+        let ends = [address, address.checked_add(bytes.len().checked_sub(1)?)?];
+        ends.iter().all(|end| module.span().contains(end) && self.is_readable(*end)).then(|| {
             for (byte, address) in bytes.iter_mut().zip(address..) {
                 // SAFETY: the address is readable, and the module stays loaded.
                 *byte = unsafe { (address as *const u8).read_volatile() };
@@ -63,10 +74,23 @@ impl Reader {
         self.read(module, address, &mut bytes).map(|()| bytes)
     }
 
+    /// The prologue of the function at `entry`, if we understand it. Its code goes into `room`.
+    pub fn prologue<'r>(
+        &mut self,
+        module: Loaded,
+        entry: usize,
+        room: &'r mut [u8; prologue::LONGEST],
+    ) -> Option<Prologue<'r>> {
+        let length = module.code().end.checked_sub(entry).filter(|length| *length > 0)?;
+        let code = &mut room[..length.min(prologue::LONGEST)];
+        self.read(module, entry, code)?;
+        Prologue::decode(entry, code)
+    }
+
     /// The call that returns to `end`. With a breakpoint on it, there is none.
     pub fn call_before(&mut self, module: Loaded, end: usize) -> Option<CallSite> {
         CallSite::before(end, self.array(module, end.checked_sub(7)?)?)
-            .filter(|site| module.code.contains(&site.range().start))
+            .filter(|site| module.code().contains(&site.range().start))
     }
 
     /// The call that returns to `end`, if it goes to a hook or to a callee stub for one.
@@ -74,10 +98,10 @@ impl Reader {
         let site = self.call_before(module, end)?;
         let (Target::Code(address) | Target::Pointer(address)) = site.target();
         let hook = match site.target() {
-            _ if !module.span.contains(&address) => Hook::at(address).or(stubs::hook_of(address)),
+            _ if !module.span().contains(&address) => Hook::at(address).or(stubs::hook_of(address)),
             Target::Pointer(pointer) => self.hook_through(module, pointer),
             Target::Code(code) => Hook::at(code).or_else(|| {
-                let pointer = call_site::linkage_pointer(code, self.array(module, code)?)?;
+                let pointer = slot_of_stub(&self.array::<16>(module, code)?, code)?;
                 self.hook_through(module, pointer)
             }),
         };

@@ -1,50 +1,57 @@
 //! Memory for stubs, within reach of the calls that go to them, and the way from an address to its
-//! stub. The memory is never reused, as a thread may rest in an old stub for any time.
+//! stub.
+//!
+//! A thread may rest in an old stub for any time. So each area serves one load of one module, and is
+//! used again only once that has gone.
 
-use core::cell::UnsafeCell;
+use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
-use core::sync::atomic::{AtomicUsize, Ordering::*};
+use core::ops::Range;
+use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::*};
 
-use super::writer::{READ_AND_RUN, WRITE_AND_RUN};
+use super::code_pages::{READ_AND_RUN, WRITE_AND_RUN};
 use crate::arch::PAGE;
 use crate::arch::hook::Hook;
 use crate::arch::stub::{self, Shape, Stub};
-use crate::modules::Module;
-use crate::os::{Result, memory};
+use crate::modules::Load;
+use crate::os::{Result, code, memory};
+use crate::store::List;
 
-const CODE_BYTES: usize = 1 << 20;
-const MAX_STUBS: usize = CODE_BYTES / 64;
-const ALIGNMENT: usize = 16;
-/// The farthest that a 32-bit distance reaches, with room to spare for an area's own size.
-const REACH: usize = (1 << 31) - 2 * size_of::<Area>();
+const CODE_BYTES: usize = 32 << 10;
+/// Most stubs then take one line of the processor's caches.
+const ALIGNMENT: usize = 64;
+const MAX_STUBS: usize = CODE_BYTES / ALIGNMENT;
 
 #[repr(C)]
-struct Area {
+struct Memory {
     code: UnsafeCell<[u8; CODE_BYTES]>,
-    used_bytes: AtomicUsize,
-    /// How many entries of the next two arrays are filled in. Those never change again.
-    stubs: AtomicUsize,
     offsets: UnsafeCell<[u32; MAX_STUBS]>,
     shapes: UnsafeCell<[MaybeUninit<Shape>; MAX_STUBS]>,
 }
 
-/// Filled from the front. Only the holder of the patcher's lock changes this, or an area.
-static AREAS: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; _];
-
-fn areas() -> impl Iterator<Item = &'static Area> {
-    // SAFETY: null, or an area, for which zeros are valid and which is never unmapped.
-    AREAS.iter().map_while(|area| unsafe { (area.load(Acquire) as *const Area).as_ref() })
+struct Area {
+    memory: &'static Memory,
+    /// How many of the offsets and shapes are filled in. Those last as long as the owner.
+    stubs: AtomicUsize,
+    used_bytes: Cell<usize>,
+    /// `None` if the area is free.
+    owner: Cell<Option<Load>>,
 }
+
+// SAFETY: only the holder of the patcher's lock changes an area, or reads its cells.
+unsafe impl Sync for Area {}
+
+static AREAS: List<Area> = List::new();
 
 /// For an address in a stub: the stub's shape, and the offset in it. Safe in any signal handler.
 pub fn find(address: usize) -> Option<(&'static Shape, usize)> {
-    let area = areas().find(|area| address.wrapping_sub(area.start()) < CODE_BYTES)?;
-    let (offset, count) = (address - area.start(), area.stubs.load(Acquire));
-    // SAFETY: so many entries are filled in, and nothing writes them again.
+    let area = AREAS.iter().find(|area| area.code().contains(&address))?;
+    let (offset, count) = (address - area.code().start, area.stubs.load(Acquire));
+    // SAFETY: so many entries are filled in, and nothing writes them while their stubs can be reached.
     let (offsets, shapes) = unsafe {
         (
-            core::slice::from_raw_parts(area.offsets.get().cast::<u32>(), count),
-            core::slice::from_raw_parts(area.shapes.get().cast::<Shape>(), count),
+            core::slice::from_raw_parts(area.memory.offsets.get().cast::<u32>(), count),
+            core::slice::from_raw_parts(area.memory.shapes.get().cast::<Shape>(), count),
         )
     };
     let index = offsets.partition_point(|start| *start as usize <= offset).checked_sub(1)?;
@@ -60,41 +67,40 @@ pub fn hook_of(address: usize) -> Option<Hook> {
 }
 
 impl Area {
-    fn start(&self) -> usize {
-        self.code.get().addr()
+    fn code(&self) -> Range<usize> {
+        let start = self.memory.code.get().addr();
+        start..start + CODE_BYTES
     }
 
-    fn has_room(&self) -> bool {
-        self.used_bytes.load(Relaxed) + stub::LONGEST <= CODE_BYTES
-            && self.stubs.load(Relaxed) < MAX_STUBS
+    /// An area of this load's that has room for one more stub.
+    fn with_room(load: Load) -> Result<&'static Self> {
+        let has_room = |area: &&Self| area.used_bytes.get() + stub::LONGEST <= CODE_BYTES;
+        let own = AREAS.iter().filter(has_room).find(|area| area.owner.get() == Some(load));
+        let is_free_and_near = |area: &&Self| {
+            area.owner.get().is_none() && code::is_in_reach(&area.code(), &load.code())
+        };
+        let area = own.or_else(|| AREAS.iter().find(is_free_and_near));
+        let area = area.map_or_else(|| Self::map_near(load), Ok)?;
+        area.owner.set(Some(load));
+        Ok(area)
     }
 
-    /// Maps a new one. It goes below the module, since the heap grows above an executable.
-    fn map_near(module: &Module) -> Option<&'static Self> {
-        let slot = AREAS.get(areas().count())?;
-        let size = size_of::<Self>().next_multiple_of(PAGE);
-        let neighbours = areas().map(Self::start).filter(|start| is_in_reach(*start, module));
-        let lowest = neighbours.fold(module.span.start, usize::min);
-        let below = (0..10).filter_map(|power| lowest.checked_sub(size << power));
-        // An executable at a low fixed address has little room below it, so the last resort is far
-        // above, where the heap is unlikely to get.
-        let far_above = module.span.start + REACH - (areas().count() + 1) * size;
-        let hints = below.chain([far_above & !(PAGE - 1)]);
-        let flags = libc::MAP_PRIVATE | libc::MAP_STACK;
-        let start = memory::map_where(hints, size, flags, |it| is_in_reach(it, module)).ok()?;
-        slot.store(start, Release);
-        areas().last()
+    fn map_near(load: Load) -> Result<&'static Self> {
+        let start = code::map_near(&load.code(), size_of::<Memory>())?;
+        AREAS.push(Self {
+            // SAFETY: the mapping is large enough, zeros are valid there, and it is never unmapped.
+            memory: unsafe { &*(start as *const Memory) },
+            stubs: AtomicUsize::new(0),
+            used_bytes: Cell::new(0),
+            owner: Cell::new(None),
+        })
     }
-}
-
-fn is_in_reach(start: usize, module: &Module) -> bool {
-    [module.code.start, module.code.end].iter().all(|end| end.abs_diff(start) < REACH)
 }
 
 /// Adds stubs. It keeps the unused part of one area writable until [`Self::seal`].
 pub struct StubWriter {
-    /// The start of that area, and of its writable part.
-    open: Option<(usize, usize)>,
+    /// The start and the end of that part.
+    open: Option<[usize; 2]>,
 }
 
 impl StubWriter {
@@ -106,28 +112,51 @@ impl StubWriter {
     /// room. `build` is given the start.
     pub fn add(
         &mut self,
-        module: &Module,
+        load: Load,
         build: impl FnOnce(usize) -> Stub,
     ) -> Result<Option<(usize, usize)>> {
-        let known = areas().find(|area| area.has_room() && is_in_reach(area.start(), module));
-        let Some(area) = known.or_else(|| Area::map_near(module)) else { return Ok(None) };
-        let (offset, count) = (area.used_bytes.load(Relaxed), area.stubs.load(Relaxed));
-        let start = area.start() + offset;
-        if self.open.is_none_or(|(open, _)| open != area.start()) {
-            self.seal()?;
-            self.open = Some((area.start(), start & !(PAGE - 1)));
-            self.protect(WRITE_AND_RUN)?;
+        let Ok(area) = Area::with_room(load) else { return Ok(None) };
+        let (offset, count) = (area.used_bytes.get(), area.stubs.load(Relaxed));
+        let start = area.code().start + offset;
+        if self.open.is_none_or(|[_, end]| end != area.code().end) {
+            self.open(start..area.code().end)?;
         }
         let stub = build(start);
-        area.used_bytes.store((offset + stub.bytes().len()).next_multiple_of(ALIGNMENT), Relaxed);
+        area.used_bytes.set((offset + stub.bytes().len()).next_multiple_of(ALIGNMENT));
         // SAFETY: the area has room, the code is writable, and nothing uses these places yet.
         unsafe {
             (start as *mut u8).copy_from_nonoverlapping(stub.bytes().as_ptr(), stub.bytes().len());
-            area.offsets.get().cast::<u32>().add(count).write(offset as u32);
-            area.shapes.get().cast::<Shape>().add(count).write(stub.shape);
+            area.memory.offsets.get().cast::<u32>().add(count).write(offset as u32);
+            area.memory.shapes.get().cast::<Shape>().add(count).write(stub.shape);
         }
         area.stubs.store(count + 1, Release);
         Ok(Some((start, stub.entry)))
+    }
+
+    /// Replaces one byte of a stub.
+    ///
+    /// # Safety
+    /// A thread may run the stub with either the old byte or the new.
+    pub unsafe fn overwrite(&mut self, address: usize, byte: u8) -> Result {
+        self.open(address..address + 1)?;
+        // SAFETY: the byte is now writable.
+        unsafe { AtomicU8::from_ptr(address as *mut u8) }.store(byte, SeqCst);
+        self.seal()
+    }
+
+    /// Frees the areas of the libraries that have gone.
+    pub fn forget_unloaded(&mut self) {
+        for area in AREAS.iter().filter(|area| area.owner.get().is_some_and(Load::is_gone)) {
+            area.stubs.store(0, Release);
+            area.used_bytes.set(0);
+            area.owner.set(None);
+        }
+    }
+
+    fn open(&mut self, code: Range<usize>) -> Result {
+        self.seal()?;
+        self.open = Some([code.start & !(PAGE - 1), code.end]);
+        self.protect(WRITE_AND_RUN)
     }
 
     pub fn seal(&mut self) -> Result {
@@ -138,8 +167,7 @@ impl StubWriter {
 
     fn protect(&self, access: i32) -> Result {
         // SAFETY: the pages are an area's code, and stay readable and executable.
-        self.open.map_or(Ok(()), |(area, from)| unsafe {
-            memory::protect(from, area + CODE_BYTES - from, access)
-        })
+        self.open
+            .map_or(Ok(()), |[start, end]| unsafe { memory::protect(start, end - start, access) })
     }
 }

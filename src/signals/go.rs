@@ -20,7 +20,7 @@ pub fn is_present() -> bool {
 /// Looks at a handler that asks for the signal stack, as all of Go's do.
 pub(super) fn notice_handler(guard: &Guard, handler: usize) {
     // SAFETY: the program has just installed this code as a handler, so it keeps it loaded.
-    if !is_present() && unsafe { modules::find(guard, handler) }.is_some_and(|it| it.is_go) {
+    if !is_present() && unsafe { modules::find(guard, handler) }.is_some_and(|it| it.module.is_go) {
         IS_PRESENT.store(true, Relaxed);
     }
 }

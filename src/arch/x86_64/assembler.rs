@@ -19,12 +19,12 @@ pub enum Memory {
     ThreadLocal(i32),
 }
 
-/// The size of an operand, in bytes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Width {
-    Byte = 1,
-    Double = 4,
-    Quad = 8,
+/// The size of an operand.
+#[derive(Clone, Copy)]
+enum Width {
+    Byte,
+    Double,
+    Quad,
 }
 
 /// The opcode of each short conditional jump.
@@ -45,7 +45,6 @@ pub const PUSH: u8 = 0x50;
 pub const STORE: u8 = 0x89;
 const POP: u8 = 0x58;
 const LOAD: u8 = 0x8b;
-const ADD_TO_REGISTER: u8 = 0x03;
 const COMPARE_WITH_REGISTER: u8 = 0x3b;
 const LOAD_IMMEDIATE: u8 = 0xb8;
 const JUMP: u8 = 0xe9;
@@ -111,15 +110,9 @@ impl Assembler {
         self.bytes(&[REX_W, STORE, mod_rm(3, from as u8, to as u8)]);
     }
 
-    /// Sets at least the low `width` bytes of the register.
-    pub fn load_immediate(&mut self, width: Width, to: Register, value: u64) {
-        if width == Width::Quad {
-            self.bytes(&[REX_W, LOAD_IMMEDIATE + to as u8]);
-            self.bytes(&value.to_le_bytes());
-        } else {
-            self.bytes(&[LOAD_IMMEDIATE + to as u8]);
-            self.bytes(&(value as u32).to_le_bytes());
-        }
+    pub fn load_immediate(&mut self, to: Register, value: u64) {
+        self.bytes(&[REX_W, LOAD_IMMEDIATE + to as u8]);
+        self.bytes(&value.to_le_bytes());
     }
 
     pub fn load(&mut self, to: Register, from: Memory) {
@@ -130,18 +123,20 @@ impl Assembler {
         self.with_memory(Width::Quad, (STORE, from as u8), to);
     }
 
-    pub fn add(&mut self, width: Width, to: Register, from: Memory) {
-        self.with_memory(width, (ADD_TO_REGISTER, to as u8), from);
-    }
-
     pub fn compare(&mut self, left: Register, right: Memory) {
         self.with_memory(Width::Quad, (COMPARE_WITH_REGISTER, left as u8), right);
     }
 
-    /// Compares the 32 bits at `base + displacement` with a constant.
-    pub fn compare_immediate(&mut self, base: Register, displacement: i32, value: u32) {
-        self.with_memory(Width::Double, COMPARE_IMMEDIATE, Memory::At(base, displacement));
-        self.bytes(&value.to_le_bytes());
+    /// Compares memory with a constant of one byte or of four.
+    pub fn compare_immediate(&mut self, left: Memory, right: &[u8]) {
+        let width = if right.len() == 1 { Width::Byte } else { Width::Double };
+        let left = match left {
+            // The distance is from the instruction's end.
+            Memory::Near(address) => Memory::Near(address - right.len()),
+            other => other,
+        };
+        self.with_memory(width, COMPARE_IMMEDIATE, left);
+        self.bytes(right);
     }
 
     pub fn increment(&mut self, counter: Memory) {
@@ -186,8 +181,8 @@ impl Assembler {
             self.bytes(&[FS_PREFIX]);
         }
         match width {
-            // The byte form has the opcode before. Without a prefix, `bpl` would be `ch`.
-            Width::Byte => self.bytes(&[REX, opcode - 1]),
+            // The byte form has the opcode before.
+            Width::Byte => self.bytes(&[opcode - 1]),
             Width::Double => self.bytes(&[opcode]),
             Width::Quad => self.bytes(&[REX_W, opcode]),
         }

@@ -12,7 +12,9 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use super::assembler::{ENDBR64, mod_rm};
+use rgmon_unwind::x86_64::calls_ending;
+
+use super::assembler::mod_rm;
 
 const CALL: u8 = 0xe8;
 const TEST_EAX: u8 = 0xa9;
@@ -20,7 +22,7 @@ const COMPARE: u8 = 0x3b;
 /// The opcode of indirect calls and jumps, which the register field of the ModRM byte tells apart.
 const INDIRECT: u8 = 0xff;
 const CALL_THROUGH_POINTER: [u8; 2] = [INDIRECT, mod_rm(0, 2, 5)];
-const JUMP_THROUGH_POINTER: [u8; 2] = [INDIRECT, mod_rm(0, 4, 5)];
+const BREAKPOINT: u8 = 0xcc;
 const JUMP_TO_ITSELF: [u8; 2] = [0xeb, 0xfe];
 const LONGEST: usize = 6;
 /// Processors fetch this many aligned bytes of code as a whole.
@@ -45,52 +47,28 @@ fn relative(end: usize, distance: [u8; 4]) -> usize {
     end.wrapping_add_signed(i32::from_le_bytes(distance) as isize)
 }
 
-/// The length of the indirect call that `code` starts with, without its prefixes.
-fn indirect_call_length(code: &[u8]) -> Option<usize> {
-    let [INDIRECT, operands, rest @ ..] = code else { return None };
-    let (mode, operation, operand) = (operands >> 6, operands >> 3 & 7, operands & 7);
-    let has_sib = mode != 3 && operand == 4;
-    let base = if has_sib { rest.first()? & 7 } else { operand };
-    let displacement = match mode {
-        0 if base == 5 => 4,
-        1 => 1,
-        2 => 4,
-        _ => 0,
-    };
-    (operation == 2).then_some(2 + usize::from(has_sib) + displacement)
-}
-
-/// The pointer that an entry of a procedure linkage table jumps through. `code` is at `entry`.
-pub fn linkage_pointer(entry: usize, code: [u8; 16]) -> Option<usize> {
-    const LOAD_R11: [u8; 2] = [0x41, 0xbb];
-    const BND_PREFIX: [u8; 1] = [0xf2];
-    let rest = code.strip_prefix(&ENDBR64).unwrap_or(&code);
-    // mold loads the entry's number first.
-    let rest = rest.strip_prefix(&LOAD_R11).map_or(rest, |number| &number[4..]);
-    let rest = rest.strip_prefix(&BND_PREFIX).unwrap_or(rest);
-    let (distance, after) = rest.strip_prefix(&JUMP_THROUGH_POINTER)?.split_first_chunk()?;
-    Some(relative(entry + code.len() - after.len(), *distance))
-}
-
 impl CallSite {
     /// The call that returns to `end`, given the bytes before that address, if it has one of the two
     /// forms above.
     ///
-    /// Code cannot be decoded backwards in general. But what precedes a return address is a call, and
-    /// a call is either direct or indirect. So the answer is certain if just one kind of call can end
-    /// there, and otherwise there is none.
+    /// Code cannot be decoded backwards in general. But what precedes a return address is a call. So the
+    /// answer is certain if just one kind of call can end there, and otherwise there is none.
     pub fn before(end: usize, code: [u8; 7]) -> Option<Self> {
-        let is_indirect =
-            |length: &usize| indirect_call_length(&code[7 - length..]) == Some(*length);
-        let mut readings = (2..=7).filter(is_indirect);
-        let length = match (readings.next(), readings.next()) {
-            (None, _) if code[2] == CALL => 5,
-            (Some(_), None) if code[1..].starts_with(&CALL_THROUGH_POINTER) => 6,
+        let mut lengths = calls_ending(&code, end).map(|(length, _)| length);
+        let length = lengths.next().filter(|_| lengths.next().is_none())?;
+        Self::at(end - length, &code[code.len() - length..])
+    }
+
+    /// The call that `code` starts with, if it has one of the two forms above.
+    pub fn at(start: usize, code: &[u8]) -> Option<Self> {
+        let length = match code {
+            [CALL, ..] => 5,
+            _ if code.starts_with(&CALL_THROUGH_POINTER) => 6,
             _ => return None,
         };
         let mut bytes = [0; LONGEST];
-        bytes[..length].copy_from_slice(&code[7 - length..]);
-        Some(Self { start: end - length, length: length as u8, bytes })
+        bytes[..length].copy_from_slice(code.get(..length)?);
+        Some(Self { start, length: length as u8, bytes })
     }
 
     pub fn range(&self) -> Range<usize> {
@@ -122,6 +100,16 @@ impl CallSite {
         self
     }
 
+    /// This instruction as a debugger leaves it when it sets a breakpoint there.
+    pub fn under_breakpoint(mut self) -> Self {
+        self.bytes[0] = BREAKPOINT;
+        self
+    }
+
+    pub fn has_opcode_of(&self, other: &Self) -> bool {
+        self.bytes[0] == other.bytes[0]
+    }
+
     /// Whether memory holds this instruction now.
     ///
     /// # Safety
@@ -134,10 +122,13 @@ impl CallSite {
 
     /// The forms that this instruction passes through on its way to `new`, ending with `new`.
     ///
-    /// The manuals of both AMD and Intel let running code be changed by a store within one aligned
-    /// word, and each form differs from the last in one word only. If the change covers two words, the
+    /// Each form differs from the last in one aligned word only. If the change covers two words, the
     /// instruction first becomes a jump to itself, which holds up any thread that gets there while its
     /// second word changes. All processors must be serialised between two such steps.
+    ///
+    /// AMD's manual (volume 2, 7.6.1) lets code that is running be changed by a store within an aligned
+    /// quadword. Intel's (3A, 8.1.3) does not: it wants the executing processor to serialise before it
+    /// runs the changed code. So on Intel's processors this rests on common practice, as in HotSpot.
     pub fn steps_to(&self, new: &Self) -> Steps {
         let in_first_word = (WORD - self.start % WORD).min(LONGEST);
         let differs = |part: Range<usize>| self.bytes[part.clone()] != new.bytes[part];

@@ -9,12 +9,13 @@
 //!
 //! Both keep every register but the flags, and neither touches a return address.
 
+use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::assembler::Condition::{BelowOrEqual, NotEqual};
 use super::assembler::Memory::{At, Near, ThreadLocal};
 use super::assembler::Register::{self, Rax, Rbp, Rsp};
-use super::assembler::{Assembler, ForwardJump, Width};
+use super::assembler::{Assembler, ForwardJump};
 use super::hook::{self, Hook};
 use super::hook_layout as layout;
 use super::prologue::Prologue;
@@ -54,6 +55,10 @@ pub enum Shape {
         counter: u32,
         /// How far the callee's entry lies before `original`.
         entry_distance: u8,
+        /// The length and the checksum of the callee's code that the stub skips.
+        skipped: (u8, u32),
+        /// The instruction that reads the callee's first bytes.
+        check: u8,
         /// The instruction after the increment.
         counted: u8,
         /// The copy of the rest of the prologue, followed by the jump into the callee.
@@ -77,70 +82,47 @@ pub struct Stub {
     pub entry: usize,
 }
 
-/// Increments one of the thread's counters, unless it lies beyond their limit. The limit is zero in a
-/// new thread, in a forked child and during a pause.
+/// Loads the thread's counters, and jumps if the counter lies beyond their limit. The limit is zero in
+/// a new thread, in a forked child and during a pause.
 ///
 /// ```text
 ///     mov   %fs:counters, scratch
 ///     cmpl  $counter, METERED_LIMIT(scratch)
 ///     jbe   (returned)
-///     incq  counter(scratch)
 /// ```
-fn count(code: &mut Assembler, scratch: Register, counter: u32) -> ForwardJump {
+fn load_counters(code: &mut Assembler, scratch: Register, counter: u32) -> ForwardJump {
     code.load(scratch, ThreadLocal(hook::thread_words_offset() as i32));
-    code.compare_immediate(scratch, layout::COUNTERS_METERED_LIMIT as i32, counter);
-    let beyond_limit = code.jump_if(BelowOrEqual);
-    code.increment(At(scratch, counter as i32));
-    beyond_limit
-}
-
-/// Checks that the code at `address` is still `expected`, by the sum of words that cover it.
-///
-/// ```text
-///     mov   $-sum, %rbp
-///     add   address(%rip), %rbp         once for each word
-///     jne   (returned)
-/// ```
-fn verify(code: &mut Assembler, address: usize, expected: &[u8]) -> ForwardJump {
-    let width = match expected.len() {
-        8.. => Width::Quad,
-        4.. => Width::Double,
-        _ => Width::Byte,
-    };
-    let size = width as usize;
-    // The last word overlaps the one before, so as not to reach past the end.
-    let offsets = (0..expected.len()).step_by(size).map(|offset| offset.min(expected.len() - size));
-    let word = |offset: usize| {
-        expected[offset..offset + size].iter().rfold(0, |word, byte| word << 8 | u64::from(*byte))
-    };
-    code.load_immediate(width, Rbp, offsets.clone().map(word).fold(0, u64::wrapping_sub));
-    offsets.for_each(|offset| code.add(width, Rbp, Near(address + offset)));
-    code.jump_if(NotEqual)
+    let limit = At(scratch, layout::COUNTERS_METERED_LIMIT as i32);
+    code.compare_immediate(limit, &counter.to_le_bytes());
+    code.jump_if(BelowOrEqual)
 }
 
 impl Stub {
-    /// A caller stub to run at `start`, which is within 2 GiB of the callee. `resume` is the address
-    /// after the callee's call to the hook.
+    /// A caller stub to run at `start`, which is within 2 GiB of the callee.
     ///
     /// ```text
     ///           push  %rbp
-    ///           if (the callee's first bytes have changed) goto give_way
-    ///           if (!count()) goto give_way
+    ///           if (!load_counters()) goto give_way
+    /// check:    if (the callee's first bytes have changed) goto give_way
+    ///           incq  counter(%rbp)
     /// counted:  mov   %rsp, %rbp          or, for __fentry__:  pop %rbp
     /// copy:     (the rest of the prologue)
-    ///           jmp   resume
+    ///           jmp   (behind the callee's call to the hook)
     /// give_way: pop   %rbp
     ///           jmp   callee
     /// ```
     ///
-    /// A debugger or a uprobe may put a breakpoint in the skipped bytes at any time, and tells nobody.
-    /// That is why they are checked on every call. `rbp` is the scratch register because a prologue
-    /// saves it anyway.
-    pub fn for_caller(start: usize, prologue: &Prologue, resume: usize, counter: u32) -> Self {
+    /// A program may write a jump over a function's start by a way that no wrapper sees, such as
+    /// `/proc/self/mem`, and then relies on it at once. That is why the first bytes are checked on every
+    /// call. `rbp` is the scratch register because a prologue saves it anyway.
+    pub fn for_caller(start: usize, prologue: &Prologue, counter: u32) -> Self {
         let mut code = Assembler::new(start);
         code.push(Rbp);
-        let has_changed = verify(&mut code, prologue.entry, prologue.skipped);
-        let beyond_limit = count(&mut code, Rbp, counter);
+        let beyond_limit = load_counters(&mut code, Rbp, counter);
+        let (check, first) = (code.offset() as u8, prologue.first_bytes());
+        code.compare_immediate(Near(prologue.entry + first.start), &prologue.skipped[first]);
+        let has_changed = code.jump_if(NotEqual);
+        code.increment(At(Rbp, counter as i32));
         let counted = code.offset() as u8;
         match prologue.hook {
             Hook::Mcount => code.mov(Rbp, Rsp),
@@ -148,7 +130,7 @@ impl Stub {
         }
         let copy = code.offset() as u8;
         code.bytes(prologue.rest);
-        code.jump(resume);
+        code.jump(prologue.call.range().end);
 
         let give_way = code.offset() as u8;
         code.land(has_changed);
@@ -158,7 +140,17 @@ impl Stub {
 
         let (original, entry_distance) =
             (prologue.entry + prologue.rest_offset, prologue.rest_offset as u8);
-        let shape = Shape::Caller { original, counter, entry_distance, counted, copy, give_way };
+        let skipped = (prologue.skipped.len() as u8, crc32fast::hash(prologue.skipped));
+        let shape = Shape::Caller {
+            original,
+            counter,
+            entry_distance,
+            skipped,
+            check,
+            counted,
+            copy,
+            give_way,
+        };
         Self { assembler: code, shape, entry: start }
     }
 
@@ -168,7 +160,7 @@ impl Stub {
     /// ```text
     ///           endbr64
     ///           mov   %rax, -8(%rsp)
-    /// saved:    if (caller == known && count()) {     \
+    /// saved:    if (caller == known && counted) {     \
     /// counted:      mov  -8(%rsp), %rax               | once for
     ///               ret                               | each caller
     ///           }                                     /
@@ -194,13 +186,14 @@ impl Stub {
         let mut counted = [[0; 2]; MAX_CALLERS];
         for (caller, [after_increment, ret]) in callers.zip(&mut counted) {
             let (CallerAddress::Fixed(address) | CallerAddress::InWord(address)) = caller.address;
-            code.load_immediate(Width::Quad, Rax, address as u64);
+            code.load_immediate(Rax, address as u64);
             if let CallerAddress::InWord(_) = caller.address {
                 code.load(Rax, At(Rax, 0));
             }
             code.compare(Rax, callers_address);
             let is_another = code.jump_if(NotEqual);
-            let beyond_limit = count(&mut code, Rax, caller.counter);
+            let beyond_limit = load_counters(&mut code, Rax, caller.counter);
+            code.increment(At(Rax, caller.counter as i32));
             *after_increment = code.offset() as u16;
             code.load(Rax, At(Rsp, SAVED_RAX));
             *ret = code.offset() as u16;
@@ -229,6 +222,25 @@ pub struct Exit {
 }
 
 impl Shape {
+    /// For a caller stub: the callee's code that it skips, and the checksum that this had.
+    pub fn skipped_code(&self) -> Option<(Range<usize>, u32)> {
+        let Self::Caller { original, entry_distance, skipped: (length, checksum), .. } = *self
+        else {
+            return None;
+        };
+        let entry = original - usize::from(entry_distance);
+        Some((entry..entry + usize::from(length), checksum))
+    }
+
+    /// If the instruction at `offset` is the one that reads the callee's code: the offset and the new
+    /// value of a byte that makes the stub always give way before it gets there.
+    pub fn bypass_if_reading_code(&self, offset: usize) -> Option<(usize, u8)> {
+        const SHORT_JUMP: u8 = 0xeb;
+        let is_check = matches!(*self, Self::Caller { check, .. } if offset == check.into());
+        // The instruction before is the short conditional jump to the way out.
+        is_check.then(|| (offset - 2, SHORT_JUMP))
+    }
+
     /// `registers` are those of a thread that was interrupted `offset` bytes into the stub, and `read`
     /// reads a word of its stack. A caller stub is left for the callee's own prologue, and a callee
     /// stub for the hook.
@@ -240,7 +252,7 @@ impl Shape {
     ) -> Option<Exit> {
         let sp = registers.sp();
         let (pc, is_overhead, counted_early) = match *self {
-            Self::Caller { original, counter, entry_distance, counted, copy, give_way } => {
+            Self::Caller { original, counter, entry_distance, counted, copy, give_way, .. } => {
                 let [counted, copy, give_way] = [counted, copy, give_way].map(usize::from);
                 if (1..copy).contains(&offset) || offset == give_way {
                     registers.set(FRAME_POINTER, read(sp)?);

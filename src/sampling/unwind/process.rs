@@ -30,7 +30,7 @@ impl<'g> OwnProcess<'g> {
     #[inline]
     pub fn module_at(&mut self, address: usize) -> Option<Loaded<'g>> {
         let (latest_address, module) = self.latest;
-        if address != latest_address && !module.is_some_and(|it| it.code.contains(&address)) {
+        if address != latest_address && !module.is_some_and(|it| it.code().contains(&address)) {
             // SAFETY: the thread will return to that code.
             self.latest = (address, unsafe { modules::find(self.guard, address) });
         }
@@ -76,7 +76,7 @@ impl RuleSource for OwnProcess<'_> {
     #[inline]
     fn rule(&mut self, address: usize) -> Option<Rule> {
         let module = self.module_at(address)?;
-        cache::rule(Frame::new(module.id, address), || tables_of(module)?.rule_at(address))
+        cache::rule(Frame::new(module.module.id, address), || tables_of(module)?.rule_at(address))
     }
 
     fn eh_frame(&mut self, address: usize) -> Option<&[u8]> {

@@ -123,7 +123,7 @@ impl<'g> Walker<'g> {
     fn is_in_code(&mut self) -> bool {
         let cursor = &self.cursor;
         match self.module {
-            Some(module) => module.code.contains(&cursor.address()),
+            Some(module) => module.code().contains(&cursor.address()),
             None => cursor.was_interrupted || self.unwinder.can_return_to(cursor.registers.pc()),
         }
     }

@@ -143,3 +143,27 @@ fn twenty_thousand_rounds_of_dlopen_malloc_throw_and_dlclose_lose_no_count() {
 fn patched_plug_ins_come_and_go() {
     churn(2000, "1");
 }
+
+#[test]
+fn a_plug_in_that_is_reloaded_is_one_module_and_takes_no_more_memory() {
+    const LOADS: u64 = 400;
+    let scratch = Scratch::new();
+    let library = scratch.build("plugin.c").shared_library("libplugin.so");
+    let program = scratch.build("reloads.c").compile();
+    let settings = [("RGMON_PATCH", "0"), ("RGMON_PATCH", "1"), ("RGMON_LIB_CALLS", "1")];
+    each(&scratch, pairs(settings, ["stays", "moves"]), |(setting, place)| {
+        let command = program.command().envs([setting]).arg(&library);
+        let outcome = command.args([&LOADS.to_string(), place]).run().assert_clean();
+        let has_moved = outcome.number::<u64>("addresses") > LOADS / 2;
+        assert_eq!(has_moved, place == "moves", "{outcome}");
+        assert!(outcome.number::<i64>("grown_kib") < 300, "{outcome}");
+
+        let profile = scratch.profile("rgmon.pb");
+        assert_eq!(profile.modules.iter().filter(|it| it.name() == "libplugin.so").count(), 1);
+        let leaf_arcs = profile.arcs.iter().filter(|arc| arc.callee.function == "plugin_leaf");
+        assert_eq!(leaf_arcs.map(|arc| arc.calls).collect::<Vec<_>>(), [LOADS * 5000]);
+        assert_eq!(profile.calls_from("plugin_work", "callback"), LOADS * 5000);
+        assert_eq!(profile.calls("on_unload"), LOADS);
+        assert!(seconds_along(&profile, &["main", "entry", "plugin_work"]) > 0.0, "{profile}");
+    });
+}

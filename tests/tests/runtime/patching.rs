@@ -142,3 +142,24 @@ fn stacks_unwind_through_a_stub() {
         );
     });
 }
+
+/// Runs each case of `changed_text.c`.
+fn change_text(cases: Vec<(&str, &str)>) {
+    let scratch = Scratch::new();
+    let program = scratch.build("changed_text.c").compile();
+    each(&scratch, cases, |(how, when)| {
+        program.command().env("RGMON_PATCH", "1").args([how, when]).run().assert_clean();
+        let calls = if when == "hot" { 200_000 } else { 100_000 };
+        assert_calls(&scratch, &program, &[("hot", calls)]);
+    });
+}
+
+#[test]
+fn code_may_become_execute_only() {
+    change_text(pairs(["pkey"], ["cold", "hot", "paused"]));
+}
+
+#[test]
+fn code_may_move_to_shared_memory_or_to_a_copy() {
+    change_text(pairs(["mremap", "memfd", "shm", "private"], ["cold", "hot", "paused"]));
+}

@@ -22,7 +22,7 @@ fn step_through_stubs(mode: &str, check: impl Fn(&Scratch, usize)) {
         let outcome = run_patched(&program, mode);
         assert_calls(&scratch, &program, &CALLEES.map(|name| (name, outcome.number("calls"))));
         let steps = outcome.number("steps");
-        assert!(steps > 20, "only {steps} instructions ran in stubs");
+        assert!(steps > 15, "only {steps} instructions ran in stubs");
         check(&scratch, steps);
     });
 }
@@ -88,7 +88,7 @@ fn a_program_may_patch_its_own_code() {
 
 #[test]
 #[ignore = "needs gdb"]
-fn a_breakpoint_anywhere_in_a_prologue_that_a_stub_skips_is_hit_every_time() {
+fn a_breakpoint_anywhere_in_the_prologue_of_a_hot_function_is_hit_every_time() {
     let scratch = Scratch::new();
     let program = scratch.build("patching.c").link(Link::Shared).compile();
     // The `push`, the `mov` and the call to the hook.
@@ -102,5 +102,24 @@ fn a_breakpoint_anywhere_in_a_prologue_that_a_stub_skips_is_hit_every_time() {
         let expected = ["changed 1", "already hit 50 times", "exited normally"];
         assert!(expected.iter().all(|words| outcome.stdout.contains(words)), "{outcome}");
         assert_calls(&scratch, &program, &[("first_leaf", 10_030)]);
+    });
+}
+
+#[test]
+#[ignore = "needs gdb"]
+fn a_debuggers_step_enters_a_hot_function() {
+    let scratch = Scratch::new();
+    let program = scratch.build("patching.c").link(Link::Shared).flags(["-g", "-O0"]).compile();
+    let script = ["tbreak moncontrol", "run", "tbreak call_leaf", "continue", "step", "bt 1"];
+    let gdb = scratch.command("gdb").env("RGMON_PATCH", "1").args(["-nx", "-batch"]);
+    let gdb = gdb.args(script.iter().flat_map(|command| ["-ex", command]));
+    let outcome = gdb.arg("--args").arg(&program.path).args(["hot_then_pauses", "10"]).run();
+    assert!(outcome.stdout.contains("#0  first_leaf ()"), "{outcome}");
+}
+
+#[test]
+fn a_breakpoint_that_a_stub_skips_takes_effect_at_the_next_sample() {
+    each_link("changed_text.c", PRELOADED_AND_STATIC, |_, program| {
+        assert_eq!(run_patched(program, "breakpoint").number::<u32>("hits"), 1000);
     });
 }
