@@ -5,3 +5,4 @@
 pub mod format;
 pub mod hand_in;
 pub mod request;
+pub mod sample;
