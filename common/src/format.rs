@@ -44,6 +44,8 @@ pub mod mark {
     pub const TRUNCATED: &str = "[truncated]";
     /// Stands for frames left out because the stack store was full.
     pub const SHORTENED: &str = "[shortened]";
+    /// The only frame of CPU time that no sample saw.
+    pub const UNSAMPLED: &str = "[unsampled]";
     /// The only frame of time in which a thread was ready to run, but had no CPU.
     pub const RUN_QUEUE: &str = "[run queue]";
 }

@@ -21,6 +21,7 @@ impl Frame {
     pub const PROFILER: Self = Self::new(Id::MAX, 1);
     pub const TRUNCATED: Self = Self::new(Id::MAX, 2);
     pub const SHORTENED: Self = Self::new(Id::MAX, 3);
+    pub const UNSAMPLED: Self = Self::new(Id::MAX, 9);
 
     pub const fn new(module: Id, address: usize) -> Self {
         Self((module as u64) << ADDRESS_BITS | address as u64 & ((1 << ADDRESS_BITS) - 1))
@@ -44,6 +45,7 @@ impl Frame {
             Self::PROFILER => Some(mark::PROFILER),
             Self::TRUNCATED => Some(mark::TRUNCATED),
             Self::SHORTENED => Some(mark::SHORTENED),
+            Self::UNSAMPLED => Some(mark::UNSAMPLED),
             _ => None,
         }
     }

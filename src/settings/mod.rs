@@ -42,6 +42,7 @@ pub struct Settings {
     /// In nanoseconds.
     pub interval: Option<u64>,
     pub hz: u32,
+    pub start_hz: Option<u32>,
     pub clock: Clock,
     pub paused: bool,
     pub patch: bool,
@@ -77,6 +78,7 @@ const DEFAULTS: Settings = Settings {
     dump_signal: Some(libc::SIGUSR1),
     interval: None,
     hz: 100,
+    start_hz: None,
     clock: Clock::Auto,
     paused: false,
     patch: false,

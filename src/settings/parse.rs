@@ -15,6 +15,7 @@ use crate::os::{Text, message::Lossy};
 use crate::store::keep_bytes;
 
 const SWITCH: &str = "0 or 1";
+const RATE: &str = "a whole number from 1 to 10000";
 
 impl Settings {
     /// Takes in `NAME=value` strings.
@@ -51,10 +52,8 @@ impl Settings {
             b"RGMON_INTERVAL" => {
                 self.interval = interval(value).ok_or("a number of seconds, or off")?
             }
-            b"RGMON_HZ" => {
-                let hz = number(value).filter(|hz| (1..=10_000).contains(hz));
-                self.hz = hz.ok_or("a whole number from 1 to 10000")? as u32;
-            }
+            b"RGMON_HZ" => self.hz = rate(value).ok_or(RATE)?,
+            b"RGMON_START_HZ" => self.start_hz = Some(rate(value).ok_or(RATE)?),
             b"RGMON_CLOCK" => {
                 let clocks =
                     [("auto", Clock::Auto), ("itimer", Clock::Itimer), ("thread", Clock::Thread)];
@@ -96,7 +95,11 @@ fn number(value: &[u8]) -> Option<u64> {
     core::str::from_utf8(value).ok()?.parse().ok()
 }
 
-pub fn switch(value: &[u8]) -> Option<bool> {
+pub fn rate(value: &[u8]) -> Option<u32> {
+    number(value).filter(|hz| (1..=10_000).contains(hz)).map(|hz| hz as u32)
+}
+
+fn switch(value: &[u8]) -> Option<bool> {
     let is_any = |words: [&str; 4]| words.iter().any(|word| is(value, word));
     let on = is_any(["1", "true", "yes", "on"]);
     (on || is_any(["0", "false", "no", "off"])).then_some(on)
