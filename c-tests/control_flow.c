@@ -8,7 +8,7 @@
 #include <sys/user.h>
 
 /* The child raises this to start and to stop the stepping. */
-#define TOGGLE SIGURG
+#define TOGGLE SIGWINCH
 
 KEEP void direct(void) { NOTHING(); }
 KEEP void indirect(void) { NOTHING(); }

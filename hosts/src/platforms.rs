@@ -35,6 +35,8 @@ const QUICK: [&str; 8] = [
 pub enum Platform {
     /// This system's libc and compilers
     System,
+    /// The same with perf events refused, as in Docker, and so with no fine clock
+    TickOnly,
     /// As in RHEL 7
     #[value(name = "glibc-2.17")]
     Glibc217,
@@ -83,7 +85,7 @@ pub fn run(platforms: &[Platform], options: &Options) -> Result<bool> {
 
 impl Platform {
     pub fn is_quick(self) -> bool {
-        matches!(self, Self::Glibc228 | Self::Musl)
+        matches!(self, Self::TickOnly | Self::Glibc228 | Self::Musl)
     }
 
     fn test(self, libraries: &Path, options: &Options) -> Result<Results> {
@@ -93,7 +95,9 @@ impl Platform {
             .current_dir(repository())
             .env("RUST_BACKTRACE", "0")
             .env("RGMON_TEST_LIBRARIES", libraries);
-        if self != Self::System {
+        if self == Self::TickOnly {
+            cargo.env("RGMON_TEST_NO_PERF_EVENTS", "1");
+        } else if self != Self::System {
             cargo.env(
                 "RGMON_TEST_PLATFORM",
                 tools::prepared("prepare-platform.sh", &tools::name_of(&self))?,

@@ -2,28 +2,27 @@
 //! the sampler that the program needs a timer or signal that the sampler is using.
 
 use super::{dumps, enter, requests, thread};
-use crate::arch::registers::Registers;
 use crate::guard::Guard;
 use crate::os::{self, Errno, Result};
 use crate::sampling::clocks::{self, Obstacle};
-use crate::signals::cause::{self, Cause, Tick};
+use crate::signals::cause::{self, Cause, Source};
 use crate::signals::own_stack;
 use crate::state::{self, Phase};
 use crate::{sampling, threads};
 
 /// Acts on one of our signals. `context` is that of the interrupted code, if the signal came to a
-/// handler. Without it, a tick takes no sample.
+/// handler. Without it, no sample is taken.
 pub fn serve(guard: &mut Guard, cause: Cause, context: Option<&mut libc::ucontext_t>) {
     match cause {
-        Cause::Tick(tick) if state::is_profiling() => {
+        Cause::Sample(source) if state::is_profiling() => {
             let is_new = threads::current().is_none();
             if let Some(context) = context
                 && let Ok(thread) = thread::current(guard)
             {
                 own_stack::install_on_return(guard, thread, context);
-                sampling::tick(guard, thread, is_new, tick, Registers::interrupted(context));
+                sampling::on_signal(guard, thread, is_new, source, context);
             }
-            if tick == Tick::Process && !os::libc::is_single_threaded() {
+            if source == Source::ProcessTimer && !os::libc::is_single_threaded() {
                 clocks::give_way(guard, Obstacle::Threads);
             }
             dumps::write_if_due(guard);
@@ -45,11 +44,19 @@ pub fn serve_if_ours(info: &libc::siginfo_t) -> bool {
     is_ours
 }
 
-/// Tells the sampler that the program is about to do something for which `ITIMER_PROF` is unfit, so
-/// that it can change to per-thread timers. For ordinary code. Only the first call has any cost.
+/// Tells the sampler that the program is about to do something for which a clock is unfit, so that it
+/// can change to another. For ordinary code. Only the first call has any cost.
 pub fn give_way(obstacle: Obstacle) {
     if state::phase() != Phase::Dormant && !clocks::has_met(obstacle) {
         enter(|guard| clocks::give_way(guard, obstacle));
+    }
+}
+
+/// Tells the sampler that the calling thread is about to block the fine clock's signal, or has
+/// unblocked it. For ordinary code.
+pub fn follow_mask(blocks: bool) {
+    if state::is_profiling() && clocks::must_follow_mask(blocks) {
+        enter(|guard| clocks::follow_mask(guard, blocks));
     }
 }
 

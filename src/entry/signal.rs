@@ -157,6 +157,7 @@ fn hold_hidden(info: &siginfo_t, context: &mut ucontext_t) {
     masks::stop_hiding();
     guarded(context, &mut |guard, _| {
         clocks::give_way(guard, Obstacle::SigprofInUse);
+        clocks::follow_mask(guard, true);
         if may_be_abort(info) {
             ending::write_before_possible_end(guard);
         }

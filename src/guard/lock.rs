@@ -10,6 +10,7 @@ use core::sync::atomic::{AtomicBool, Ordering::*};
 use super::Guard;
 use crate::os::{clock, fork::NewChild};
 
+#[derive(Default)]
 pub struct Lock<T> {
     held: AtomicBool,
     value: UnsafeCell<T>,

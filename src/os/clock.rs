@@ -15,6 +15,19 @@ pub fn monotonic() -> u64 {
     read(libc::CLOCK_MONOTONIC).unwrap_or(0)
 }
 
+/// The calling thread's CPU time, unless a sandbox withholds it.
+pub fn own_cpu_time() -> Option<u64> {
+    read(libc::CLOCK_THREAD_CPUTIME_ID).ok()
+}
+
+/// The time of the kernel's ticks that found the calling thread running, and of those that found it
+/// in user mode.
+pub fn ticked() -> (u64, u64) {
+    const OWN_PROF_CLOCK: clockid_t = !0 << 3 | 4;
+    const OWN_VIRT_CLOCK: clockid_t = !0 << 3 | 5;
+    (read(OWN_PROF_CLOCK).unwrap_or(0), read(OWN_VIRT_CLOCK).unwrap_or(0))
+}
+
 /// The CPU clock of any thread of this process.
 pub fn of_thread(tid: u32) -> clockid_t {
     const PER_THREAD_SCHEDULER_CLOCK: clockid_t = 6;
@@ -37,6 +50,24 @@ pub fn usage() -> (u64, u64) {
         Ok(usage) => (from_timeval(usage.ru_utime), from_timeval(usage.ru_stime)),
         Err(_) => (read(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0), 0),
     }
+}
+
+#[derive(Default)]
+pub struct ThreadUsage {
+    pub faults: u64,
+    pub sleeps: u64,
+}
+
+pub fn thread_usage() -> ThreadUsage {
+    // SAFETY: the kernel fills in an rusage.
+    let usage = unsafe { filled(|usage| syscall!(SYS_getrusage, libc::RUSAGE_THREAD, usage)) };
+    usage.map_or_else(
+        |_| ThreadUsage::default(),
+        |usage: libc::rusage| ThreadUsage {
+            faults: (usage.ru_minflt + usage.ru_majflt) as u64,
+            sleeps: usage.ru_nvcsw as u64,
+        },
+    )
 }
 
 pub fn sleep(nanos: u64) {

@@ -17,6 +17,7 @@ pub mod file;
 pub mod fork;
 pub mod libc;
 pub mod memory;
+pub mod perf_event;
 pub mod process;
 pub mod procfs;
 pub mod signal;

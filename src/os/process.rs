@@ -60,7 +60,9 @@ pub fn thread_name() -> [u8; 16] {
 /// Whether the calling thread has a seccomp filter, which may kill it for any unusual system call.
 pub fn is_filtered() -> bool {
     // SAFETY: this request takes no pointer.
-    unsafe { syscall!(SYS_prctl, libc::PR_GET_SECCOMP) }.is_ok_and(|mode| mode != 0)
+    let mode = unsafe { syscall!(SYS_prctl, libc::PR_GET_SECCOMP) };
+    // A kernel without seccomp gives EINVAL. Any other error is a filter's.
+    !matches!(mode, Ok(0) | Err(Errno::INVALID))
 }
 
 pub fn exit(status: i32) -> ! {

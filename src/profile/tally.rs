@@ -53,6 +53,7 @@ impl Tally {
             self.arcs = Amounts::in_pages(pages);
         }
         self.clear();
+        sampling::settle(guard);
         counting::visit_counts(guard, |index, calls| self.arcs.push(index, calls))?;
         STORE.times().try_for_each(|(stack, nanos)| self.stacks.push(stack, nanos))?;
         let [samples, shortened, lost] =

@@ -10,94 +10,75 @@
 //!   processes that made the same calls. A sampled one takes up part of the balance that it finds.
 //!   That removes most of the chance error, and adds no bias, as the balance is 0 on average.
 
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::stacks::{STORE, StackId};
 use crate::guard::Guard;
 use crate::{counting, family, store};
 
-/// A process is young for this much CPU time, in nanoseconds.
+/// A process is young for this much CPU time, in nanoseconds, unless the fine clock takes over.
 const YOUTH: u64 = 100_000_000;
-/// Where the kernel claims a finer tick than this, its claim says nothing about its CPU timers.
-const SHORTEST_TICK: u64 = 500_000;
 /// A sample takes up no more than so many ticks of a balance.
 const MOST_TICKS_TAKEN: i64 = 8;
 
 /// The state of a young process's first thread. In any other, it has ended.
 #[derive(Default)]
 pub struct Youth {
+    /// The thread's CPU time when its youth began. `None` once that has ended.
+    began: Option<u64>,
     /// The time between kernel ticks.
-    tick: AtomicU64,
-    /// How many of those are left of its youth.
-    left: AtomicU64,
-    /// [`Self::settle`] has yet to deal with it.
-    is_unsettled: AtomicBool,
-    /// The thread's CPU time when its youth began.
-    began: AtomicU64,
+    tick: u64,
     /// How much more its first sample weighs than the time before that.
-    excess: AtomicU64,
+    excess: u64,
 }
 
 impl Youth {
-    pub fn begin(&self, now: u64, tick: u64) {
-        if tick >= SHORTEST_TICK {
-            self.tick.store(tick, Relaxed);
-            self.left.store(YOUTH / tick, Relaxed);
-            self.is_unsettled.store(true, Relaxed);
-            self.began.store(now, Relaxed);
-        }
+    pub fn begin(&mut self, now: u64, tick: u64) {
+        *self = Self { began: Some(now), tick, excess: 0 };
     }
 
-    pub fn end(&self) {
-        self.left.store(0, Relaxed);
-        self.is_unsettled.store(false, Relaxed);
-        self.excess.store(0, Relaxed);
+    /// Returns the excess.
+    pub fn end(&mut self) -> u64 {
+        core::mem::take(self).excess
     }
 
     pub fn lasts(&self) -> bool {
-        self.left.load(Relaxed) != 0
+        self.began.is_some()
     }
 
-    /// The weight of the thread's first sample, before which it has run for `nanos`.
-    pub fn first_weight(&self, nanos: u64) -> u64 {
-        if self.is_unsettled() {
-            self.excess.store(self.tick.load(Relaxed).saturating_sub(nanos), Relaxed);
-        }
-        nanos + self.excess.load(Relaxed)
+    pub fn age(&self, now: u64) -> Option<u64> {
+        self.began.map(|began| now.saturating_sub(began))
+    }
+
+    pub fn is_outgrown(&self, now: u64) -> bool {
+        self.age(now).is_some_and(|age| age >= YOUTH)
+    }
+
+    /// What to add to the weight of the thread's first sample, before which it has run for `nanos`.
+    pub fn first_excess(&mut self, nanos: u64) -> u64 {
+        self.excess = self.tick.saturating_sub(nanos);
+        self.excess
     }
 
     /// At a reset, which forgets the first sample.
-    pub fn forget_excess(&self) {
-        self.excess.store(0, Relaxed);
+    pub fn forget_excess(&mut self) {
+        self.excess = 0;
     }
 
-    /// Counts one tick of the thread's own timer. If that ends its youth, returns the excess, which
-    /// the next sample should make up for.
-    pub fn age(&self) -> Option<u64> {
-        let left = self.left.load(Relaxed).checked_sub(1)?;
-        self.left.store(left, Relaxed);
-        let excess = self.excess.load(Relaxed);
-        (left == 0).then(|| self.end()).map(|()| excess)
-    }
-
-    pub fn is_unsettled(&self) -> bool {
-        self.is_unsettled.load(Relaxed)
-    }
-
-    /// The thread ends young, at the CPU time `now`. It has used `unsampled` since its sample at
+    /// The thread ends young, at the CPU time `now`. It has used `tail` since its sample at
     /// `last_stack`, which is 0 if it has none.
-    pub fn settle(&self, guard: &Guard, now: u64, unsampled: u64, last_stack: StackId) {
-        self.is_unsettled.store(false, Relaxed);
-        let tick = self.tick.load(Relaxed).cast_signed();
-        let is_short = now.saturating_sub(self.began.load(Relaxed)).cast_signed() < 2 * tick;
-        let error = unsampled.cast_signed() - self.excess.swap(0, Relaxed).cast_signed();
+    pub fn settle(&mut self, guard: &Guard, now: u64, tail: u64, last_stack: StackId) {
+        let is_short = self.age(now).is_some_and(|age| age < 2 * self.tick);
+        let most_taken = MOST_TICKS_TAKEN * self.tick.cast_signed();
+        let error = tail.cast_signed() - self.end().cast_signed();
         let kind = if is_short { kind_of_work(guard) } else { 0 };
         let balance = family::shared().map(|it| &it.unsampled[kind % it.unsampled.len()]);
 
         let found = balance.map_or(0, |balance| i64::from(balance.load(Relaxed)));
+        let taken_up = (found / 2).min(most_taken);
         // A process that has run for several ticks needs no help to get its own total right.
-        let wanted = (found / 2).min(MOST_TICKS_TAKEN * tick) + if is_short { 0 } else { error };
-        let left = error - STORE.correct_time(last_stack, wanted);
+        let own_correction = if is_short { 0 } else { error };
+        let left = error - STORE.correct_time(last_stack, taken_up + own_correction);
         if let Some(balance) = balance {
             let left = left.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
             let _ = balance.fetch_update(Relaxed, Relaxed, |old| Some(old.saturating_add(left)));

@@ -6,6 +6,8 @@
 
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use rgmon_common::sample::{Clock, Sampling};
+
 use super::stacks::{Label, STORE};
 use crate::modules::Frame;
 
@@ -51,7 +53,8 @@ pub fn add_unsampled(routine: Frame, nanos: u64) {
 
 fn give_to_routine(routine: Frame, nanos: u64) {
     if nanos != 0 {
-        STORE.add_time(STORE.intern(Label::default(), &[routine]).0, nanos);
+        let sampling = Sampling { clock: Some(Clock::Tick), kernel: None };
+        STORE.add_time(STORE.intern(Label { sampling, ..Label::default() }, &[routine]).0, nanos);
     }
 }
 

@@ -1,11 +1,12 @@
 //! Every sampled stack with its time: a lock-free tree whose paths are the stacks.
 //!
-//! A path starts with three nodes that hold the thread's name and id, and goes on from the outermost
+//! A path starts with three nodes that hold the stack's label, and goes on from the outermost
 //! frame. A node's children form a binary tree that branches on the bits of a hash.
 
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 
 use once_cell::race::OnceRef;
+use rgmon_common::sample::{Clock, Kernel, Sampling};
 
 use crate::modules::Frame;
 use crate::os::{fork::NewChild, memory::Pages};
@@ -22,13 +23,33 @@ pub static STORE: StackStore = StackStore::new(FIRST_CHUNK << (CHUNKS - 1));
 /// The innermost node of a stack. 0 is the root, which stands for none.
 pub type StackId = u32;
 
-/// The thread that a stack was sampled in.
+/// The thread that a stack was sampled in, and how.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Label {
     /// Padded with zeros.
     pub name: [u8; 16],
     /// 0 for none.
     pub tid: u32,
+    pub sampling: Sampling,
+}
+
+impl Label {
+    fn to_words(self) -> [u64; LABEL_WORDS] {
+        let name = u128::from_le_bytes(self.name);
+        let clock = self.sampling.clock.map_or(0, |clock| clock as u64 + 1);
+        let kernel = self.sampling.kernel.map_or(0, |kernel| kernel as u64 + 1);
+        [name as u64, (name >> 64) as u64, u64::from(self.tid) | clock << 32 | kernel << 40]
+    }
+
+    fn from_words([low, high, rest]: [u64; LABEL_WORDS]) -> Self {
+        let index = |shift: u32| usize::from((rest >> shift) as u8).wrapping_sub(1);
+        let sampling = Sampling {
+            clock: Clock::ALL.get(index(32)).copied(),
+            kernel: Kernel::ALL.get(index(40)).copied(),
+        };
+        let name = (u128::from(high) << 64 | u128::from(low)).to_le_bytes();
+        Self { name, tid: rest as u32, sampling }
+    }
 }
 
 struct Node {
@@ -113,9 +134,8 @@ impl StackStore {
             length += 1;
         }
         match room.0[..length].split_last_chunk() {
-            Some((frames, [tid, high, low])) => {
-                let name = (u128::from(high.0) << 64 | u128::from(low.0)).to_le_bytes();
-                (Label { name, tid: tid.0 as u32 }, frames)
+            Some((frames, [rest, high, low])) => {
+                (Label::from_words([low.0, high.0, rest.0]), frames)
             }
             None => (Label::default(), &[]),
         }
@@ -129,9 +149,8 @@ impl StackStore {
 
     fn path(&self, label: Label, frames: &[Frame], limit: u32) -> Option<StackId> {
         self.map_chunk_of(0)?;
-        let name = u128::from_le_bytes(label.name);
-        let label: [u64; LABEL_WORDS] = [name as u64, (name >> 64) as u64, label.tid.into()];
-        let mut words = label.into_iter().chain(frames.iter().rev().map(|frame| frame.0));
+        let mut words =
+            label.to_words().into_iter().chain(frames.iter().rev().map(|frame| frame.0));
         words.try_fold(0, |parent, word| self.child(parent, word, limit))
     }
 
@@ -209,6 +228,8 @@ mod tests {
     use proptest::{collection::vec, prelude::*};
     use std::collections::BTreeMap;
 
+    const SAMPLING: Sampling = Sampling { clock: Some(Clock::InStep), kernel: Some(Kernel::Fault) };
+
     type Samples = Vec<(u32, Vec<u64>, u64)>;
 
     fn samples() -> impl Strategy<Value = Samples> {
@@ -222,7 +243,7 @@ mod tests {
         let add_all = || {
             for (tid, words, nanos) in samples {
                 let frames: Vec<_> = words.iter().copied().map(Frame).collect();
-                let label = Label { name: *b"a-long-name-15c\0", tid: *tid };
+                let label = Label { name: *b"a-long-name-15c\0", tid: *tid, sampling: SAMPLING };
                 store.add_time(store.intern(label, &frames).0, *nanos);
             }
         };
@@ -231,7 +252,8 @@ mod tests {
         for (stack, nanos) in store.times() {
             let mut room = Room::new();
             let (label, frames) = store.read(stack, &mut room);
-            assert!(label.name == *b"a-long-name-15c\0" || frames == [Frame::SHORTENED]);
+            let is_whole = label.name == *b"a-long-name-15c\0" && label.sampling == SAMPLING;
+            assert!(is_whole || frames == [Frame::SHORTENED]);
             assert!(
                 found
                     .insert((label.tid, frames.iter().map(|frame| frame.0).collect()), nanos)

@@ -4,7 +4,8 @@ use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use rgmon_common::request::Request;
 
-use super::timer_signal;
+use super::{FINE_SIGNAL, actions, timer_signal};
+use crate::os::perf_event;
 
 /// Values that the runtime's timers send. No pointer looks like them.
 pub const THREAD_TICK: u64 = u64::from_be_bytes(*b"rgmon/t1");
@@ -13,18 +14,17 @@ pub const DUMP_DUE: u64 = u64::from_be_bytes(*b"rgmon/t2");
 /// `ITIMER_PROF` is the sampler's just now. `sampling::clocks` sets it.
 pub static SAMPLER_HAS_PROCESS_TIMER: AtomicBool = AtomicBool::new(false);
 
-/// Which timer asked for a sample.
+/// Which clock asks for a sample.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Tick {
-    /// `ITIMER_PROF`.
-    Process,
-    /// The thread's own POSIX timer.
-    Thread,
+pub enum Source {
+    ProcessTimer,
+    ThreadTimer,
+    FineClock,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
-    Tick(Tick),
+    Sample(Source),
     /// A dump that had to wait may now be written.
     DumpDue,
     /// From the `rgmon` command, run by this user.
@@ -44,9 +44,12 @@ pub fn of(info: &libc::siginfo_t) -> Cause {
         (libc::SI_KERNEL, _)
             if signal == libc::SIGPROF && SAMPLER_HAS_PROCESS_TIMER.load(SeqCst) =>
         {
-            Cause::Tick(Tick::Process)
+            Cause::Sample(Source::ProcessTimer)
         }
-        (libc::SI_TIMER, THREAD_TICK) => Cause::Tick(Tick::Thread),
+        (libc::SI_TIMER, THREAD_TICK) => Cause::Sample(Source::ThreadTimer),
+        (perf_event::POLL_IN, _) if signal == FINE_SIGNAL && !is_asked_for(info) => {
+            Cause::Sample(Source::FineClock)
+        }
         (libc::SI_TIMER, DUMP_DUE) => Cause::DumpDue,
         (libc::SI_QUEUE, _) if [libc::SIGURG, timer_signal()].contains(&signal) => {
             let request = Request::from_word(value);
@@ -54,4 +57,9 @@ pub fn of(info: &libc::siginfo_t) -> Cause {
         }
         _ => Cause::Program,
     }
+}
+
+/// Whether the program has set a descriptor of its own to send the fine clock's signal.
+fn is_asked_for(info: &libc::siginfo_t) -> bool {
+    actions::of_program(FINE_SIGNAL).is_function() && perf_event::is_from_open_descriptor(info)
 }

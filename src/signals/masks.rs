@@ -15,7 +15,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK};
 
-use super::FAULTS;
+use super::{FAULTS, FINE_SIGNAL};
 use crate::os::signal::{self, AtomicSignalSet, SignalSet};
 use crate::os::{self, Result};
 use crate::settings::{self, Clock};
@@ -35,11 +35,13 @@ pub(super) fn start() {
     if !os::libc::abort_unblocks_before_raising() {
         hidden = hidden | SignalSet::of(libc::SIGABRT);
     }
-    // Under this clock, a thread that blocks everything can be sampled in no other way.
-    if settings::get().clock == Clock::Itimer {
-        hidden = hidden | SignalSet::of(libc::SIGPROF);
-    }
-    HIDDEN.set(hidden);
+    // So that the clock reaches a thread that blocks everything.
+    let of_clock = match settings::get().clock {
+        Clock::Auto => SignalSet::of(FINE_SIGNAL),
+        Clock::Itimer => SignalSet::of(libc::SIGPROF),
+        Clock::Thread => SignalSet::EMPTY,
+    };
+    HIDDEN.set(hidden | of_clock);
     MAY_HIDE.store(os::libc::masks_are_wrapped(), Relaxed);
 }
 

@@ -34,6 +34,9 @@ pub fn timer_signal() -> core::ffi::c_int {
     os::libc::cancellation_signal()
 }
 
+/// The signal of the fine clock. Requests from the command mostly come as this one too.
+pub const FINE_SIGNAL: core::ffi::c_int = libc::SIGURG;
+
 /// Whether ticks or requests come as this signal.
 fn carries_ours(signal: core::ffi::c_int) -> bool {
     [timer_signal(), libc::SIGPROF, libc::SIGURG].contains(&signal)

@@ -36,6 +36,8 @@ pub struct Launch {
     /// The thread's start function; 0 if the runtime did not see the thread being created.
     pub routine: AtomicUsize,
     pub argument: AtomicUsize,
+    /// Until the thread begins: a number that tells its creation from all others that are under way.
+    pub creation: AtomicUsize,
 }
 
 static THREADS: List<Thread> = List::new();

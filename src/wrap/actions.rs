@@ -9,7 +9,7 @@ use crate::control::{self, dumps, own_signals};
 use crate::os::signal::{self, Action, AtomicSignalSet, SignalSet};
 use crate::os::{Errno, Result, to_c};
 use crate::sampling::clocks::Obstacle;
-use crate::signals::{actions, timer_signal};
+use crate::signals::{FINE_SIGNAL, actions, timer_signal};
 use crate::state::{self, Phase};
 
 const SIG_HOLD: sighandler_t = 2;
@@ -18,7 +18,7 @@ const SIG_HOLD: sighandler_t = 2;
 static INTERRUPTING: AtomicSignalSet = AtomicSignalSet::new();
 
 /// Changes the action of a signal that the runtime manages, and returns the earlier one. If the new
-/// handler catches or blocks SIGPROF, the sampler first stops using `ITIMER_PROF`. `prepare` turns
+/// handler needs a clock's signal, the sampler first stops using that clock. `prepare` turns
 /// the action into what the kernel would receive, as libc does by adding its restorer.
 pub(super) fn change_managed(
     signal: c_int,
@@ -30,6 +30,9 @@ pub(super) fn change_managed(
     }
     if new.is_some_and(|new| actions::blocks(signal, &new, SIGPROF)) {
         own_signals::give_way(Obstacle::SigprofInUse);
+    }
+    if signal == FINE_SIGNAL && new.is_some_and(|new| new.is_function()) {
+        own_signals::give_way(Obstacle::SigurgInUse);
     }
     let changed = control::enter(|guard| {
         let old = actions::change(guard, signal, new.map(|new| prepare(guard, signal, new)));
@@ -55,6 +58,9 @@ fn change(signal: c_int, new: Option<Action>) -> Result<Action> {
     let ours = change_managed(signal, new.xor(handler), actions::as_libc_passes_it)?;
     if handler.is_some() {
         own_signals::give_way(Obstacle::SigprofInUse);
+        if signal == FINE_SIGNAL {
+            own_signals::give_way(Obstacle::SigurgInUse);
+        }
         // The other library may install a handler of its own, which we take for the program's.
         actions::through_next(signal, handler)?;
         control::enter(|guard| actions::adopt(guard, signal));

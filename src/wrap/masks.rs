@@ -10,7 +10,7 @@ use crate::control::{own_signals, requests};
 use crate::os::signal::SignalSet;
 use crate::os::{self, Errno, Result, to_c};
 use crate::sampling::clocks::Obstacle;
-use crate::signals::masks;
+use crate::signals::{FINE_SIGNAL, masks};
 
 /// `rt_sigprocmask` as the program sees it.
 ///
@@ -30,12 +30,22 @@ pub(super) unsafe fn change(
     if blocks(libc::SIGURG) {
         requests::HAS_BLOCKED_SIGURG.store(true, Relaxed);
     }
+    if blocks(FINE_SIGNAL) {
+        own_signals::follow_mask(true);
+    }
     // SAFETY: the kernel checks `old`, which is touched only if the kernel has written it.
     unsafe {
         syscall!(SYS_rt_sigprocmask, how, &raw const set, old, 8)?;
         if !old.is_null() {
             old.write_unaligned(masks::for_program(old.read_unaligned()));
         }
+    }
+    let opens = |signal| match how {
+        libc::SIG_SETMASK => !set.has(signal),
+        _ => how == libc::SIG_UNBLOCK && set.has(signal),
+    };
+    if opens(FINE_SIGNAL) {
+        own_signals::follow_mask(false);
     }
     Ok(0)
 }

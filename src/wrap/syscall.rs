@@ -4,8 +4,9 @@
 use core::ffi::c_int;
 
 use super::{actions, masks, read_checked, stacks, timers, write_checked};
-use crate::control::{ending, exec};
+use crate::control::{ending, exec, own_signals};
 use crate::os::{self, Errno, Result, signal::SignalSet, to_c};
+use crate::sampling::clocks::Obstacle;
 use crate::state::{self, Phase};
 use crate::{arch, signals};
 
@@ -36,7 +37,8 @@ unsafe extern "C" fn rgmon_watched_syscall(
     let has_signal_set_size = fourth == size_of::<SignalSet>();
     // SAFETY: each arm makes the program's own call, or has the same effect.
     unsafe {
-        let unchanged = || os::call(number, &[first, second, third, fourth, fifth]).map(|_| 0);
+        let unchanged =
+            || os::call(number, &[first, second, third, fourth, fifth]).map(|it| it as c_int);
         let result: Result<c_int> = match number {
             libc::SYS_sigaltstack => stacks::change(first as _, second as _),
             _ if state::phase() == Phase::Dormant => unchanged(),
@@ -53,6 +55,10 @@ unsafe extern "C" fn rgmon_watched_syscall(
             libc::SYS_getitimer => timers::get(which, second as _),
             libc::SYS_setitimer => timers::set(which, second as _, third as _),
             libc::SYS_execve | libc::SYS_execveat => os::from_c(exec::around(|| to_c(unchanged()))),
+            libc::SYS_seccomp => {
+                own_signals::give_way(Obstacle::Sandbox);
+                unchanged()
+            }
             libc::SYS_exit_group => {
                 ending::finish();
                 unchanged()

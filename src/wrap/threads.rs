@@ -10,7 +10,7 @@ use crate::sampling::clocks::{self, Obstacle};
 use crate::signals::{actions, timer_signal};
 use crate::state::{self, Phase};
 use crate::threads::{self, Thread};
-use crate::{arch, control};
+use crate::{arch, control, os};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_create(
@@ -50,6 +50,8 @@ pub(super) unsafe fn create_thread(
     };
     thread.launch.routine.store(routine as usize, Relaxed);
     thread.launch.argument.store(argument as usize, Relaxed);
+    let creation = (&raw const reserved).addr();
+    thread.launch.creation.store(creation, Relaxed);
     // SAFETY: the entry takes a reserved record, and goes on to the program's routine.
     let error = unsafe {
         create(
@@ -61,6 +63,10 @@ pub(super) unsafe fn create_thread(
     };
     if error != 0 {
         thread.release();
+    } else if clocks::may_start_fine_clock() {
+        // SAFETY: libc has filled in the handle, and the thread is alive when this is called.
+        let find_id = || unsafe { os::libc::thread_id(handle) };
+        control::enter(|guard| clocks::prepare_thread(guard, thread, creation, find_id));
     }
     error
 }
@@ -84,6 +90,7 @@ extern "C" fn rgmon_thread_begins(thread: &'static Thread) -> Start {
         None => control::thread::begins(guard, thread),
         // A signal handler ran first and gave the thread another record, which it keeps.
         Some(attached) => {
+            thread.launch.creation.store(0, Relaxed);
             attached.launch.routine.store(start.routine, Relaxed);
             control::thread::begins(guard, attached);
             thread.release();

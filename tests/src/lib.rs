@@ -19,6 +19,7 @@ mod paths;
 pub mod platform;
 mod process;
 mod profile;
+mod sandbox;
 mod scratch;
 
 pub use compile::{Build, Link, Program};

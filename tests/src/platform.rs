@@ -23,6 +23,15 @@ pub fn is_musl() -> bool {
     folder().is_some_and(|folder| folder.ends_with("musl"))
 }
 
+/// With `RGMON_TEST_NO_PERF_EVENTS` set, every program has only the kernel's tick.
+pub(crate) fn refuses_perf_events() -> bool {
+    env::var_os("RGMON_TEST_NO_PERF_EVENTS").is_some()
+}
+
+pub fn need_fine_clock() {
+    assert!(!refuses_perf_events(), "{LACKING}perf events");
+}
+
 /// What the test programs need besides, where the platform is not the one they were written for.
 pub(crate) fn compiler_flags(compiler: &str) -> Vec<String> {
     if folder().is_none() || compiler == "gfortran" {

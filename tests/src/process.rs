@@ -32,6 +32,9 @@ impl Run {
                 command.env_remove(&name);
             }
         }
+        if crate::platform::refuses_perf_events() {
+            crate::sandbox::refuse_perf_events(&mut command);
+        }
         // A group of its own lets a time-out end this child and its forks, and nothing else.
         command.process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -82,6 +85,10 @@ impl Run {
     }
 
     /// Runs the command to its end; see [`Running::finish`].
+    pub fn without_perf_events(self) -> Self {
+        self.configure(crate::sandbox::refuse_perf_events)
+    }
+
     pub fn run(self) -> Outcome {
         self.spawn().finish()
     }

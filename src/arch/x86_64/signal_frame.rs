@@ -136,6 +136,25 @@ pub fn ended_a_system_call(context: &ucontext_t) -> bool {
     registers[REG_RAX as usize] == -i64::from(libc::EINTR)
 }
 
+pub fn interrupted_address(context: &ucontext_t) -> usize {
+    context.uc_mcontext.gregs[REG_RIP as usize] as usize
+}
+
+/// Whether the interrupted code has just made a system call, or is to make it again. `syscall`
+/// leaves the address after itself in `rcx`.
+pub fn is_at_system_call(context: &ucontext_t) -> bool {
+    const SYSCALL_BYTES: usize = 2;
+    let after_call = context.uc_mcontext.gregs[libc::REG_RCX as usize] as usize;
+    [0, SYSCALL_BYTES].contains(&after_call.wrapping_sub(interrupted_address(context)))
+}
+
+/// Whether the interrupted instruction has begun before. The processor sets its resume flag at a
+/// fault, and some do when they interrupt a string instruction.
+pub fn repeats_instruction(context: &ucontext_t) -> bool {
+    const RESUME_FLAG: i64 = 1 << 16;
+    context.uc_mcontext.gregs[libc::REG_EFL as usize] & RESUME_FLAG != 0
+}
+
 /// Two words of the context that the kernel neither fills in nor reads. The restorer does nothing
 /// but return to the interrupted code if the first is 0.
 pub fn note(context: &mut ucontext_t) -> &mut [u64; 2] {

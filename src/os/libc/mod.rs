@@ -22,7 +22,7 @@ pub use errors::error_text;
 use optional::OPTIONAL;
 pub use search::{each_module, executable_imports, is_defined_earlier};
 pub use signals::*;
-pub use threads::{ThreadKey, cancellable, is_single_threaded};
+pub use threads::{ThreadKey, cancellable, is_single_threaded, thread_id};
 
 pub type Callback = extern "C" fn();
 

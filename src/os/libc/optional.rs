@@ -33,6 +33,7 @@ pub struct Optional {
     pub(super) create_key: Option<CreateKey>,
     pub(super) set_value: Option<SetValue>,
     pub(super) set_cancel_type: Option<SetCancelType>,
+    pub(super) get_cpu_clock: Option<unsafe extern "C" fn(usize, &mut libc::clockid_t) -> c_int>,
 
     // glibc's shared library has the first of each pair, and musl the second.
     pub(super) register_atfork: Option<extern "C" fn(Handler, Handler, Handler, usize) -> c_int>,

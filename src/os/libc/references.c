@@ -16,6 +16,7 @@ OPTIONAL void __sanitizer_set_death_callback(void);
 OPTIONAL void pthread_key_create(void);
 OPTIONAL void pthread_setspecific(void);
 OPTIONAL void pthread_setcanceltype(void);
+OPTIONAL void pthread_getcpuclockid(void);
 GLIBC void __register_atfork(void);
 OPTIONAL void pthread_atfork(void);
 OPTIONAL void __cxa_at_quick_exit(void);
@@ -37,6 +38,7 @@ const void *const rgmon_optional[] = {
     pthread_key_create,
     pthread_setspecific,
     pthread_setcanceltype,
+    pthread_getcpuclockid,
     __register_atfork,
     pthread_atfork,
     __cxa_at_quick_exit,
@@ -56,7 +58,7 @@ const void *const rgmon_optional[] = {
 __asm__(
     /* The functions above. Before 2.34, any name in libpthread.a brings in the whole of it. */
     ".globl thrd_create, pthread_barrier_init, posix_spawnp, tss_create, tss_set\n"
-    ".globl __pthread_setcanceltype, __gnu_get_libc_version\n"
+    ".globl __pthread_setcanceltype, __pthread_getcpuclockid, __gnu_get_libc_version\n"
     /* GCC's libraries take pthread_key_create for a sign that these are there too. */
     ".globl __pthread_self, __pthread_equal, ___pthread_once, ___pthread_join, ___pthread_detach\n"
     ".globl ___pthread_key_delete, ___pthread_getspecific\n"

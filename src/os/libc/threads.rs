@@ -21,6 +21,17 @@ pub fn is_single_threaded() -> bool {
     if super::is_musl() { word == block.addr() } else { word as u32 == 0 }
 }
 
+/// The kernel's id of a thread, which is part of the id of its CPU clock.
+///
+/// # Safety
+/// `handle` points to the `pthread_t` of a thread that has not ended.
+pub unsafe fn thread_id(handle: *const c_void) -> Option<u32> {
+    let mut clock = 0;
+    // SAFETY: as the caller promised.
+    let error = unsafe { OPTIONAL.get_cpu_clock?(*handle.cast(), &mut clock) };
+    (error == 0).then_some(!(clock >> 3) as u32)
+}
+
 /// Makes the system call in `wait` a cancellation point, in the way that glibc does.
 pub fn cancellable<R>(wait: impl FnOnce() -> R) -> R {
     const ASYNCHRONOUS: c_int = 1;

@@ -5,6 +5,7 @@ use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rgmon_common::format::{self, label, note};
+use rgmon_common::sample::{Clock, Kernel};
 
 use super::library_calls;
 use super::message::{Header, Mapping, Message, SMALL, field, write_location};
@@ -248,16 +249,23 @@ impl Encoder<'_> {
     }
 
     fn stacks(&mut self, profile: Profile) -> Result {
-        let (tid_key, name_key) = (self.out.word(label::TID)?, self.out.word(label::THREAD_NAME)?);
+        let [tid_key, name_key] = self.words([label::TID, label::THREAD_NAME])?;
+        let [clock_key, kernel_key] = self.words([Clock::LABEL, Kernel::LABEL])?;
+        let clocks = self.words(Clock::ALL.map(Clock::name))?;
+        let kernels = self.words(Kernel::ALL.map(Kernel::name))?;
         let (mut room, mut locations) = (Room::new(), [0; MAX_DEPTH]);
         profile.contents.stacks().try_for_each(|(stack, nanos)| {
             let (label, frames) = STORE.read(stack, &mut room);
             for (location, frame) in locations.iter_mut().zip(frames) {
                 *location = self.location(*frame)?;
             }
+            let clock = label.sampling.clock.map_or(0, |clock| clocks[clock as usize]);
+            let kernel = label.sampling.kernel.map_or(0, |kernel| kernels[kernel as usize]);
             let labels = [
                 [(1, tid_key), (3, label.tid.into())],
                 [(1, name_key), (2, self.thread_name(label.name)?)],
+                [(1, clock_key), (2, clock)],
+                [(1, kernel_key), (2, kernel)],
             ];
             protobuf::write(&mut self.out.stream, SMALL + frames.len() * NUMBER_BYTES, |out| {
                 out.nested(field::SAMPLE, |sample| {
@@ -268,6 +276,15 @@ impl Encoder<'_> {
                 });
             })
         })
+    }
+
+    /// Returns their strings' indices.
+    fn words<const COUNT: usize>(&mut self, words: [&str; COUNT]) -> Result<[u64; COUNT]> {
+        let mut indices = [0; COUNT];
+        for (index, word) in indices.iter_mut().zip(words) {
+            *index = self.out.word(word)?;
+        }
+        Ok(indices)
     }
 
     /// Returns its string's index.

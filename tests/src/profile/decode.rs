@@ -27,6 +27,7 @@ pub fn decode(bytes: &[u8]) -> Profile {
     for sample in &raw.sample {
         let frames: Vec<_> = sample.location_id.iter().map(|id| frames[id].clone()).collect();
         let label = |key: &str| sample.label.iter().find(|label| raw.text(label.key) == key);
+        let text = |key: &str| label(key).map(|label| raw.text(label.text)).unwrap_or_default();
         match (&sample.value[..], &frames[..]) {
             (&[calls @ (1..), 0], [callee, caller]) => arcs.push(Arc {
                 caller: caller.clone(),
@@ -37,7 +38,9 @@ pub fn decode(bytes: &[u8]) -> Profile {
                 frames,
                 seconds: nanoseconds as f64 / 1e9,
                 tid: label("tid").map(|label| label.number as u32),
-                thread: label("thread").map(|label| raw.text(label.text)).unwrap_or_default(),
+                thread: text("thread"),
+                clock: text("clock"),
+                kernel: text("kernel"),
             }),
             _ => panic!("neither an arc nor a stack: {sample:?}"),
         }

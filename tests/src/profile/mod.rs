@@ -59,6 +59,9 @@ pub struct Stack {
     pub seconds: f64,
     pub tid: Option<u32>,
     pub thread: String,
+    /// The labels of these names, or empty.
+    pub clock: String,
+    pub kernel: String,
 }
 
 impl Stack {

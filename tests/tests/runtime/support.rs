@@ -135,7 +135,7 @@ pub fn seconds_along(profile: &Profile, functions: &[&str]) -> f64 {
 /// Asserts, with no second try, that every stack of a program with one thread reaches its start.
 #[track_caller]
 pub fn assert_stacks_are_whole(profile: &Profile) {
-    for stack in &profile.stacks {
+    for stack in profile.stacks.iter().filter(|stack| !stack.contains("[unsampled]")) {
         // The loader runs constructors before `_start`, from code that has no unwind rules.
         let is_loading =
             stack.frames.iter().rev().take(3).any(|it| it.module.starts_with("ld-linux"));
