@@ -95,11 +95,11 @@ fn number(value: &[u8]) -> Option<u64> {
     core::str::from_utf8(value).ok()?.parse().ok()
 }
 
-pub fn rate(value: &[u8]) -> Option<u32> {
+fn rate(value: &[u8]) -> Option<u32> {
     number(value).filter(|hz| (1..=10_000).contains(hz)).map(|hz| hz as u32)
 }
 
-fn switch(value: &[u8]) -> Option<bool> {
+pub fn switch(value: &[u8]) -> Option<bool> {
     let is_any = |words: [&str; 4]| words.iter().any(|word| is(value, word));
     let on = is_any(["1", "true", "yes", "on"]);
     (on || is_any(["0", "false", "no", "off"])).then_some(on)
