@@ -10,7 +10,10 @@ const ENVIRONMENT: [(&str, &str); 14] = [
     ("GMON_OUT_PREFIX", "With the value P, write P.PID and rgmon.PID.pb beside it."),
     ("RGMON_DIR", "The folder to write to, instead of the current one."),
     ("RGMON_FORMATS", "Which files to write: gmon, pprof, or both (the default)."),
-    ("RGMON_MERGE", "1 adds each process's profile to one gmon.out and one rgmon.pb."),
+    (
+        "RGMON_MERGE",
+        "1 adds each process's profile to one gmon.out and one rgmon.pb; 0 gives each its own files.",
+    ),
     ("RGMON_SIGNAL", "The signal that writes the profile: USR1 (the default), another, or none."),
     ("RGMON_INTERVAL", "Also write the profile every so many seconds."),
     ("RGMON_HZ", "Samples per CPU second and thread, 1 to 10000. The default is 100."),
@@ -23,10 +26,12 @@ const ENVIRONMENT: [(&str, &str); 14] = [
     ("NO_COLOR", "Any value switches the command's colour off."),
 ];
 
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 7] = [
     ("rgmon.pb", "The whole process's calls and stacks, in pprof's format."),
     ("gmon.out", "The executable's calls and time, for gprof."),
     ("rgmon.PID.pb, gmon.out.PID", "The same for each process of a family."),
+    ("rgmon.rest.pb, gmon.out.rest", "The sum of a large family's short-lived children."),
+    ("rgmon.pb.old", "The profile that rgmon run last replaced."),
     ("/tmp/perf-PID.map", "Names of generated code, if the program writes it."),
     ("~/.cache/rgmon", "The runtime, where none is installed beside the command."),
 ];
