@@ -6,6 +6,7 @@
 #include <alloca.h>
 #include <arpa/inet.h>
 #include <dlfcn.h>
+#include <glob.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/epoll.h>
@@ -186,8 +187,34 @@ KEEP static void each_length(int is_mixed, int rounds) {
     PRINT(tiny), PRINT(small), PRINT(medium);
 }
 
+/* How often the threads of our parent have gone to sleep, which its watcher does after each round. */
+KEEP static long watchers_rounds(void) {
+    char text[200];
+    long rounds = 0, sleeps;
+    glob_t threads;
+    sprintf(text, "/proc/%d/task/*/status", getppid());
+    CHECK(glob(text, 0, NULL, &threads) == 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        FILE *status = fopen(threads.gl_pathv[i], "r");
+        int is_watcher = status && fgets(text, sizeof text, status) && strstr(text, "watcher");
+        while (is_watcher && fgets(text, sizeof text, status))
+            if (sscanf(text, "voluntary_ctxt_switches: %ld", &sleeps) == 1) rounds = sleeps;
+        if (status) fclose(status);
+    }
+    globfree(&threads);
+    return rounds;
+}
+
+/* Repeats a wait until the watcher must have seen it, however little of a CPU that gets. */
+#define UNTIL_SEEN(wait)                                  \
+    do {                                                  \
+        long enough_ = watchers_rounds() + 20;            \
+        do wait;                                          \
+        while (watchers_rounds() < enough_);              \
+    } while (0)
+
 /* Frames that are hard to get past without the frame pointer. */
-#define NAP() sleep_us(120000)
+#define NAP() UNTIL_SEEN(sleep_us(120000))
 KEEP static void leave_return_addresses(int depth) {
     if (depth) leave_return_addresses(depth - 1);
     NOTHING();
@@ -228,8 +255,6 @@ __asm__(".text; .type without_rules, @function; without_rules:"
 
 KEEP static void each_frame(void) {
     void (*volatile through_pointer)(size_t) = with_alloca;
-    /* On a busy machine, the watcher needs a while to read our modules. */
-    sleep_us(STEP_MS * 1000);
     with_alloca(3000);
     through_pointer(5000);
     with_alignment();
@@ -239,9 +264,14 @@ KEEP static void each_frame(void) {
     struct sigaction action = {.sa_handler = in_handler, .sa_flags = SA_ONSTACK};
     CHECK(sigaltstack(&stack, NULL) == 0 && sigaction(SIGUSR2, &action, NULL) == 0);
     raise(SIGUSR2);
-    without_rules(&(struct timespec){0, 120000000});
-    unfathomable(&(struct timespec){0, 120000000});
+    UNTIL_SEEN(without_rules(&(struct timespec){0, 120000000}));
+    UNTIL_SEEN(unfathomable(&(struct timespec){0, 120000000}));
     NOTHING();
+}
+
+/* Only the kind of file tells this wait from one for a pipe. */
+KEEP static void on_uncached(int file) {
+    UNTIL_SEEN(for (int i = 0; i < 100; i++) CHECK(write(file, block, 4096) == 4096));
 }
 
 /* With -DPLUGIN=name, this file is a library whose `plugin` waits in a function of that name. */
@@ -288,12 +318,56 @@ KEEP static void *spin(void *unused) {
     return unused;
 }
 
+/* Timed waits that a stop interrupts, after which the kernel restarts them under another name. */
+static const struct timespec an_hour = {3600, 0};
+KEEP static void *in_poll(void *unused) {
+    poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 3600000);
+    return unused;
+}
+KEEP static void *in_large_poll(void *unused) {
+    static struct pollfd none[9];
+    for (int i = 0; i < 9; i++) none[i].fd = -1;
+    poll(none, 9, 3600000);
+    return unused;
+}
+KEEP static void *in_sleep(void *unused) {
+    nanosleep(&an_hour, NULL);
+    return unused;
+}
+KEEP static void *in_old_sleep(void *unused) {
+    syscall(SYS_nanosleep, &an_hour, 0L, 0L, 0L);
+    return unused;
+}
+KEEP static void *in_timed_lock(void *unused) {
+    pthread_mutex_timedlock(&mutex, &(struct timespec){time(NULL) + 3600, 0});
+    return unused;
+}
+
+KEEP static void each_restart(void) {
+    CHECK(pipe(ends) == 0 && pthread_mutex_lock(&mutex) == 0);
+    start(in_poll), start(in_large_poll), start(in_sleep), start(in_old_sleep), start(in_timed_lock);
+    sleep_us(50000);
+    CHECK(system("kill -STOP $PPID; sleep 0.01; kill -CONT $PPID") == 0);
+    /* The threads are quiet by now, and take turns. */
+    for (int i = 0; i < 3; i++) NAP();
+}
+
+/* Makes the runtime wait at the end, under RGMON_MERGE, for a lock that a child holds. */
+KEEP static void hold_up_runtime(void) {
+    int file = open(".rgmon-rgmon.pb.lock", O_RDWR | O_CREAT, 0600);
+    CHECK(flock(file, LOCK_EX) == 0);
+    if (fork() == 0) sleep_us(800000), raise(SIGKILL);
+    close(file);
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (MODE("kinds")) each_kind();
     if (MODE("lengths")) each_length(0, 0);
     if (MODE("mixed")) each_length(1, atoi(argv[2]));
     if (MODE("frames")) each_frame();
+    if (MODE("restarts")) each_restart();
+    if (MODE("hold_up")) hold_up_runtime();
     if (MODE("disk")) {
         int file = open("data", O_RDWR | O_CREAT, 0600);
         for (int i = 0; i < 20000 && on_disk_waited < 1; i++) on_disk(file);
@@ -327,7 +401,13 @@ int main(int argc, char **argv) {
         for (int i = 0; i < 4; i++) start(spin);
         spin(NULL);
     }
-    if (MODE("spin")) spin(NULL);
+    if (MODE("spin")) for (int ms = argc > 2 ? atoi(argv[2]) : 100; ms > 0; ms -= 100) spin(NULL);
+    if (MODE("spin_beside_helper")) {
+        start(idle_worker);
+        puts("ready");
+        for (;;) spin(NULL);
+    }
+    if (MODE("uncached")) on_uncached(open("data", O_RDWR | O_CREAT | O_SYNC, 0600));
     if (MODE("undumpable")) {
         CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
         spin(NULL);

@@ -95,7 +95,7 @@ impl Arguments {
         let raw = self.input.read()?;
         let mut options = Options { profiler_apart: !self.json, ..self.input.options() };
         options.subjects = self.subjects();
-        if self.waits {
+        if self.waits || raw.info.has_only_waits() && !self.json {
             options.measure = Measure::Wall;
         }
         // A list says more with a wait under the user's function than under libc's.

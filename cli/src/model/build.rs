@@ -1,5 +1,6 @@
 //! Builds the model from a raw profile.
 
+use super::idle::Verdict;
 use super::places::Places;
 use super::{Measure, Occupation, Options, ProcessId, Profile, Stack, State, Thread, processes};
 use crate::binary::names::openmp;
@@ -10,15 +11,19 @@ impl Profile {
     /// The model of a profile that `Symbolizer::name` has seen.
     pub fn new(raw: &RawProfile, options: &Options) -> Self {
         let Some(kept) = options.selected_processes(&raw.info) else {
-            return Self::build(raw, options);
+            return Self::build(raw, options, None);
         };
-        let mut profile = Self::build(&raw.subset(&kept, false), options);
+        let verdict = options.looks_for_idle_threads().then(|| {
+            let whole = Self::build(raw, &Options { idle: false, ..options.clone() }, None);
+            Verdict::new(&whole, &kept)
+        });
+        let mut profile = Self::build(&raw.subset(&kept, false), options, verdict.as_ref());
         profile.processes_left_out = raw.info.processes.saturating_sub(profile.info.processes);
         profile.keep_process_names(&raw.info, &kept);
         profile
     }
 
-    fn build(raw: &RawProfile, options: &Options) -> Self {
+    fn build(raw: &RawProfile, options: &Options, verdict: Option<&Verdict>) -> Self {
         let places = Places::new(raw, options);
         let (processes, process_ids) = processes::list(raw);
         let keeps_waits = options.keep_waits || options.measure == Measure::Wall;
@@ -55,7 +60,7 @@ impl Profile {
         profile.link_openmp_regions();
         profile.note_named_subjects(&options.subjects);
         profile.select(options);
-        profile.apply_measure(options);
+        profile.apply_measure(options, verdict);
         profile.hide(options);
         profile.set_wait_leaves(options.wait_leaf);
         options.roots.iter().for_each(|&dimension| profile.add_root_frames(dimension));

@@ -53,7 +53,7 @@ pub struct Options {
     /// Take the profiler's own time out of the stacks, so that only the program's is ranked.
     #[arg(skip)]
     pub profiler_apart: bool,
-    /// Fill in `Profile::profiler_stacks` and `Thread::main_wait`, for a reader that decides for
+    /// Fill in `Profile::profiler_stacks` and `Thread::idle_stacks`, for a reader that decides for
     /// itself what to leave out.
     #[arg(skip)]
     pub keep_set_aside: bool,
@@ -70,6 +70,10 @@ impl Options {
     pub fn for_summary(info: &RunInfo) -> Self {
         let measure = if info.watched { Measure::Wall } else { Measure::Cpu };
         Self { measure, wait_leaf: WaitLeaf::OwnCode, profiler_apart: true, ..Self::default() }
+    }
+
+    pub(super) fn looks_for_idle_threads(&self) -> bool {
+        self.measure == Measure::Wall && (!self.idle || self.keep_set_aside)
     }
 
     /// Fails if `--thread` or `--focus` matches nothing, as that is usually a typo.

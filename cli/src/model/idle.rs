@@ -3,14 +3,13 @@
 //! A thread is a candidate if it spent nearly all its time waiting in one place. Some waits are
 //! more likely to be the reader's problem than others, so candidates are graded by [`Idleness`].
 //! The threads of the lowest grade present are always shown: a program that does nothing but wait
-//! still gets an answer.
+//! still gets an answer. Threads are judged in the whole profile, so no filter changes the outcome.
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::{FunctionId, Profile, Stack, State, WaitKind};
-use crate::interner::Interner;
+use super::{FunctionId, Profile, Stack, State, ThreadId, WaitKind};
 
 /// A candidate waits in one place for at least this share of its CPU time and waiting.
 const IDLE_SHARE: f64 = 0.95;
@@ -48,16 +47,32 @@ fn idleness(kind: WaitKind, is_pool: bool) -> Idleness {
     }
 }
 
-/// The one place in which a candidate waits. The page grades candidates itself, in `idle.js`, since
-/// the outcome depends on which processes its reader picks.
-#[derive(Clone, Debug)]
-pub struct MainWait {
-    /// Equal for candidates that wait in the same place.
-    pub place: usize,
-    /// The candidate's grade when alone, and in a pool. 0 is active.
-    pub grades: [u8; 2],
-    /// Indices in `Profile::stacks`.
-    pub stacks: Vec<usize>,
+/// What a thread is known by in every model of one profile: the index of its process in the whole
+/// profile's list, its id, and its name if it has no id.
+type Identity = (Option<u32>, Option<u64>, Option<String>);
+
+/// The idle threads of a whole profile, for a model of some of its processes.
+pub(super) struct Verdict {
+    idle: HashSet<Identity>,
+    /// For each of those processes, its index in the whole profile's list.
+    indices: Vec<u32>,
+}
+
+impl Verdict {
+    /// `kept` has an entry for each process of `whole`, whose idle threads have been set aside.
+    pub fn new(whole: &Profile, kept: &[bool]) -> Self {
+        let idle = (0..whole.threads.len()).filter(|&thread| whole.threads[thread].is_idle);
+        let indices = (0..).zip(kept).filter(|(_, is_kept)| **is_kept).map(|(index, _)| index);
+        Self {
+            idle: idle.map(|thread| whole.identity(thread)).collect(),
+            indices: indices.collect(),
+        }
+    }
+
+    fn is_idle(&self, part: &Profile, thread: ThreadId) -> bool {
+        let (process, tid, name) = part.identity(thread);
+        self.idle.contains(&(process.map(|index| self.indices[index as usize]), tid, name))
+    }
 }
 
 impl Profile {
@@ -80,26 +95,43 @@ impl Profile {
         (lives, main_waits)
     }
 
-    /// Fills in `Thread::main_wait`.
-    pub(super) fn note_main_waits(&mut self) {
-        let (_, main_waits) = self.lives_and_main_waits();
-        let mut places = Interner::default();
+    fn identity(&self, thread: ThreadId) -> Identity {
+        let thread = &self.threads[thread];
+        let name = thread.tid.is_none().then(|| thread.name.clone());
+        (self.processes[thread.process].raw_index, thread.tid, name)
+    }
+
+    /// Fills in `Thread::idle_stacks`. With a verdict, this is only a part of a profile.
+    pub(super) fn find_idle_stacks(&mut self, verdict: Option<&Verdict>) {
+        let (lives, main_waits) = self.lives_and_main_waits();
+        let is_idle = match verdict {
+            Some(verdict) => (0..lives.len()).map(|thread| verdict.is_idle(self, thread)).collect(),
+            None => self.judge(&lives, &main_waits),
+        };
         for (index, stack) in self.stacks.iter().enumerate() {
-            let Some(place) = &main_waits[stack.thread] else { continue };
-            if place_of(stack).as_ref() == Some(place) {
-                let wait = self.threads[stack.thread].main_wait.get_or_insert_with(|| MainWait {
-                    place: places.add(place),
-                    grades: [false, true].map(|is_pool| idleness(place.0, is_pool) as u8),
-                    stacks: Vec::new(),
-                });
-                wait.stacks.push(index);
+            let main_wait = main_waits[stack.thread].as_ref().filter(|_| is_idle[stack.thread]);
+            if main_wait.is_some() && place_of(stack).as_ref() == main_wait {
+                self.threads[stack.thread].idle_stacks.push(index);
             }
         }
     }
 
     /// Takes each idle thread's main wait out of the stacks. Whatever else it did stays.
-    pub(super) fn set_idle_threads_aside(&mut self) {
-        let (lives, main_waits) = self.lives_and_main_waits();
+    pub(super) fn set_idle_stacks_aside(&mut self) {
+        let mut is_kept = vec![true; self.stacks.len()];
+        for thread in &mut self.threads {
+            thread.is_idle = !thread.idle_stacks.is_empty();
+            for index in std::mem::take(&mut thread.idle_stacks) {
+                is_kept[index] = false;
+                self.idle_nanos = self.idle_nanos.saturating_add(self.stacks[index].nanos);
+            }
+        }
+        let mut is_kept = is_kept.into_iter();
+        self.stacks.retain(|_| is_kept.next() == Some(true));
+    }
+
+    /// For each thread, whether it is idle.
+    fn judge(&self, lives: &[f64], main_waits: &[Option<Place>]) -> Vec<bool> {
         let mut pool_sizes = HashMap::<&Place, usize>::default();
         main_waits.iter().flatten().for_each(|place| *pool_sizes.entry(place).or_default() += 1);
         // The entry without an id is the sum of many short threads.
@@ -116,21 +148,10 @@ impl Profile {
         let mut times = BTreeMap::<Idleness, f64>::new();
         grades
             .iter()
-            .zip(&lives)
+            .zip(lives)
             .for_each(|(&grade, life)| *times.entry(grade).or_default() += life);
         let is_notable = |(_, nanos): &(Idleness, f64)| *nanos >= (1.0 - IDLE_SHARE) * longest;
-        let Some((shown, _)) = times.into_iter().find(is_notable) else { return };
-
-        for (id, thread) in self.threads.iter_mut().enumerate() {
-            thread.is_idle = grades[id] > shown;
-        }
-        self.stacks.retain(|stack| {
-            let is_idle =
-                self.threads[stack.thread].is_idle && place_of(stack) == main_waits[stack.thread];
-            if is_idle {
-                self.idle_nanos = self.idle_nanos.saturating_add(stack.nanos);
-            }
-            !is_idle
-        });
+        let shown = times.into_iter().find(is_notable).map(|(grade, _)| grade);
+        grades.into_iter().map(|grade| shown.is_some_and(|shown| grade > shown)).collect()
     }
 }

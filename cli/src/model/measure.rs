@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use foldhash::HashMap;
 use rgmon_common::format::mark;
 
+use super::idle::Verdict;
 use super::{Frame, Options, Profile, State, Wait};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -45,7 +46,7 @@ pub enum WaitLeaf {
 
 impl Profile {
     /// Leaves in `stacks` only what the measure counts, and fills in `waits` on request.
-    pub(super) fn apply_measure(&mut self, options: &Options) {
+    pub(super) fn apply_measure(&mut self, options: &Options, verdict: Option<&Verdict>) {
         if options.profiler_apart {
             self.set_profiler_aside(options.keep_set_aside);
         }
@@ -57,10 +58,11 @@ impl Profile {
             return self.stacks.retain(|stack| !is_waiting(&stack.state));
         }
         // Whoever asks for certain threads or functions wants to see all of their time.
-        if !options.idle && self.calls_match_time {
-            self.set_idle_threads_aside();
-        } else if options.keep_set_aside && self.calls_match_time {
-            self.note_main_waits();
+        if options.looks_for_idle_threads() && self.calls_match_time {
+            self.find_idle_stacks(verdict);
+        }
+        if !options.idle {
+            self.set_idle_stacks_aside();
         }
     }
 
@@ -92,10 +94,11 @@ impl Profile {
         &frames[frames.iter().position(is_own).unwrap_or(0)..]
     }
 
-    /// Takes the time spent in the profiler out of the stacks, and so out of every total.
+    /// Takes the CPU time spent in the profiler out of the stacks, and so out of every total.
     fn set_profiler_aside(&mut self, keeps_stacks: bool) {
         self.stacks.retain(|stack| {
-            let is_profiler = self.functions[stack.frames[0].function].name == mark::PROFILER;
+            let is_profiler = stack.state == State::Running
+                && self.functions[stack.frames[0].function].name == mark::PROFILER;
             if is_profiler {
                 self.profiler_nanos = self.profiler_nanos.saturating_add(stack.nanos);
                 self.profiler_stacks.extend(keeps_stacks.then(|| stack.clone()));

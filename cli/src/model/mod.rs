@@ -26,7 +26,6 @@ pub use crate::raw::{RunInfo, Shares, State, Text, Wait, WaitKind};
 pub use balance::{Balance, Peers, Slowest};
 pub use dimension::{Dimension, Group};
 pub use filter::Options;
-pub use idle::MainWait;
 pub use measure::{Measure, WaitLeaf};
 pub use occupation::Occupation;
 pub use openmp::{OpenMp, RegionBalance};
@@ -190,8 +189,8 @@ pub struct Thread {
     pub queued_nanos: u64,
     /// It only waited, and that waiting is not in `stacks`.
     pub is_idle: bool,
-    /// Under `Options::keep_set_aside`: what could make it idle.
-    pub main_wait: Option<MainWait>,
+    /// Under `Options::keep_set_aside`: the indices of its main wait's stacks, if it only waited.
+    pub idle_stacks: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Default)]

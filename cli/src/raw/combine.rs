@@ -41,7 +41,8 @@ impl Sum {
         self.add_samples(profile, &owners);
     }
 
-    /// Adds the waits that were seen, from outside, in the processes added so far.
+    /// Adds the waits that were seen, from outside, in the processes added so far. The CPU time
+    /// that was seen counts only for those that gave no profile of their own.
     pub fn add_waits(&mut self, mut waits: RawProfile) {
         if self.spans.is_empty() {
             return self.add(waits);
@@ -59,7 +60,18 @@ impl Sum {
         self.total.info.watched = true;
         self.total.info.wait_samples += waits.info.wait_samples;
         self.join_parts();
+        let with_profile = self.members.len();
         let owners = self.find_members(&waits.info.process_list());
+        let lacks_profile =
+            |seen: u32| owners[seen as usize].is_some_and(|it| it as usize >= with_profile);
+        waits.stacks.retain(|it| {
+            it.state != State::Running || it.thread.process.is_some_and(lacks_profile)
+        });
+        for process in &self.members[with_profile..] {
+            let system: u64 = process.parts.iter().map(|part| part.system_nanos).sum();
+            self.total.info.system_nanos += system;
+            self.total.info.user_nanos += process.cpu_nanos.unwrap_or(0).saturating_sub(system);
+        }
         self.add_samples(waits, &owners);
     }
 

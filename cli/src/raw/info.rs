@@ -72,10 +72,17 @@ impl RunInfo {
         self.user_nanos.saturating_add(self.system_nanos)
     }
 
-    /// Whether the kernel's CPU times are known. A `gmon.out` lacks them, and so do the waits of a
-    /// process without rgmon.
+    /// Whether the kernel's CPU times are known. A `gmon.out` lacks them, and so do the waits that
+    /// version 0.2.0 saw in a process without rgmon.
     pub fn has_cpu_time(&self) -> bool {
-        !self.estimated && (self.period_nanos > 0 || !self.watched)
+        let is_known =
+            !self.has_only_waits() || self.members.iter().any(|it| it.cpu_nanos.is_some());
+        !self.estimated && is_known
+    }
+
+    /// Whether its only stacks are those of waits, as no process gave a profile of its own.
+    pub fn has_only_waits(&self) -> bool {
+        self.watched && self.period_nanos == 0 && !self.estimated
     }
 
     /// CPU time over wall time, which is above 1 when threads ran at once. `None` if unknown.

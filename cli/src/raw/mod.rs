@@ -18,7 +18,7 @@ pub use identity::{Definition, Identity, Notation};
 pub use info::{MOST_RUNS, RunInfo};
 pub use process::{Part, Process, program_of};
 pub use shares::Shares;
-pub use wait::{State, Wait, WaitKind};
+pub use wait::{NOT_SAMPLED, State, Wait, WaitKind};
 
 /// Shared text. Most names occur many times.
 pub type Text = Rc<str>;

@@ -6,6 +6,9 @@ use rgmon_common::format::mark;
 
 use super::{Location, RawProfile, SourceFrame, Stack, Text, ThreadLabel};
 
+/// The only frame of CPU time that was seen from outside, in a process that gave no profile.
+pub const NOT_SAMPLED: &str = "[not sampled]";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum State {
     /// On a CPU.
@@ -79,14 +82,24 @@ impl fmt::Display for Wait {
 impl RawProfile {
     /// Records how long each of these threads was ready to run without having a CPU.
     pub fn add_queued_time(&mut self, threads: impl IntoIterator<Item = (ThreadLabel, u64)>) {
+        self.add_time_without_stacks(mark::RUN_QUEUE, &State::Queued, threads);
+    }
+
+    /// Records time of which only the thread is known, under a mark with this name.
+    pub fn add_time_without_stacks(
+        &mut self,
+        name: &'static str,
+        state: &State,
+        threads: impl IntoIterator<Item = (ThreadLabel, u64)>,
+    ) {
         let mut mark = None;
         for (thread, nanos) in threads.into_iter().filter(|(_, nanos)| *nanos > 0) {
             let mark = *mark.get_or_insert_with(|| {
-                let frames = vec![SourceFrame::without_source(mark::RUN_QUEUE)];
+                let frames = vec![SourceFrame::without_source(name)];
                 self.locations.push(Location { frames, ..Location::default() });
                 self.locations.len() - 1
             });
-            let (frames, state) = (vec![mark], State::Queued);
+            let (frames, state) = (vec![mark], state.clone());
             self.stacks.push(Stack { frames, thread, nanos, state, ..Stack::default() });
         }
     }

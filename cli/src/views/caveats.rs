@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 use rgmon_common::format::mark;
 
 use crate::model::{Measure, Profile, Stack, State};
+use crate::raw::NOT_SAMPLED;
 use crate::text::units::{self, counted, percent};
 
 /// Below this, a share of 10% is uncertain by about a third of itself.
@@ -29,6 +30,7 @@ pub fn run_caveats(profile: &Profile) -> Vec<String> {
         queued(profile),
         cut_waits(profile),
         missing_samples(profile),
+        not_sampled(profile),
         counting_cost(profile),
         library_calls(profile),
         unmatched_imports(profile),
@@ -106,10 +108,13 @@ fn filtered(profile: &Profile) -> Option<String> {
 
 fn few_samples(profile: &Profile) -> Option<String> {
     if profile.sampled_nanos == 0 {
-        return Some("Too few samples: none was taken, so there are no times.".into());
+        let sentence = "Too few samples: none was taken, so there are no times.";
+        return (profile.idle_nanos == 0).then(|| sentence.into());
     }
     let samples = samples_shown(profile);
-    (samples < FEW_SAMPLES).then(|| {
+    // The kernel's clocks give the CPU time of a process that has no samples.
+    let is_by_clock = profile.info.has_only_waits() && profile.wait_nanos == 0;
+    (samples < FEW_SAMPLES && !is_by_clock).then(|| {
         format!(
             "Too few samples ({samples}) for the shares to be more than rough. Profile more \
              work: a larger input, a longer time, or `rgmon run --repeat N`."
@@ -181,6 +186,17 @@ fn missing_samples(profile: &Profile) -> Option<String> {
     let (sampled, used) = (profile.unfiltered_nanos, profile.info.cpu_nanos());
     (used > 5 * NOTICEABLE_NANOS && sampled < used / 2).then(|| {
         format!("Samples account for only {} of {} of CPU time.", time(sampled), time(used))
+    })
+}
+
+fn not_sampled(profile: &Profile) -> Option<String> {
+    let nanos = profile.functions.iter().find(|it| it.name == NOT_SAMPLED)?.total_nanos;
+    (profile.share(nanos) >= NOTICEABLE_SHARE).then(|| {
+        format!(
+            "{NOT_SAMPLED} is the CPU time of processes that gave no profile. For its stacks, start \
+             the program with `rgmon run`, or with RGMON_ALWAYS=1 and librgmon.so in LD_PRELOAD. A \
+             static one must be linked with `rgmon flags --static`."
+        )
     })
 }
 

@@ -11,8 +11,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::Rounds;
+use super::clocks::ClockReader;
 use super::family::{Family, Scope};
-use super::kernel::{self, ProcFile, Task};
+use super::kernel::{self, Task};
 use crate::process_tree;
 
 const GAP: Duration = Duration::from_millis(40);
@@ -69,9 +70,12 @@ impl Checks {
         let mut longest_ready = 0;
         for &pid in self.family.search() {
             for task in process_tree::threads_of(pid).map(|tid| Task { pid, tid }) {
-                let mut schedstat = ProcFile::new(task.path("schedstat"));
-                let Ok(clocks) = schedstat.parse(kernel::parse_clocks) else { continue };
-                let ready_nanos = clocks.cpu_nanos + clocks.queued_nanos;
+                let Ok(clocks) = ClockReader::new(task).read() else { continue };
+                // With no scheduler statistics, a thread that is ready now stands for the whole gap.
+                if clocks.queued_nanos.is_none() && task.state() == Some('R') {
+                    longest_ready = longest_ready.max(gap);
+                }
+                let ready_nanos = clocks.ready_nanos();
                 let before = earlier.remove(&task.tid).map(|seen| seen.ready_nanos);
                 longest_ready = longest_ready.max(ready_nanos.saturating_sub(before.unwrap_or(0)));
                 let is_new_and_ready = before.is_none() && task.state() == Some('R');

@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 use procfs::net::{TcpNetEntries, TcpState, UdpNetEntries, UnixNetEntries};
 use procfs::{FromRead, FromReadSI};
 use rustix::fs::{AtFlags, CWD, FileType, StatxFlags};
+use rustix::io::Errno;
 
 use super::kernel::{self, Task};
 
@@ -70,13 +71,14 @@ impl Descriptors {
     }
 }
 
-/// Asks no file server, since that may be the very thing that hangs.
+/// Asks no file server, since that may be the very thing that hangs. Before Linux 4.11 it must.
 fn is_on_disk(link: &Path) -> bool {
-    let file = rustix::fs::statx(CWD, link, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE);
-    file.is_ok_and(|file| {
-        let kind = FileType::from_raw_mode(file.stx_mode.into());
-        matches!(kind, FileType::RegularFile | FileType::Directory | FileType::BlockDevice)
-    })
+    let mode = match rustix::fs::statx(CWD, link, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE) {
+        Err(Errno::NOSYS) => rustix::fs::stat(link).map(|file| file.st_mode),
+        answer => answer.map(|file| file.stx_mode.into()),
+    };
+    let kind = mode.map(FileType::from_raw_mode);
+    matches!(kind, Ok(FileType::RegularFile | FileType::Directory | FileType::BlockDevice))
 }
 
 /// A name for each socket, by inode, in one of the tables of the thread's network namespace.

@@ -7,16 +7,17 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use super::kernel::{self, ProcFile};
+use super::births::Births;
+use super::kernel;
 use crate::process_tree::Walker;
 
 /// Look for newcomers this often even if no new process id has been seen.
 const LONGEST_WITHOUT_SEARCH_NANOS: u64 = 250_000_000;
-/// After a search, the next is put off for this many times as long as it took. A machine that starts
-/// many processes would otherwise leave little of the budget for sampling.
+/// After a search in vain, the next is put off for this many times as long as it took. A machine that
+/// starts many processes would otherwise leave little of the budget for sampling.
 const REST_PER_SEARCH: u32 = 150;
 /// Time without searches is credited against later delays, up to this much. So a burst of new
-/// processes after a quiet spell is found at once.
+/// processes after a quiet spell is found at once. A search that finds one restores the credit.
 const MOST_REST_SAVED_NANOS: u64 = 500_000_000;
 /// Up to this many threads, asking each for its children is quicker than reading all of `/proc`.
 const MOST_THREADS_TO_ASK: u64 = 200;
@@ -38,18 +39,12 @@ pub struct Family {
     scope: Scope,
     pub members: HashSet<i32>,
     walker: Walker,
-    /// `/proc/loadavg`, whose last field is the newest process or thread id on the machine.
-    load_average: ProcFile,
-    newest_id: Option<u64>,
+    pub births: Births,
     /// For how many more rounds newcomers are likely, as an id was given out shortly before.
     checks_due: u8,
     last_check: u64,
     is_search_due: bool,
     next_search: u64,
-    /// When `members` was last known to be complete.
-    last_complete: u64,
-    /// The length of the span in which the last search's newcomers must have started.
-    pub search_gap: u64,
 }
 
 impl Family {
@@ -62,23 +57,18 @@ impl Family {
             scope,
             members,
             walker: Walker::default(),
-            load_average: ProcFile::new("/proc/loadavg".into()),
-            newest_id: None,
+            births: Births::new(),
             checks_due: 0,
             last_check: 0,
             is_search_due: false,
             next_search: 0,
-            last_complete: kernel::now(),
-            search_gap: 0,
         }
     }
 
     /// Brings `members` up to date when that is due. Returns whether a process or thread may have
     /// been started since the last call.
     pub fn update(&mut self) -> bool {
-        let newest = |text: &str| text.split_ascii_whitespace().last()?.parse().ok();
-        let newest_id = self.load_average.parse(newest).ok();
-        if std::mem::replace(&mut self.newest_id, newest_id) != newest_id {
+        if self.births.update() {
             // An id is given out a moment before it shows in /proc, so check twice.
             self.checks_due = 2;
         }
@@ -90,20 +80,18 @@ impl Family {
             self.is_search_due = true;
         }
         if self.is_search_due && now >= self.next_search {
-            let (start, had_members) = (kernel::own_cpu_time(), !self.members.is_empty());
-            self.search();
+            let (start, known) = (kernel::own_cpu_time(), self.members.clone());
+            let has_grown = !self.search().is_subset(&known);
             let rest = REST_PER_SEARCH * (kernel::own_cpu_time() - start);
             // Until the program is found, there is nothing else to spend the time on.
-            if had_members {
-                let earliest = self.next_search.max(now.saturating_sub(MOST_REST_SAVED_NANOS));
-                self.next_search = earliest + rest.as_nanos() as u64;
-            }
+            self.next_search = if has_grown || known.is_empty() {
+                0
+            } else {
+                self.next_search.max(now.saturating_sub(MOST_REST_SAVED_NANOS))
+                    + rest.as_nanos() as u64
+            };
             self.is_search_due = false;
-            self.search_gap = now - std::mem::replace(&mut self.last_complete, now);
             return true;
-        }
-        if !self.is_search_due {
-            self.last_complete = now;
         }
         may_have_grown
     }

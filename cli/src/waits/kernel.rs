@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use procfs::FromRead;
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -23,19 +24,30 @@ fn read(clock: ClockId) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// Asks that the calling thread get a CPU soon after it wakes, in return for short turns. That
+/// needs no privilege, and kernels before 6.12 ignore it.
+pub fn ask_for_short_turns() {
+    // SAFETY: zeros are a valid `sched_attr`, which the kernel only reads.
+    unsafe {
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_flags: libc::SCHED_FLAG_KEEP_POLICY as u64,
+            sched_nice: rustix::process::getpriority_process(None).unwrap_or(0),
+            sched_runtime: 100_000,
+            ..std::mem::zeroed()
+        };
+        libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+    }
+}
+
+/// The length of the ticks in which `/proc` gives some times.
+pub fn tick_nanos() -> u64 {
+    1_000_000_000 / rustix::param::clock_ticks_per_second()
+}
+
 /// The CPU time that the calling thread has used.
 pub fn own_cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
-}
-
-/// A thread's `schedstat`. The times are exact only while the thread is blocked: CPU time is
-/// updated at each tick, and time on the run queue when the thread gets a CPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Clocks {
-    pub cpu_nanos: u64,
-    pub queued_nanos: u64,
-    /// How many times it has been given a CPU.
-    pub turns: u64,
 }
 
 /// Where a thread is blocked, from its `syscall` file.
@@ -77,12 +89,6 @@ impl ProcFile {
             .and_then(parse)
             .ok_or(io::ErrorKind::InvalidData.into())
     }
-}
-
-pub fn parse_clocks(text: &str) -> Option<Clocks> {
-    let mut numbers = text.split_ascii_whitespace().map(|word| word.parse().ok());
-    let mut next = || numbers.next()?;
-    Some(Clocks { cpu_nanos: next()?, queued_nanos: next()?, turns: next()? })
 }
 
 /// The inner `None` is a thread that is running, or ready to.
@@ -135,8 +141,7 @@ impl Origin {
         // In whole ticks, so that each command that looks at the process gets the same answer.
         static BOOT: LazyLock<u64> =
             LazyLock::new(|| read(ClockId::Realtime).saturating_sub(read(ClockId::Boottime)));
-        let tick = 1_000_000_000 / rustix::param::clock_ticks_per_second();
-        (*BOOT / tick + self.start_ticks) * tick
+        (*BOOT / tick_nanos() + self.start_ticks) * tick_nanos()
     }
 }
 
@@ -155,6 +160,20 @@ impl Task {
         let bytes = fs::read(self.path("stat")).ok()?;
         let name_end = bytes.iter().rposition(|&byte| byte == b')')?;
         bytes.get(name_end + 2).copied().map(char::from)
+    }
+
+    /// Parses one of its longer files. Its name is in them, and may hold any bytes.
+    pub fn read<T: FromRead>(self, entry: &str) -> Option<T> {
+        let bytes = fs::read(self.path(entry)).ok()?;
+        T::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
+    }
+
+    /// How often it has given up its CPU to wait, and how often that was taken from it.
+    pub fn switches(self) -> Option<(u64, u64)> {
+        let bytes = fs::read(self.path("status")).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let field = |name| text.rsplit_once(name)?.1.split_ascii_whitespace().next()?.parse().ok();
+        field("\nvoluntary_ctxt_switches:").zip(field("\nnonvoluntary_ctxt_switches:"))
     }
 
     /// Copies its memory up to the first unreadable page, and returns the number of bytes.

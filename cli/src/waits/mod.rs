@@ -7,15 +7,19 @@
 //! reads `/proc`, `unwind` walks the stack, `reason` names the wait and `ledger` weighs it. In the
 //! end `record` makes a raw profile of it all.
 
+mod births;
 mod blocked;
+mod clocks;
 mod descriptors;
 mod family;
 mod kernel;
 mod ledger;
+mod missed;
 mod observer;
 mod reason;
 mod record;
 mod refusal;
+mod restarted;
 mod thread;
 mod unwind;
 
@@ -43,7 +47,7 @@ pub struct Watcher {
 
 /// What a [`Watcher`] saw in some span of time.
 pub struct Watched {
-    /// Waiting and queued time, with names. `None` if no process could be watched.
+    /// Waiting with names, queued time, and CPU time without stacks. `None` if no process could be watched.
     pub profile: Option<RawProfile>,
     /// A sentence for each cause that kept processes from being watched, with the remedy.
     pub refusals: Vec<String>,
@@ -111,6 +115,7 @@ impl Rounds {
         let run = move || {
             // With the usual slack, our timer would often fire together with one of the program's.
             let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
+            kernel::ask_for_short_turns();
             let mut cost = Cost::default();
             loop {
                 let budget = round();

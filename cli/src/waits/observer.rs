@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use super::births::Births;
 use super::descriptors::Descriptors;
 use super::family::{self, Family, Scope};
 use super::kernel::{self, Task};
@@ -17,6 +18,10 @@ use crate::process_tree;
 /// The share of a core that watching may take: the first for a few threads, rising to the second.
 const BUDGET: [f64; 2] = [0.02, 0.06];
 const THREADS_FOR_FULL_BUDGET: f64 = 500.0;
+/// While threads are being born, it may take this much. They may be short, and each costs some
+/// reading of its own, whose like the program has spent on starting it.
+const BUDGET_FOR_NEWCOMERS: f64 = 0.25;
+const NEW_FOR_NANOS: u64 = 100_000_000;
 /// Quiet threads take turns. A round looks at about this many of them, or at more if a thread would
 /// otherwise go longer than `LONGEST_TURN` rounds without a look.
 const QUIET_PER_ROUND: usize = 8;
@@ -34,8 +39,8 @@ pub struct Observer {
     rounds: usize,
     /// How many threads were quiet in the last round.
     quiet: usize,
-    /// When we last knew of all threads. `None` before the first round.
-    last_round: Option<u64>,
+    /// When a thread was last found.
+    last_newcomer: u64,
 }
 
 struct Process {
@@ -57,13 +62,16 @@ impl Observer {
             refusals: Refusals::default(),
             rounds: 0,
             quiet: 0,
-            last_round: None,
+            last_newcomer: 0,
         }
     }
 
     /// One round. Returns the share of a core that rounds may take.
     pub fn look_around(&mut self) -> f64 {
         self.round((self.quiet / QUIET_PER_ROUND).clamp(1, LONGEST_TURN));
+        if kernel::now() - self.last_newcomer < NEW_FOR_NANOS {
+            return BUDGET_FOR_NEWCOMERS;
+        }
         let threads: usize = self.processes.values().map(|process| process.threads.len()).sum();
         let [least, most] = BUDGET;
         least + (most - least) * (threads as f64 / THREADS_FOR_FULL_BUDGET).min(1.0)
@@ -95,7 +103,7 @@ impl Observer {
     pub fn take(&mut self) -> (Option<Record>, Vec<String>) {
         for (&pid, process) in &mut self.processes {
             for thread in process.threads.values_mut() {
-                thread.read_name();
+                thread.read_details();
                 if let Some(totals) = thread.take() {
                     self.record.add(thread, &process.neighbours, totals);
                 }
@@ -109,22 +117,23 @@ impl Observer {
 
     /// Looks at every thread that is not quiet, and at one in `turn` of the others.
     fn round(&mut self, turn: usize) {
-        let now = kernel::now();
-        let birth_gap = self.last_round.replace(now).map(|last| now - last);
-        if self.family.update() {
-            for &pid in &self.family.members {
-                let is_new = !self.processes.contains_key(&pid);
-                let birth_gap =
-                    birth_gap.map(|gap| if is_new { self.family.search_gap } else { gap });
-                let process = self.processes.entry(pid).or_insert_with(|| Process::new(pid));
-                process.add_threads(pid, birth_gap);
+        let (may_have_grown, now) = (self.family.update(), kernel::now());
+        for &pid in &self.family.members {
+            if !self.processes.contains_key(&pid) {
+                self.processes.insert(pid, Process::new(pid, &self.processes));
+            }
+        }
+        for (&pid, process) in &mut self.processes {
+            if process.add_threads(pid, may_have_grown, &self.family.births) {
+                self.last_newcomer = now;
             }
         }
         (self.rounds, self.quiet) = (self.rounds + 1, 0);
         let mut processes = std::mem::take(&mut self.processes);
         processes.retain(|&pid, process| {
             self.look_at(process, now, turn);
-            if process.threads.is_empty() {
+            // The last of its known threads may have been replaced.
+            if process.threads.is_empty() && !process.add_threads(pid, true, &self.family.births) {
                 self.family.members.remove(&pid);
                 self.record.note_executable(pid, process.space.executable());
             }
@@ -180,28 +189,34 @@ fn is_passing(error: &io::Error, task: Task) -> bool {
 }
 
 impl Process {
-    fn new(pid: i32) -> Self {
+    fn new(pid: i32, others: &BTreeMap<i32, Self>) -> Self {
+        let mut neighbours = Neighbours::new(pid);
+        let parent = neighbours.origin.parent.and_then(|parent| others.get(&(parent as i32)));
+        neighbours.ancestor =
+            parent.map(|it| it.neighbours.ancestor.unwrap_or(it.neighbours.origin));
         Self {
             threads: BTreeMap::new(),
-            space: AddressSpace::new(pid),
+            space: parent.map_or_else(|| AddressSpace::new(pid), |it| it.space.for_child(pid)),
             descriptors: Descriptors::default(),
-            neighbours: Neighbours::new(pid),
+            neighbours,
             refused_since: None,
             has_lost_a_thread: false,
         }
     }
 
-    fn add_threads(&mut self, pid: i32, birth_gap: Option<u64>) {
+    /// Looks for new threads if there is a sign of any, and says whether it found one.
+    fn add_threads(&mut self, pid: i32, may_have_grown: bool, births: &Births) -> bool {
+        let known = self.threads.len();
         // One thread may have ended and another begun, which leaves the count as it was.
         let has_lost_a_thread = std::mem::take(&mut self.has_lost_a_thread);
-        if !has_lost_a_thread && family::count_threads(pid) == Some(self.threads.len() as u64) {
-            return;
+        if has_lost_a_thread || may_have_grown && family::count_threads(pid) != Some(known as u64) {
+            for tid in process_tree::threads_of(pid) {
+                self.threads.entry(tid).or_insert_with(|| {
+                    self.neighbours.add(tid);
+                    Thread::new(Task { pid, tid }, births.of(tid))
+                });
+            }
         }
-        for tid in process_tree::threads_of(pid) {
-            self.threads.entry(tid).or_insert_with(|| {
-                self.neighbours.add(tid);
-                Thread::new(Task { pid, tid }, birth_gap)
-            });
-        }
+        self.threads.len() > known
     }
 }

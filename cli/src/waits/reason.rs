@@ -2,11 +2,11 @@
 
 use foldhash::{HashMap, HashSet};
 use libc::c_long;
-use procfs::FromRead;
 use procfs::process::Status;
 
 use super::descriptors::Descriptors;
 use super::kernel::{Blocked, Origin, SystemCall, Task};
+use super::restarted;
 use crate::raw::WaitKind::{self, *};
 
 /// Where glibc keeps the id of a lock's holder, in bytes from the word that is waited on: in a
@@ -40,6 +40,8 @@ impl Holder {
 pub struct Neighbours {
     pid: i32,
     pub origin: Origin,
+    /// The outermost watched process above this one.
+    pub ancestor: Option<Origin>,
     own_ids: HashMap<i32, u32>,
     present: HashSet<u32>,
 }
@@ -48,7 +50,13 @@ impl Neighbours {
     pub fn new(pid: i32) -> Self {
         let own_pid = innermost_id(Task { pid, tid: pid });
         let origin = Origin::of(pid, own_pid);
-        Self { pid, origin, own_ids: HashMap::default(), present: HashSet::default() }
+        Self {
+            pid,
+            origin,
+            ancestor: None,
+            own_ids: HashMap::default(),
+            present: HashSet::default(),
+        }
     }
 
     pub fn add(&mut self, tid: i32) {
@@ -79,8 +87,7 @@ impl Neighbours {
 }
 
 fn innermost_id(task: Task) -> u32 {
-    let text = std::fs::read(task.path("status")).unwrap_or_default();
-    let status = Status::from_read(String::from_utf8_lossy(&text).as_bytes()).ok();
+    let status = task.read::<Status>("status");
     status.and_then(|status| status.nspid?.pop()).unwrap_or(task.tid) as u32
 }
 
@@ -91,7 +98,7 @@ pub fn of(
     descriptors: &mut Descriptors,
     neighbours: &Neighbours,
 ) -> (Reason, Option<Holder>) {
-    let (kind, target) = match blocked.call {
+    let (kind, target) = match blocked.call.map(|call| restarted::original(task, call)) {
         None if matches!(task.state(), Some('T' | 't')) => (Other, "stopped".into()),
         None => (Fault, String::new()),
         Some(SystemCall { number: libc::SYS_futex, arguments }) => {
@@ -125,6 +132,14 @@ fn futex(task: Task, arguments: [u64; 6], neighbours: &Neighbours) -> (Reason, O
     let found = holders.find_map(|holder| Some((holder.read(task, neighbours)?, holder)));
     let (target, holder) = found.unzip();
     (Reason { kind: Lock, target: target.unwrap_or_default() }, holder)
+}
+
+/// Whether the runtime may make this call on the program's behalf. Any other wait in its code is its own.
+pub fn is_wrapped(blocked: &Blocked) -> bool {
+    use libc::*;
+    let waits = [SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_ppoll, SYS_pselect6, SYS_epoll_pwait];
+    let others = [SYS_epoll_pwait2, SYS_execve, SYS_execveat, SYS_mlockall];
+    blocked.call.is_some_and(|call| waits.contains(&call.number) || others.contains(&call.number))
 }
 
 /// Corrects the kind of a futex wait by the `symbols` on its stack, innermost first.
@@ -220,7 +235,6 @@ fn system_call(task: Task, call: SystemCall, descriptors: &mut Descriptors) -> (
             plain(Other, "memory mappings")
         }
         SYS_ioctl | SYS_close => on(Other, first),
-        SYS_restart_syscall => plain(Other, "a timed wait, resumed after a stop"),
         number => (Other, format!("system call {number}")),
     }
 }

@@ -6,31 +6,48 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use foldhash::HashMap;
+use rgmon_common::format::mark;
 
 use super::kernel::Origin;
 use super::ledger::Totals;
-use super::reason::{self, Neighbours};
+use super::missed::Likes;
+use super::reason::{self, Neighbours, Reason};
 use super::thread::{Site, Thread};
 use super::unwind::{Frame, Module, ModuleId, Modules};
 use crate::binary::{Locator, Symbolizer};
 use crate::interner::Interner;
 use crate::raw::{
-    Location, Mapping, Part, Process, RawProfile, RunInfo, SourceFrame, Stack, State, ThreadLabel,
-    Wait,
+    Location, Mapping, NOT_SAMPLED, Part, Process, RawProfile, RunInfo, SourceFrame, Stack, State,
+    ThreadLabel, Wait, WaitKind,
 };
 
 /// As in the runtime: after this many threads, the short ones are pooled under their name.
 const MOST_SHORT_THREADS: usize = 1000;
 const SHORT_NANOS: u64 = 1_000_000_000;
 
+/// The only frame of waiting that fell between two looks.
+const UNSEEN: &str = "[unseen]";
+/// The runtime does all work of its own below one of these, in whichever module it is linked into.
+const RUNTIME_ENTRIES: [&str; 2] = ["rgmon_run_guarded", "rgmon_signal_arrived"];
+
 /// A process, a thread id and a name. Pooled threads have no id.
 type ThreadKey = (Origin, Option<u64>, String);
+
+#[derive(Default)]
+struct Times {
+    cpu_nanos: u64,
+    system_nanos: u64,
+    waits: HashMap<Arc<Site>, u64>,
+    queued_nanos: u64,
+}
 
 pub struct Record {
     started: (SystemTime, Instant),
     wall_nanos: u64,
     samples: u64,
-    threads: HashMap<ThreadKey, Totals<Arc<Site>>>,
+    threads: HashMap<ThreadKey, Times>,
+    /// By the sum of short threads that stands for those which were missed.
+    brief: HashMap<ThreadKey, Likes<ThreadKey, Arc<Site>>>,
     /// The process with the lowest id, which is mostly the ancestor of the others.
     first: Option<(i32, ModuleId)>,
     modules: Vec<Arc<Module>>,
@@ -43,21 +60,43 @@ impl Record {
             wall_nanos: 0,
             samples: 0,
             threads: HashMap::default(),
+            brief: HashMap::default(),
             first: None,
             modules: Vec::new(),
         }
     }
 
     pub fn add(&mut self, thread: &mut Thread, neighbours: &Neighbours, totals: Totals<Arc<Site>>) {
+        debug_assert!(totals.adds_up(), "the times of thread {} are not its life", thread.task.tid);
         self.samples += std::mem::take(&mut thread.samples);
-        let is_short = totals.waits.values().sum::<u64>() < SHORT_NANOS && !thread.is_watched();
+        let is_short = totals.life_nanos < SHORT_NANOS && !thread.is_watched();
         let is_pooled = is_short && self.threads.len() >= MOST_SHORT_THREADS;
         let tid = neighbours.own_id(thread.task.tid);
         let key = (neighbours.origin, (!is_pooled).then_some(tid.into()), thread.name.clone());
+        // The likes of a main thread are other processes, whose time is kept with their ancestor.
+        let likes = match thread.task.tid == thread.task.pid {
+            true => neighbours.ancestor.map(|it| (it, None, format!("children {}", thread.name))),
+            false => Some((neighbours.origin, None, thread.name.clone())),
+        };
+        let mut unseen_nanos = totals.unseen_nanos;
+        if let Some((likes, weights)) = likes.zip(totals.weights) {
+            let (likes, unseen) =
+                (self.brief.entry(likes).or_default(), std::mem::take(&mut unseen_nanos));
+            likes.add(key.clone(), weights, &totals.waits, unseen);
+        }
+        self.add_wait(&key, None, unseen_nanos);
+        totals.waits.iter().for_each(|(site, nanos)| self.add_wait(&key, Some(site), *nanos));
         let sum = self.threads.entry(key).or_default();
+        sum.cpu_nanos += totals.cpu_nanos;
+        sum.system_nanos += (totals.cpu_nanos as f64 * thread.take_system_share()) as u64;
         sum.queued_nanos += totals.queued_nanos;
-        for (site, nanos) in totals.waits {
-            *sum.waits.entry(site).or_default() += nanos;
+    }
+
+    /// With no site, it is waiting that fell between two looks.
+    fn add_wait(&mut self, thread: &ThreadKey, site: Option<&Arc<Site>>, nanos: u64) {
+        if nanos > 0 {
+            let waits = &mut self.threads.entry(thread.clone()).or_default().waits;
+            *waits.entry(site.cloned().unwrap_or_else(unseen_site)).or_default() += nanos;
         }
     }
 
@@ -69,13 +108,18 @@ impl Record {
     pub fn finish(mut self, modules: &Modules) -> Option<Self> {
         self.wall_nanos = self.started.1.elapsed().as_nanos() as u64;
         self.modules = modules.all().to_vec();
+        for (missed, likes) in std::mem::take(&mut self.brief) {
+            likes.share_out(|thread, site, nanos| {
+                self.add_wait(thread.unwrap_or(&missed), site, nanos)
+            });
+        }
         (!self.threads.is_empty()).then_some(self)
     }
 
     pub fn into_profile(self, symbolizer: &mut Symbolizer) -> RawProfile {
         let (origins, members): (Vec<Origin>, _) = self.processes().into_iter().unzip();
         let mut profile = RawProfile { info: self.info(members), ..RawProfile::default() };
-        let (mut frames, mut reasons) = (Interner::default(), Vec::new());
+        let (mut frames, mut sites) = (Interner::default(), Vec::new());
         let label = |(origin, tid, name): &ThreadKey| ThreadLabel {
             process: origins.binary_search(origin).ok().map(|index| index as u32),
             tid: *tid,
@@ -83,7 +127,7 @@ impl Record {
         };
         for (key, totals) in &self.threads {
             let thread = label(key);
-            for (site, &nanos) in totals.waits.iter().filter(|(_, nanos)| **nanos > 0) {
+            for (site, &nanos) in &totals.waits {
                 // As in CPU stacks, the runtime's wrappers and its signal trampoline are left out.
                 let callers = site.frames[1..].iter().filter(|frame| !self.is_in_runtime(frame));
                 let frames =
@@ -94,9 +138,11 @@ impl Record {
                     nanos,
                     ..Stack::default()
                 });
-                reasons.push(&site.reason);
+                sites.push(site);
             }
         }
+
+        let profiler = frames.add(Frame::Mark(mark::PROFILER));
 
         // A profile's first mapping is its executable.
         let mut used = Interner::default();
@@ -115,11 +161,22 @@ impl Record {
             used.into_values().iter().map(|&id| self.modules[id].mapping.clone()).collect();
         symbolizer.name_with(&mut profile, &self);
 
-        for (stack, reason) in profile.stacks.iter_mut().zip(reasons) {
+        for (stack, site) in profile.stacks.iter_mut().zip(sites) {
             let frames = stack.frames.iter().flat_map(|&index| &profile.locations[index].frames);
-            let kind = reason::refine_by_names(reason, frames.map(|frame| &*frame.symbol));
-            stack.state = State::Waiting(Wait { kind, target: (*reason.target).into() });
+            let symbols = frames.map(|frame| &*frame.symbol);
+            let is_ours = self.is_in_runtime(&site.frames[0]) && !site.is_wrapped
+                || symbols.clone().any(|symbol| RUNTIME_ENTRIES.contains(&symbol));
+            let wait = if is_ours {
+                stack.frames = vec![profiler];
+                Wait { kind: WaitKind::Other, target: "the profiler".into() }
+            } else {
+                let kind = reason::refine_by_names(&site.reason, symbols);
+                Wait { kind, target: (*site.reason.target).into() }
+            };
+            stack.state = State::Waiting(wait);
         }
+        let cpu = self.threads.iter().map(|(key, it)| (label(key), it.cpu_nanos));
+        profile.add_time_without_stacks(NOT_SAMPLED, &State::Running, cpu);
         profile.add_queued_time(self.threads.iter().map(|(key, it)| (label(key), it.queued_nanos)));
         profile
     }
@@ -132,7 +189,7 @@ impl Record {
     /// The processes in the order of their start. Each has its main thread's name as its command.
     fn processes(&self) -> BTreeMap<Origin, Process> {
         let mut processes = BTreeMap::new();
-        for (origin, tid, name) in self.threads.keys() {
+        for ((origin, tid, name), times) in &self.threads {
             let process = processes.entry(*origin).or_insert_with(|| Process {
                 pid: origin.own_pid,
                 parent: origin.parent,
@@ -141,6 +198,8 @@ impl Record {
                 command: name.clone(),
                 ..Process::default()
             });
+            *process.cpu_nanos.get_or_insert(0) += times.cpu_nanos;
+            process.parts[0].system_nanos += times.system_nanos;
             if *tid == Some(origin.own_pid.into()) {
                 process.command.clone_from(name);
             }
@@ -162,7 +221,10 @@ impl Record {
     }
 
     fn info(&self, members: Vec<Process>) -> RunInfo {
+        let system_nanos = self.threads.values().map(|it| it.system_nanos).sum();
         RunInfo {
+            user_nanos: self.threads.values().map(|it| it.cpu_nanos - it.system_nanos).sum(),
+            system_nanos,
             pid: self.first.map(|(pid, _)| pid as u32),
             start_nanos: self.start_nanos(),
             wall_nanos: self.wall_nanos,
@@ -173,6 +235,11 @@ impl Record {
             ..RunInfo::default()
         }
     }
+}
+
+fn unseen_site() -> Arc<Site> {
+    let reason = Reason { kind: WaitKind::Other, target: "not seen".into() };
+    Arc::new(Site { frames: vec![Frame::Mark(UNSEEN)], reason, is_wrapped: false })
 }
 
 /// The processes may be gone by now, but we still have their files open.

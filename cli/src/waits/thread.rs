@@ -4,8 +4,12 @@
 use std::io;
 use std::sync::Arc;
 
+use procfs::process::Stat;
+
+use super::births::Birth;
+use super::clocks::{ClockReader, Clocks};
 use super::descriptors::Descriptors;
-use super::kernel::{self, Blocked, Clocks, ProcFile, Task};
+use super::kernel::{self, Blocked, ProcFile, Task};
 use super::ledger::{Ledger, Totals};
 use super::reason::{self, Holder, Neighbours, Reason};
 use super::unwind::{AddressSpace, Frame, Modules, StackCopy};
@@ -21,6 +25,8 @@ pub struct Site {
     /// Innermost first.
     pub frames: Vec<Frame>,
     pub reason: Reason,
+    /// See [`reason::is_wrapped`].
+    pub is_wrapped: bool,
 }
 
 /// What a look at a thread needs to know of its process.
@@ -45,12 +51,18 @@ pub struct Thread {
     pub name: String,
     /// How many looks have found it waiting, since this was last taken.
     pub samples: u64,
-    schedstat: ProcFile,
+    clocks: ClockReader,
     syscall: ProcFile,
     /// `None` until a look has succeeded.
     ledger: Option<Ledger<Arc<Site>>>,
-    /// If it was born while we watched: the time between the searches before and after that.
-    birth_gap: Option<u64>,
+    /// Known if it was born while we watched, until the first look has used that.
+    birth: Option<Birth>,
+    /// When a look last found it waiting for its first turn on a CPU, or 0.
+    seen_unstarted: u64,
+    /// Its user and system time in ticks: when these were last taken, and when last read.
+    ticks: [[u64; 2]; 2],
+    /// How often it had blocked when the ledger began.
+    earlier_blocks: u64,
     waiting: Option<Waiting>,
     copy_bytes: usize,
     /// How many looks have found it running, or in a new wait.
@@ -58,15 +70,18 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn new(task: Task, birth_gap: Option<u64>) -> Self {
+    pub fn new(task: Task, birth: Option<Birth>) -> Self {
         Self {
             task,
             name: String::new(),
             samples: 0,
-            schedstat: ProcFile::new(task.path("schedstat")),
+            clocks: ClockReader::new(task),
             syscall: ProcFile::new(task.path("syscall")),
             ledger: None,
-            birth_gap,
+            birth,
+            seen_unstarted: 0,
+            ticks: [[0; 2]; 2],
+            earlier_blocks: 0,
             waiting: None,
             copy_bytes: FIRST_COPY_BYTES,
             changes: 0,
@@ -84,13 +99,15 @@ impl Thread {
 
     /// Fails if the thread has ended, or may not be watched.
     pub fn look(&mut self, around: &mut Surroundings) -> io::Result<()> {
-        let (now, clocks) = (kernel::now(), self.clocks()?);
+        let (now, clocks) = (kernel::now(), self.clocks.read()?);
         let is_unchanged = self.waiting.as_ref().is_some_and(|wait| wait.clocks == clocks);
         if is_unchanged && self.is_quiet(now) {
             self.go_on_waiting(now, around);
             return Ok(());
         }
         match self.syscall.parse(kernel::parse_activity)? {
+            // Its time on the run queue shows only once it has had a CPU.
+            None if self.birth.is_some() && clocks == Clocks::AT_BIRTH => self.seen_unstarted = now,
             None => self.record(now, clocks, None),
             // Only a thread that has ended has no stack.
             Some(Blocked { stack_pointer: 0, .. }) => return Err(io::ErrorKind::NotFound.into()),
@@ -100,10 +117,6 @@ impl Thread {
         Ok(())
     }
 
-    fn clocks(&mut self) -> io::Result<Clocks> {
-        self.schedstat.parse(kernel::parse_clocks)
-    }
-
     fn go_on_waiting(&mut self, now: u64, around: &mut Surroundings) {
         let (Some(wait), Some(ledger)) = (&mut self.waiting, &mut self.ledger) else { return };
         // A lock can change hands while this thread sleeps on.
@@ -111,7 +124,7 @@ impl Thread {
             && target != wait.site.reason.target
         {
             let reason = Reason { target, ..wait.site.reason };
-            wait.site = Arc::new(Site { frames: wait.site.frames.clone(), reason });
+            wait.site = Arc::new(Site { frames: wait.site.frames.clone(), reason, ..*wait.site });
         }
         ledger.still_waiting(now, &wait.site);
         self.samples += 1;
@@ -126,18 +139,19 @@ impl Thread {
     ) -> io::Result<()> {
         // The copy comes first, and the check right after it, as the wait may end at any moment.
         let mut stack = StackCopy::take(self.task, blocked.stack_pointer, self.copy_bytes)?;
-        let (now, clocks) = (kernel::now(), self.clocks()?);
+        let (now, clocks) = (kernel::now(), self.clocks.read()?);
         let (reason, holder) =
             reason::of(self.task, blocked, around.descriptors, around.neighbours);
         let frames = around.space.unwind(blocked, &mut stack, around.modules);
         self.copy_bytes = self.copy_bytes.max(stack.bytes_needed());
-        let is_intact =
-            clocks.turns == before.turns && (!stack.was_extended() || self.clocks()? == clocks);
+        let is_intact = clocks.turns == before.turns
+            && (!stack.was_extended() || self.clocks.read()? == clocks);
 
         // If the thread ran meanwhile, the copy may be torn. Dropping all such samples would be
         // unfair to short waits, so one is kept if an intact copy has given the same stack.
         let is_trusted = around.space.can_believe(&frames, is_intact);
-        let site = is_trusted.then(|| Arc::new(Site { frames, reason }));
+        let is_wrapped = reason::is_wrapped(blocked);
+        let site = is_trusted.then(|| Arc::new(Site { frames, reason, is_wrapped }));
         self.record(now, clocks, site.clone());
         self.waiting =
             site.filter(|_| is_intact).map(|site| Waiting { site, holder, clocks, since: now });
@@ -147,24 +161,43 @@ impl Thread {
     fn record(&mut self, now: u64, clocks: Clocks, site: Option<Arc<Site>>) {
         self.samples += u64::from(site.is_some());
         self.waiting = None;
+        match (&mut self.ledger, self.birth.take()) {
+            (Some(ledger), _) => ledger.changed(now, clocks, site),
+            (None, Some(birth)) => {
+                let age = now.saturating_sub(birth.earliest.midpoint(birth.latest));
+                let weight = age.min((now - self.seen_unstarted) / 2);
+                self.ledger = Some(Ledger::since_birth(birth, weight, now, clocks, site));
+            }
+            (None, None) => {
+                self.ledger = Some(Ledger::new(now, clocks, site));
+                self.earlier_blocks = self.task.switches().map_or(0, |(blocks, _)| blocks);
+                self.read_details();
+                self.take_system_share();
+            }
+        }
         // A thread mostly gets its name early on, so that is read again at ever longer intervals.
         self.changes += 1;
         if self.changes.is_power_of_two() {
-            self.read_name();
-        }
-        match &mut self.ledger {
-            Some(ledger) => ledger.changed(now, clocks, site),
-            None => {
-                let ledger = self.ledger.insert(Ledger::new(now, clocks, site));
-                self.birth_gap.take().into_iter().for_each(|gap| ledger.add_birth(gap));
-            }
+            self.read_details();
         }
     }
 
-    pub fn read_name(&mut self) {
-        if let Some(name) = self.task.name() {
-            self.name = name;
+    /// Reads its name, its user and system time, and how often it has blocked.
+    pub fn read_details(&mut self) {
+        if let Some(stat) = self.task.read::<Stat>("stat") {
+            (self.name, self.ticks[1]) = (stat.comm, [stat.utime, stat.stime]);
         }
+        if let Some((ledger, (blocks, _))) = self.ledger.as_mut().zip(self.task.switches()) {
+            ledger.note_blocks(blocks.saturating_sub(self.earlier_blocks));
+        }
+    }
+
+    /// The share of its CPU time since the last call that was in the kernel, as far as was read.
+    pub fn take_system_share(&mut self) -> f64 {
+        let [earlier, later] = self.ticks;
+        self.ticks[0] = later;
+        let [user, system] = [0, 1].map(|kind| later[kind].saturating_sub(earlier[kind]) as f64);
+        system / (user + system).max(1.0)
     }
 
     /// The time that has not been taken yet.
@@ -175,8 +208,6 @@ impl Thread {
     /// The same, after a look has failed. A later look that succeeds starts afresh.
     pub fn close(&mut self) -> Option<Totals<Arc<Site>>> {
         self.waiting = None;
-        let mut ledger = self.ledger.take()?;
-        ledger.add_death(kernel::now());
-        Some(ledger.take())
+        Some(self.ledger.take()?.close(kernel::now()))
     }
 }

@@ -1,6 +1,7 @@
 //! Waiting in reports, diffs and exports, on profiles with chosen figures.
 
 use rgmon_cli::raw::{RawProfile, WaitKind};
+use rgmon_tests::Scratch;
 use serde_json::json;
 
 use crate::support::*;
@@ -162,4 +163,31 @@ fn waits_survive_a_file_and_a_sum() {
         Report::of(&scratch, "rgmon.pb a.pb b.pb").function("refresh")["total_wait_seconds"],
         0.3
     );
+}
+
+#[test]
+fn choosing_processes_does_not_change_which_threads_are_idle() {
+    // Beside their parent, the workers are short-lived and so no pool. One also has a listener.
+    let parent = Synthetic::new().process(7, "n", 0).wait("main", WaitKind::Child, "", 3000);
+    let workers = (10..14).map(|pid| {
+        let worker = Synthetic::new().process(pid, "n", 1).wait("fetch", WaitKind::Sleep, "", 100);
+        match pid {
+            10 => worker.time("render", 50).thread(20, "l").wait("listen", WaitKind::Poll, "", 150),
+            _ => worker,
+        }
+    });
+    let scratch = Scratch::new();
+    let sum = RawProfile::sum(workers.chain([parent]).map(|it| it.raw));
+    std::fs::write(scratch.path("rgmon.pb"), sum.encode()).unwrap();
+    let chosen = "report --wall --process 10 --process 11 --process 12 --process 13";
+    assert_mentions(&output(&scratch, chosen), &["0.400 sleep fetch", "1 idle thread only"]);
+    let text = output(&scratch, "report --wall --process 7");
+    assert!(text.contains("1 idle thread only") && !text.contains("Too few"), "{text}");
+}
+
+#[test]
+fn a_file_with_only_waits_shows_them_unasked() {
+    let mut profile = Synthetic::new().wait("main fetch", WaitKind::Sleep, "", 400);
+    profile.raw.info.period_nanos = 0;
+    assert_mentions(&output(&profile.into_scratch(), "report"), &["0.400 sleep fetch ← main"]);
 }

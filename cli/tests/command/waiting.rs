@@ -13,7 +13,24 @@ fn build(scratch: &Scratch, link: Link) -> Program<'_> {
 
 fn watch(scratch: &Scratch, program: &Program, words: &str) -> (Outcome, Report) {
     let command = rgmon(scratch, "run -q --wall").arg(&program.path).args(words.split(' '));
-    (command.run().assert_clean(), Report::of(scratch, ""))
+    let (outcome, report) = (command.run().assert_clean(), Report::of(scratch, ""));
+    for thread in report.list("threads").iter().filter(|thread| !thread["tid"].is_null()) {
+        assert_fits(thread, number(&report.0["wall_seconds"]));
+    }
+    (outcome, report)
+}
+
+/// The thread's CPU time, waiting and queued time.
+fn life_of(thread: &Value) -> f64 {
+    ["seconds", "wait_seconds", "queued_seconds"].iter().map(|key| number(&thread[key])).sum()
+}
+
+/// Each end of a life may be off by a millisecond and a tenth. Sampled CPU time is left out, as
+/// a short thread's may be another's. A debug build checks the exact sum as it makes the profile.
+#[track_caller]
+fn assert_fits(thread: &Value, life: f64) {
+    let off_cpu = life_of(thread) - number(&thread["seconds"]);
+    assert!(off_cpu <= 1.2 * life + 0.004, "{thread:#} lived for {life} s");
 }
 
 impl Report {
@@ -134,42 +151,29 @@ fn awkward_frames_are_passed_and_one_that_cannot_be_is_marked() {
         let scratch = Scratch::new();
         let program = scratch.build("command/waits.c").compiler(compiler).link(Link::Glibc);
         let program = program.flags([level, "-ldl"]).compile();
-        // A starved watcher may miss a wait. Each stack that it does see must be right, on each try.
-        let sees_all = |_| {
-            let (_, report) = watch(&scratch, &program, "frames");
-            let folded = output(&scratch, "export --wall --idle --format folded");
-            let mut all_seen = true;
-            let mut check = |function: &str, is_right: fn(&str) -> bool| {
-                let stacks = folded.lines().filter(|line| line.contains(";[sleep] "));
-                let callers: Vec<_> = stacks
-                    .filter_map(|line| Some(line.split_once(&format!(";{function};"))?.0))
-                    // Old return addresses in a frame can look like recursion, hence the mark.
-                    .map(|callers| callers.trim_end_matches(";[truncated]"))
-                    .collect();
-                all_seen &= !callers.is_empty();
-                assert!(
-                    callers.into_iter().all(is_right),
-                    "{compiler} {level}, {function}:\n{folded}"
-                );
-            };
-            for function in [
-                "with_alloca",
-                "with_alignment",
-                "with_large_frame",
-                "with_recursion",
-                "without_rules",
-            ] {
-                check(function, |it| it.starts_with("_start;") && it.ends_with(";main;each_frame"));
-            }
-            check("in_handler", |it| it.contains(";main;each_frame;") && !it.contains("librgmon"));
-            check("unfathomable", |it| it == "[truncated]");
-            if all_seen {
-                assert_mentions(&report.0["warnings"].to_string(), &["could not be finished"]);
-                assert_mentions(&folded, &["with_recursion;[truncated];with_recursion"]);
-            }
-            all_seen
+        let (_, report) = watch(&scratch, &program, "frames");
+        let folded = output(&scratch, "export --wall --idle --format folded");
+        let check = |function: &str, is_right: fn(&str) -> bool| {
+            let stacks = folded.lines().filter(|line| line.contains(";[sleep] "));
+            let callers: Vec<_> = stacks
+                .filter_map(|line| Some(line.split_once(&format!(";{function};"))?.0))
+                // Old return addresses in a frame can look like recursion, hence the mark.
+                .map(|callers| callers.trim_end_matches(";[truncated]"))
+                .collect();
+            assert!(
+                !callers.is_empty() && callers.into_iter().all(is_right),
+                "{compiler} {level}, {function}:\n{folded}"
+            );
         };
-        assert!((0..3).any(sees_all), "{compiler} {level}: some wait was never seen");
+        for function in
+            ["with_alloca", "with_alignment", "with_large_frame", "with_recursion", "without_rules"]
+        {
+            check(function, |it| it.starts_with("_start;") && it.ends_with(";main;each_frame"));
+        }
+        check("in_handler", |it| it.contains(";main;each_frame;") && !it.contains("librgmon"));
+        check("unfathomable", |it| it == "[truncated]");
+        assert_mentions(&report.0["warnings"].to_string(), &["could not be finished"]);
+        assert_mentions(&folded, &["with_recursion;[truncated];with_recursion"]);
     }
 }
 
@@ -217,6 +221,94 @@ fn a_thread_for_each_request_is_no_idle_pool_and_has_whole_stacks() {
 }
 
 #[test]
+fn random_short_threads_and_workers_keep_their_own_lives_and_all_their_waiting() {
+    let scratch = Scratch::new();
+    let program = scratch.build("command/random_lives.c").link(Link::Plain).compile();
+    let cpus = std::thread::available_parallelism().unwrap().get();
+    for (seed, rivals) in [(1, 0), (2, 0), (3, cpus), (4, cpus)] {
+        // Only the totals are noisy. No thread may outgrow its life on any try.
+        let mut ratios = Vec::new();
+        let totals_agree = |_| {
+            let (outcome, report) = watch(&scratch, &program, &format!("{seed} {rivals}"));
+            let (mut slept, mut recorded) = (0.0, 0.0);
+            for line in outcome.stdout.lines() {
+                let numbers: Vec<f64> = line.split(' ').map(|it| it.parse().unwrap()).collect();
+                let [tid, life, sleep] = numbers[..] else { panic!("{line}") };
+                for thread in report.list("threads").iter().filter(|it| it["tid"] == tid as u64) {
+                    assert_fits(thread, life);
+                    recorded += number(&thread["wait_seconds"]);
+                }
+                slept += sleep;
+            }
+            let both = [recorded / slept, report.waited("nap") / slept];
+            ratios.push(both);
+            both.iter().all(|ratio| (0.8..1.25).contains(ratio))
+        };
+        assert!((0..3).any(totals_agree), "seed {seed}: measured over true: {ratios:?}");
+        println!("seed {seed}: {ratios:.2?}");
+    }
+}
+
+#[test]
+fn a_restarted_call_keeps_its_kind_and_target() {
+    let scratch = Scratch::new();
+    let (_, report) = watch(&scratch, &build(&scratch, Link::Plain), "restarts");
+    for (function, kind, target) in [
+        ("in_poll", "poll", "pipe:[".into()),
+        ("in_large_poll", "poll", "9 descriptors".into()),
+        ("in_sleep", "sleep", String::new()),
+        ("in_old_sleep", "sleep", String::new()),
+        ("in_timed_lock", "lock", format!("thread {}", report.0["pid"])),
+    ] {
+        let found = report.main_wait(function);
+        assert!(found.0 == kind && found.1.starts_with(&target), "{function}: {found:?}");
+    }
+}
+
+#[test]
+fn the_runtimes_own_waits_are_not_the_programs() {
+    for link in [Link::Shared, Link::Static] {
+        let scratch = Scratch::new();
+        let command = rgmon(&scratch, "run -q --wall -o outer.pb env -i RGMON_MERGE=1");
+        command.arg(build(&scratch, link).path).arg("hold_up").run().assert_success();
+        let report = Report::of(&scratch, "outer.pb");
+        assert_eq!(report.main_wait("[rgmon]"), ("other", "the profiler", vec!["[rgmon]"]));
+        assert_about(report.waited("[rgmon]"), 0.8);
+        let targets = report.list("waits").iter().map(|wait| wait["target"].to_string());
+        assert_eq!(targets.filter(|target| target.contains("gmon.")).count(), 0);
+    }
+}
+
+#[test]
+fn an_old_kernel_still_gives_the_disk_and_never_calls_cpu_time_queued() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let scratch = Scratch::new();
+    let old = scratch.build("command/old_kernel.c").link(Link::Plain).shared_library("old.so");
+    let program = build(&scratch, Link::Plain);
+    let watch = |mode: &str| {
+        let command = rgmon(&scratch, "run -q --wall").arg(&program.path).args(mode.split(' '));
+        (command.env("LD_PRELOAD", &old).run().assert_clean(), Report::of(&scratch, ""))
+    };
+    std::os::unix::fs::symlink(folder.path().join("data"), scratch.path("data")).unwrap();
+    assert_eq!(watch("uncached").1.main_wait("on_uncached").0, "disk");
+    assert_times_agree(&["on_mutex", "on_stdio", "on_child"], || watch("kinds"));
+    let (_, report) = watch("spin 1000");
+    let (life, wall) = (life_of(&report.list("threads")[0]), number(&report.0["wall_seconds"]));
+    assert!((0.7..1.1).contains(&(life / wall)), "{life} s of {wall} s");
+}
+
+#[test]
+fn a_program_that_gives_no_profile_shows_its_cpu_time_beside_its_waits() {
+    let scratch = Scratch::new();
+    // `env` has a profile, and the shell's child has none.
+    let command = rgmon(&scratch, "run -q --wall env -i /bin/sh -c").arg("$0 spin 300 & wait");
+    command.arg(build(&scratch, Link::Plain).path).run().assert_success();
+    let report = Report::of(&scratch, "");
+    assert_about(report.self_seconds("[not sampled]"), 0.3);
+    assert_about(number(&report.0["cpu_seconds"]), 0.3);
+}
+
+#[test]
 #[ignore = "needs musl-gcc"]
 fn musl_has_no_unwind_rules_and_still_shows_who_waits() {
     let scratch = Scratch::new();
@@ -239,8 +331,7 @@ fn an_idle_pool_is_one_line_and_each_threads_life_adds_up() {
 
     let threads = report.list("threads");
     let main = threads.iter().find(|thread| thread["tid"] == report.0["pid"]).unwrap();
-    let life: f64 =
-        ["seconds", "wait_seconds", "queued_seconds"].iter().map(|key| number(&main[key])).sum();
+    let life = life_of(main);
     assert_about(life, number(&report.0["wall_seconds"]));
     assert_about(report.waited("idle_worker"), 200.0 * life);
     assert_eq!(threads.iter().filter(|thread| thread["wait_seconds"] != 0.0).count(), 201);

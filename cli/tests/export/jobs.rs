@@ -39,8 +39,8 @@ pub fn ranks(count: u32) -> RawProfile {
 /// Four ranks on two hosts with equal PIDs. They have random stacks and calls, with recursion,
 /// waits, time in the profiler, and times that are no whole milliseconds.
 ///
-/// Each rank has a thread `janitor` that only sleeps. Together those are an idle pool, but the one
-/// of a single rank is not idle. Rank 3 also has a `listener`, which is idle either way.
+/// Each rank has a thread `janitor` that only sleeps. Together those are an idle pool, and each
+/// stays idle when its rank is picked alone. Rank 3 also has an idle `listener`.
 pub fn job() -> RawProfile {
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[19; 32]);
     RawProfile::sum((0..4).map(|rank| random_rank(rank, &mut random)))

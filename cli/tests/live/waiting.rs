@@ -30,11 +30,11 @@ fn a_process_without_rgmon_gives_its_waits_and_is_never_woken() {
 
     let dump = Report::of_dump(&scratch, daemon.ask("dump").args(WINDOW).run());
     assert!(
-        dump.messages.contains("waits alone") && dump.messages.contains("slow_step ← main"),
+        dump.messages.contains("only its waits") && dump.messages.contains("slow_step ← main"),
         "{}",
         dump.messages
     );
-    assert!(dump.waited("idle_worker") > 2.0 && dump.json["cpu_seconds"].is_null());
+    assert!(dump.waited("idle_worker") > 2.0 && dump.json["cpu_seconds"].as_f64().unwrap() < 0.1);
     assert!(dump.json["command"].as_str().unwrap().ends_with("pool 5 1000000 1000"));
     let top =
         daemon.ask("top").args(["--wall", "-n", "2", "-d", "0.3"]).run().assert_success().stdout;
@@ -44,6 +44,20 @@ fn a_process_without_rgmon_gives_its_waits_and_is_never_woken() {
     );
     assert_eq!(before, turns_of_workers());
     assert_ne!(process.stat().unwrap().state, 'Z');
+}
+
+#[test]
+fn a_process_without_rgmon_that_spins_shows_its_cpu_time_and_the_remedy() {
+    let scratch = Scratch::new();
+    let program = scratch.build("command/waits.c").link(Link::Plain).flags(["-ldl"]).compile();
+    let daemon = Daemon::spawn(&scratch, program.command().arg("spin_beside_helper"));
+    let dump = Report::of_dump(&scratch, daemon.ask("dump").args(WINDOW).run());
+    let seconds = |key: &str| dump.json[key].as_f64().unwrap();
+    let ready = (seconds("cpu_seconds") + seconds("queued_seconds")) / seconds("wall_seconds");
+    assert!(seconds("cpu_seconds") > 0.0 && (0.7..1.1).contains(&ready), "{:#}", dump.json);
+    for part in ["[not sampled]", "1 idle thread", "`rgmon run`"] {
+        assert!(dump.messages.contains(part), "{}", dump.messages);
+    }
 }
 
 #[test]

@@ -27,7 +27,7 @@ Examples:
   rgmon report \"$(rgmon dump 1234)\" --graph    the path is all that goes to standard output
 
 The process must have been started with rgmon: preloaded, linked in, or by `rgmon run`.
-With --wall any other process will do too, for its waits alone.";
+With --wall any other process will do too, for its waits and each thread's CPU time.";
 
 /// How many messages of one kind are printed. The rest are only counted.
 const MOST_NOTES: usize = 5;

@@ -67,7 +67,7 @@ impl Window {
                 waits.info.command = family.root().command_line();
                 waits.info.pid = Some(family.root().pid as u32);
                 let note =
-                    format!("{} gave no CPU profile, so these are its waits alone", family.root());
+                    format!("{} gave no CPU profile, so only its waits have stacks", family.root());
                 Combined {
                     profile: waits,
                     paused: 0,

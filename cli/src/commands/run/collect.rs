@@ -196,10 +196,9 @@ impl Collector {
         self.add_the_rest(folders, ended, program);
         let mut problems = std::mem::take(&mut self.problems);
         let mut has_profile = std::mem::take(&mut self.has_profile);
-        if let Some(mut waits) = waits.filter(|waits| has_profile || waits.info.wait_samples > 0) {
+        if let Some(mut waits) = waits.filter(|waits| has_profile || waits.info.processes > 0) {
             if !has_profile {
-                problems
-                    .push("the program wrote no profile, so this one has its waits alone".into());
+                problems.push("the program wrote no profile, so only its waits have stacks".into());
                 has_profile = true;
             }
             waits.set_run(self.runs);

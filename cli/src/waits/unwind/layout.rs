@@ -16,6 +16,7 @@ use crate::live::process::Process;
 use crate::waits::kernel::{self, Task};
 
 /// The code of one module.
+#[derive(Clone)]
 pub struct Region {
     addresses: Range<u64>,
     pub module: ModuleId,
@@ -25,7 +26,7 @@ pub struct Region {
     pub checked: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Layout {
     /// Sorted by address.
     pub regions: Vec<Region>,

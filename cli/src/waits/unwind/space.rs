@@ -40,6 +40,14 @@ impl AddressSpace {
         Self { pid, layout, retried, intact }
     }
 
+    /// A child starts with its parent's mappings, which spares a short one the reading of its own.
+    /// They are checked before use, as it may have gone on to another program.
+    pub fn for_child(&self, pid: i32) -> Self {
+        let mut layout = self.layout.clone();
+        layout.regions.iter_mut().for_each(|region| region.checked = 0);
+        Self { layout, ..Self::new(pid) }
+    }
+
     pub fn executable(&self) -> Option<ModuleId> {
         self.layout.executable
     }

@@ -33,7 +33,6 @@ const MODULES: &[&str] = &[
     include_str!("page/dom.js"),
     include_str!("page/digits.js"),
     include_str!("page/profile.js"),
-    include_str!("page/idle.js"),
     include_str!("page/address.js"),
     include_str!("page/names.js"),
     include_str!("page/scope.js"),

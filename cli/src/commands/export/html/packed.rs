@@ -91,7 +91,7 @@ struct Thread<'a> {
     label: String,
     process: ProcessId,
     queued: u64,
-    main_wait: Option<(usize, [u8; 2])>,
+    idle: bool,
 }
 
 #[derive(Serialize)]
@@ -215,9 +215,8 @@ fn thread<'a>(profile: &Profile, thread: &'a model::Thread) -> Thread<'a> {
         None if profile.info.estimated => "all threads".into(),
         None => format!("{shown} (short threads)"),
     };
-    let main_wait = thread.main_wait.as_ref().map(|wait| (wait.place, wait.grades));
     let model::Thread { tid, process, queued_nanos: queued, .. } = *thread;
-    Thread { name, tid, label, process, queued, main_wait }
+    Thread { name, tid, label, process, queued, idle: !thread.idle_stacks.is_empty() }
 }
 
 fn function_row<'a>(profile: &Profile, function: &'a Function) -> FunctionRow<'a> {

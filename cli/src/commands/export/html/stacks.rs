@@ -36,8 +36,8 @@ type Node = (usize, usize, Option<usize>);
 /// Also gives the waits, in the order of their frames.
 pub fn pack<'a>(profile: &'a Profile, numbering: &Numbering) -> (Tree, Samples, Vec<&'a Wait>) {
     let mut kinds = vec![ORDINARY; profile.stacks.len()];
-    for wait in profile.threads.iter().filter_map(|thread| thread.main_wait.as_ref()) {
-        wait.stacks.iter().for_each(|&stack| kinds[stack] = MAIN_WAIT);
+    for &stack in profile.threads.iter().flat_map(|thread| &thread.idle_stacks) {
+        kinds[stack] = MAIN_WAIT;
     }
     let of_profiler = profile.profiler_stacks.iter().map(|stack| (stack, PROFILER));
 

@@ -36,7 +36,7 @@ Examples:
   rgmon top 1234 -n 1 --filter malloc --callers    who is calling it now
 
 The process must have been started with rgmon: preloaded, linked in, or by `rgmon run`.
-With --wall any other process will do too, for its waits alone.";
+With --wall any other process will do too, for its waits and each thread's CPU time.";
 
 /// How long to wait for a key before checking for new figures.
 const KEY_TIMEOUT: Duration = Duration::from_millis(50);

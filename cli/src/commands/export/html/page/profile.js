@@ -45,7 +45,7 @@ import { bisect, readAscending, readIndices, readNumbers } from "./digits.js";
  * @property {string} label
  * @property {number} process
  * @property {number} queued
- * @property {[place: number, grades: [alone: number, inPool: number]] | null} mainWait If it might be idle.
+ * @property {boolean} idle Whether it only waited.
  */
 
 /**

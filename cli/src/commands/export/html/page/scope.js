@@ -1,6 +1,5 @@
 // Which part of the profile the figures are about: its threads, its processes and the measure.
 
-import { idleThreads } from "./idle.js";
 import { counted } from "./numbers.js";
 import { MAIN_WAIT_SAMPLE, PROFILER_SAMPLE } from "./profile.js";
 
@@ -57,9 +56,10 @@ export function scopeOf(profile, choices, problems) {
   }
   // Whoever asks for certain threads wants to see all of their time.
   const idle = (choices.idle ? choices.idle === "1" : profile.options.idle) || threads !== null;
+  const idleThreads = Uint8Array.from(profile.threads, (thread, index) => Number(thread.idle && !threads && keptThreads[index] === 1));
   const labels = [processes && processesLabel(profile, processes), threads && threadsLabel(profile, threads)];
   const parts = { wall, idle, profiler: choices.profiler === "1", processes, threads };
-  return { ...parts, keptProcesses, keptThreads, idleThreads: idleThreads(profile, threads ? null : keptThreads), key: JSON.stringify(parts), label: labels.filter(Boolean).join(", ") };
+  return { ...parts, keptProcesses, keptThreads, idleThreads, key: JSON.stringify(parts), label: labels.filter(Boolean).join(", ") };
 }
 
 /**
