@@ -394,6 +394,16 @@ FUNCTION rgmon_import_entry, 32, pushed=8
     jmp *-8(%rsp)
 END rgmon_import_entry
 
+/* __gmon_start__, which each module's start-up code calls. Only the shared library exports it, as a
+ * -pg executable defines its own.
+ *
+ *     rgmon_module_starts(return address);
+ */
+FUNCTION rgmon_module_start
+    mov (%rsp), %rdi
+    jmp rgmon_module_starts
+END rgmon_module_start
+
 #define XSAVE_AREA 3072
 #define XSAVE_HEADER 512
 /* x87, SSE, AVX and the three parts of AVX-512. Nothing that we call touches other state. */
@@ -444,7 +454,7 @@ FUNCTION miss_keeping_vectors
 END miss_keeping_vectors
 
     .hidden rgmon_miss, rgmon_libc_is_ready, rgmon_lost_calls, rgmon_quiet, rgmon_site_queue
-    .hidden rgmon_code_bounds, rgmon_before_loader_call
+    .hidden rgmon_code_bounds, rgmon_before_loader_call, rgmon_module_starts
     .hidden rgmon_lookup, rgmon_next_record, rgmon_executable
     .local cpu_features
     .comm cpu_features, 4, 4
@@ -455,7 +465,7 @@ END miss_keeping_vectors
     .balign 8
     .type rgmon_counters, @tls_object
 LABEL rgmon_counters
-    .quad no_counters, 0
+    .quad no_counters, 0, 0
     .size rgmon_counters, . - rgmon_counters
 
     .section .rodata

@@ -11,7 +11,7 @@
  *
  * It pushes nothing, as a call such as clone or vfork may return on another stack, or twice.
  *
- *     if (number concerns signals, timers, exec, exit or seccomp)
+ *     if (number concerns signals, timers, protection, exec, exit or seccomp)
  *         return rgmon_watched_syscall(number, ...);
  *     if (rgmon_next_syscall)
  *         return rgmon_next_syscall(number, ...);
@@ -20,7 +20,8 @@
  */
 FUNCTION rgmon_syscall
 .irp number, __NR_rt_sigaction, __NR_rt_sigprocmask, __NR_sigaltstack, __NR_getitimer, \
-        __NR_setitimer, __NR_execve, __NR_execveat, __NR_exit_group, __NR_seccomp
+        __NR_setitimer, __NR_execve, __NR_execveat, __NR_exit_group, __NR_seccomp, \
+        __NR_mprotect, __NR_pkey_mprotect
     cmp $\number, %edi
     je rgmon_watched_syscall
 .endr

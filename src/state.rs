@@ -3,7 +3,7 @@
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering::*};
 
 use crate::os::{fork, process};
-use crate::settings;
+use crate::settings::{self, Count};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -36,7 +36,7 @@ pub fn is_profiling() -> bool {
 }
 
 pub fn is_counting() -> bool {
-    phase() == Phase::Running && settings::get().count
+    phase() == Phase::Running && settings::get().count != Count::None
 }
 
 /// The process's id as of its start or fork, so it is known even if a sandbox later refuses `getpid`.

@@ -48,6 +48,8 @@ pub mod mark {
     pub const UNSAMPLED: &str = "[unsampled]";
     /// The only frame of time in which a thread was ready to run, but had no CPU.
     pub const RUN_QUEUE: &str = "[run queue]";
+    /// The caller of the calls that a function has counted in place.
+    pub const UNKNOWN_CALLER: &str = "[unknown caller]";
 }
 
 /// Keys of the profile's `key=value` comments.
@@ -82,6 +84,9 @@ pub mod note {
     pub const SAMPLES: &str = "samples";
     pub const INSTRUMENTED: &str = "instrumented";
     pub const COUNTING: &str = "counting";
+    /// `1` under `RGMON_COUNT=functions`: the arcs add up to each function's calls, but only some of
+    /// them name their caller.
+    pub const FUNCTIONS_ONLY: &str = "functions_only";
     pub const PAUSED: &str = "paused";
     pub const RESETS: &str = "resets";
     pub const LIB_CALLS: &str = "lib_calls";

@@ -17,7 +17,7 @@ use crate::{imports, modules, settings};
 static INHERITED: AtomicUsize = AtomicUsize::new(0);
 
 /// What a library's start-up code calls. Our own constructor may not have run yet.
-pub extern "C" fn on_library_init() {
+pub fn on_library_init() {
     // SAFETY: the environment is like argv, and only constructors have run.
     let is_asked_for = || unsafe {
         process::strings(process::environment()).any(|it| it.starts_with(b"RGMON_LIB_CALLS="))
@@ -49,12 +49,11 @@ pub fn cover_new_modules(loader_is_held: bool) {
         return;
     }
     let is_alone = loader_is_held || libc::is_single_threaded();
-    let on_init = on_library_init as extern "C" fn() as usize;
     // The loader's lock comes first. Waiting for it inside the guard would keep signals blocked.
     libc::each_module(&mut |module| {
         if imports::is_uncounted(module) && (is_alone || loader::is_known_to_be_relocated(module)) {
             // SAFETY: it is relocated, and the loader unloads nothing during this walk.
-            enter(|guard| unsafe { imports::count_calls_of(guard, module, is_alone, on_init) });
+            enter(|guard| unsafe { imports::count_calls_of(guard, module, is_alone) });
         }
     });
 }

@@ -6,6 +6,7 @@ pub mod ending;
 pub mod exec;
 mod followers;
 pub mod fork;
+pub mod in_place;
 pub mod library_calls;
 pub mod own_signals;
 mod parts;

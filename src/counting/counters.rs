@@ -75,8 +75,15 @@ impl Allocator {
         Self { free: 0..0, mapped: 0 }
     }
 
-    /// A new array that has a counter at `offset`.
-    pub fn allocate(&mut self, offset: u32) -> Result<&'static Counters> {
+    /// An array that has a counter at `offset`: the one in use, or else a new one.
+    pub fn with_room(
+        &mut self,
+        in_use: Option<&'static Counters>,
+        offset: u32,
+    ) -> Result<&'static Counters> {
+        if let Some(in_use) = in_use.filter(|it| (offset as usize) < it.bytes) {
+            return Ok(in_use);
+        }
         let mut bytes = PAGE;
         while bytes <= offset as usize {
             bytes *= GROWTH;
@@ -106,15 +113,17 @@ impl Counters {
         unsafe { core::slice::from_raw_parts(self.start as *const AtomicU64, length) }
     }
 
-    pub fn has_room_for(&self, offset: u32) -> bool {
-        (offset as usize) < self.bytes
+    /// Has snapshots read the array at least up to `offset`, and returns how far they do.
+    pub fn reach(&self, offset: u32) -> u32 {
+        let reached = &self.header().reached;
+        let end = reached.load(Relaxed).max((offset + 1).next_multiple_of(PAGE as u32));
+        reached.store(end, Release);
+        end
     }
 
     /// Makes this the calling thread's array, and lets the hook use it at least up to `offset`.
     pub fn open(&self, offset: u32, mode: Mode) {
-        let header = self.header();
-        let reached = header.reached.load(Relaxed).max((offset + 1).next_multiple_of(PAGE as u32));
-        header.reached.store(reached, Release);
+        let (header, reached) = (self.header(), self.reach(offset));
         if self.review_period() == 0 {
             self.review_after(FIRST_REVIEW);
         }
@@ -135,9 +144,9 @@ impl Counters {
         }
     }
 
-    /// The array is open at least up to this counter.
-    pub fn increment(&self, index: Index) {
-        self.used()[index as usize].fetch_add(1, Relaxed);
+    /// The array reaches at least this counter.
+    pub fn add(&self, index: Index, calls: u64) {
+        self.used()[index as usize].fetch_add(calls, Relaxed);
     }
 
     pub fn get(&self, index: Index) -> u64 {

@@ -37,6 +37,8 @@ const SLOW_CALLS_PER_UNLOAD: u32 = 1000;
 struct State {
     index: ArcIndex,
     allocator: Allocator,
+    /// The array for calls that were counted in place.
+    collected: Option<&'static Counters>,
     /// How many `dlclose` calls have begun.
     unloads: u32,
     /// Whether arcs that are still valid may be hidden because of a `dlclose`.
@@ -47,6 +49,7 @@ struct State {
 static STATE: Lock<State> = Lock::new(State {
     index: ArcIndex::new(),
     allocator: Allocator::new(),
+    collected: None,
     unloads: 0,
     hides_library_arcs: false,
 });
@@ -132,8 +135,20 @@ pub unsafe fn count(guard: &Guard, thread: Result<&Thread>, call: &Call) {
         state.tell_hook();
         counted
     });
+    note_if_lost(counted, 1);
+}
+
+/// Adds calls that a function has counted in place. `callee` is the end of its call to the hook.
+pub fn add_calls(guard: &Guard, callee: Frame, calls: u64) {
+    let mut state = STATE.take(guard);
+    let added = state.add_calls(CallArc { caller: Frame::UNKNOWN_CALLER, callee }, calls);
+    state.tell_hook();
+    note_if_lost(added, calls);
+}
+
+fn note_if_lost(counted: Result, calls: u64) {
     if let Err(error) = counted {
-        LOST_CALLS.fetch_add(1, Relaxed);
+        LOST_CALLS.fetch_add(calls, Relaxed);
         warn_once!("some calls are not counted: {error}");
     }
 }
@@ -141,18 +156,24 @@ pub unsafe fn count(guard: &Guard, thread: Result<&Thread>, call: &Call) {
 impl State {
     fn count(&mut self, own: &ThreadState, ends: Ends) -> Result {
         let record = self.record_of(own, ends)?;
-        let counters = match own.counters().filter(|it| it.has_room_for(record.counter())) {
-            Some(counters) => counters,
-            None => self.allocator.allocate(record.counter())?,
-        };
+        let counters = self.allocator.with_room(own.counters(), record.counter())?;
         own.counters.store(from_ref(counters).cast_mut(), Relaxed);
-        let mode = match settings::get().patch {
+        let mode = match settings::get().patches_calls() {
             _ if hook::thread_words().shares_storage.load(Relaxed) => Mode::Shared,
             true => Mode::Metered,
             false => Mode::Plain,
         };
         counters.open(record.counter(), mode);
-        counters.increment(record.index());
+        counters.add(record.index(), 1);
+        Ok(())
+    }
+
+    fn add_calls(&mut self, arc: CallArc, calls: u64) -> Result {
+        let record = self.index.library_arc(arc)?.record;
+        let counters = self.allocator.with_room(self.collected, record.counter())?;
+        self.collected = Some(counters);
+        counters.reach(record.counter());
+        counters.add(record.index(), calls);
         Ok(())
     }
 

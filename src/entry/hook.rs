@@ -25,7 +25,10 @@ unsafe extern "C" fn rgmon_miss(call: &Call, mask: &mut SignalSet) {
             let thread = control::thread::current(guard);
             match call.reason {
                 // SAFETY: as the caller promised.
-                Reason::Uncounted => unsafe { counting::count(guard, thread, call) },
+                Reason::Uncounted => unsafe {
+                    counting::count(guard, thread, call);
+                    patching::count_in_place(guard, call.callee, false);
+                },
                 Reason::ReviewDue => patching::review_counts(guard),
                 Reason::QueueFull => patching::switch_off_listed_sites(guard),
             }

@@ -4,7 +4,7 @@
 use core::ffi::{c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::control::{self, ending, fork, library_calls, start};
+use crate::control::{self, ending, fork, in_place, library_calls, start};
 use crate::os::libc::{self, next};
 use crate::{guard, modules, settings};
 
@@ -37,6 +37,7 @@ unsafe extern "C" fn rgmon_loaded(_: c_int, argv: *const *const c_char) {
     {
         start::on_request(code as *const _);
     }
+    in_place::cover_initial_modules();
     library_calls::cover_new_modules(true);
 }
 
@@ -46,10 +47,14 @@ extern "C" fn rgmon_unloading() {
     ending::finish_after_destructors();
 }
 
-/// `__gmon_start__`, which only the shared library has: a `-pg` executable defines its own.
-/// `wrap::forwarded` explains the name.
-#[unsafe(export_name = "__gmon_start_[_]")]
-extern "C" fn on_library_init() {
+/// What `__gmon_start__` goes on to.
+///
+/// # Safety
+/// A module's start-up code has called, and `return_address` is in that code.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rgmon_module_starts(return_address: usize) {
+    // SAFETY: as the caller promised.
+    unsafe { in_place::cover_starting_module(return_address) };
     library_calls::on_library_init();
 }
 

@@ -22,20 +22,31 @@ use crate::modules::{self, Frame};
 use crate::os::{elf::Image, fork::NewChild};
 pub use marks::{is_uncounted, newest_if_unfinished};
 pub use names::warn_of_unmatched;
+use pages::ModuleWriter;
 pub use stubs::{Import, is_stub};
 
 static STUBS: Lock<stubs::Stubs> = Lock::new(stubs::Stubs::new());
 
 /// Starts to count a module's calls, unless that has been done. `is_idle` says that no other thread
-/// can be running the module's code. `on_init` is what new libraries should call as they start.
+/// can be running the module's code.
 ///
 /// # Safety
 /// The module is relocated, and stays loaded during the call.
-pub unsafe fn count_calls_of(guard: &Guard, module: &Image, is_idle: bool, on_init: usize) {
+pub unsafe fn count_calls_of(guard: &Guard, module: &Image, is_idle: bool) {
     let mut stubs = STUBS.take(guard);
     // SAFETY: as the caller promised, and the lock keeps other threads from doing the same.
-    if let Err(error) = unsafe { redirect::redirect(guard, &mut stubs, module, is_idle, on_init) } {
+    if let Err(error) = unsafe { redirect::redirect(guard, &mut stubs, module, is_idle) } {
         warn_once!("cannot count the library calls of a module: {error}");
+    }
+}
+
+/// Has each library that is loaded from now on call our `__gmon_start__`.
+pub fn have_new_libraries_call_us(guard: &Guard) {
+    let _stubs = STUBS.take(guard);
+    if let Some(executable) = Image::of_executable() {
+        // If this fails, they reveal themselves later.
+        let _ =
+            redirect::redirect_start_up_symbol(&executable, &mut ModuleWriter::new(&executable));
     }
 }
 

@@ -6,7 +6,7 @@ use super::slots::{
 };
 use super::stubs::{Import, Stubs};
 use super::{marks, names};
-use crate::arch::import::JUMP_SLOT;
+use crate::arch::{hook, import::JUMP_SLOT};
 use crate::guard::Guard;
 use crate::modules::{self, Loaded};
 use crate::os::elf::{Image, LINKAGE_RELOCATIONS, Symbols};
@@ -23,13 +23,7 @@ struct Redirector<'a> {
 ///
 /// # Safety
 /// As for `count_calls_of`, and no other thread is doing this.
-pub unsafe fn redirect(
-    guard: &Guard,
-    stubs: &mut Stubs,
-    module: &Image,
-    is_idle: bool,
-    on_init: usize,
-) -> Result {
+pub unsafe fn redirect(guard: &Guard, stubs: &mut Stubs, module: &Image, is_idle: bool) -> Result {
     let Some(mark) = marks::unset_mark(module) else { return Ok(()) };
     if !is_idle && announces_itself(module) {
         let slots = AddressSlots::of(module)?;
@@ -44,9 +38,20 @@ pub unsafe fn redirect(
         let mut redirector =
             Redirector { module, record, stubs, writer: ModuleWriter::new(module) };
         redirector.writer.write(mark, marks::BEGUN)?;
-        let redirected = redirector.redirect_all(is_idle, on_init);
+        let redirected = redirector.redirect_all(is_idle);
         redirector.writer.write(mark, marks::FINISHED).and(redirected)
     }
+}
+
+/// Points the executable's `__gmon_start__` at ours. A new library calls that symbol before its
+/// constructors. A `-pg` executable may export one of its own, which has done its work by now, and
+/// which would hide ours.
+pub fn redirect_start_up_symbol(module: &Image, writer: &mut ModuleWriter) -> Result {
+    let symbol = Symbols::of(module).and_then(|it| it.defining(c"__gmon_start__"));
+    let Some(symbol) = symbol.filter(|_| module.is_executable()) else { return Ok(()) };
+    let value = hook::module_start().wrapping_sub(module.bias);
+    // SAFETY: only libraries that are loaded later read the symbol.
+    unsafe { writer.write((&raw const symbol.st_value).addr(), value) }
 }
 
 impl Redirector<'_> {
@@ -59,28 +64,17 @@ impl Redirector<'_> {
 
     /// # Safety
     /// As for [`redirect`].
-    unsafe fn redirect_all(&mut self, is_idle: bool, on_init: usize) -> Result {
+    unsafe fn redirect_all(&mut self, is_idle: bool) -> Result {
         // A loader may bring a second copy of our library, if one is linked and another preloaded.
         if self.module.holds_a_runtime() && !self.module.is_executable() {
             return Ok(());
         }
         // SAFETY: as the caller promised.
         unsafe {
-            self.redirect_start_up_symbol(on_init)?;
+            redirect_start_up_symbol(self.module, &mut self.writer)?;
             self.redirect_linkage_slots()?;
             self.redirect_address_slots(is_idle)
         }
-    }
-
-    /// Points the executable's `__gmon_start__` at `on_init`. A new library calls that symbol
-    /// before its constructors. A `-pg` executable may export one of its own, which has done its
-    /// work by now, and which would hide ours.
-    unsafe fn redirect_start_up_symbol(&mut self, on_init: usize) -> Result {
-        let symbol = Symbols::of(self.module).and_then(|it| it.defining(c"__gmon_start__"));
-        let Some(symbol) = symbol.filter(|_| self.module.is_executable()) else { return Ok(()) };
-        let value = on_init.wrapping_sub(self.module.bias);
-        // SAFETY: only libraries that are loaded later read the symbol.
-        unsafe { self.writer.write((&raw const symbol.st_value).addr(), value) }
     }
 
     /// Redirects the slots of the PLT. Only calls use them, so each can simply hold a stub's

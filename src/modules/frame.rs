@@ -22,6 +22,7 @@ impl Frame {
     pub const TRUNCATED: Self = Self::new(Id::MAX, 2);
     pub const SHORTENED: Self = Self::new(Id::MAX, 3);
     pub const UNSAMPLED: Self = Self::new(Id::MAX, 9);
+    pub const UNKNOWN_CALLER: Self = Self::new(Id::MAX, 16);
 
     pub const fn new(module: Id, address: usize) -> Self {
         Self((module as u64) << ADDRESS_BITS | address as u64 & ((1 << ADDRESS_BITS) - 1))
@@ -39,6 +40,14 @@ impl Frame {
         Self::new(0, self.0 as usize).0 as usize
     }
 
+    /// For a return address: the byte before, which is inside the call.
+    pub fn inside_call(self) -> Self {
+        match self {
+            Self::UNKNOWN_CALLER => self,
+            _ => Self::new(self.module(), self.address().saturating_sub(1)),
+        }
+    }
+
     /// The name of a frame that stands for no code.
     pub fn mark(self) -> Option<&'static str> {
         match self {
@@ -46,6 +55,7 @@ impl Frame {
             Self::TRUNCATED => Some(mark::TRUNCATED),
             Self::SHORTENED => Some(mark::SHORTENED),
             Self::UNSAMPLED => Some(mark::UNSAMPLED),
+            Self::UNKNOWN_CALLER => Some(mark::UNKNOWN_CALLER),
             _ => None,
         }
     }

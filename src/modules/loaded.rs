@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicU64, Ordering::*};
 use super::{Frame, Module};
 use crate::arch::{ADDRESS_BITS, PAGE};
 use crate::guard::Guard;
+use crate::os::elf::Image;
 
 /// A place has the number of a module's first page in so many bits, and its load's number above.
 const PAGE_NUMBER_BITS: u32 = ADDRESS_BITS - PAGE.ilog2();
@@ -108,6 +109,14 @@ impl<'g> Loaded<'g> {
     /// The module stays loaded until the thread leaves the guard.
     pub(super) unsafe fn new(_: &'g Guard, load: Load) -> Self {
         Self { load, guard: PhantomData }
+    }
+
+    pub fn image(self) -> Option<Image<'g>> {
+        match self.module.is_executable() {
+            true => Image::of_executable(),
+            // SAFETY: this is the module's first page, and it stays loaded for `'g`.
+            false => unsafe { Image::at(self.span().start) },
+        }
     }
 
     /// `.eh_frame_hdr`, and the whole segment that holds it and `.eh_frame`.

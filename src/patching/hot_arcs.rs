@@ -135,14 +135,20 @@ impl HotArcs {
     }
 
     /// Sends the calls straight to each function whose prologue has changed since its caller stub was
-    /// made. A debugger or a uprobe may put a breakpoint there at any time, and tells nobody.
-    pub fn drop_outdated_stubs(&mut self, guard: &Guard, writer: &mut Writer) -> Result {
+    /// made. A debugger or a uprobe may put a breakpoint there at any time, and tells nobody. Under a
+    /// debugger, all caller stubs go.
+    pub fn drop_outdated_stubs(
+        &mut self,
+        guard: &Guard,
+        writer: &mut Writer,
+        is_in_sandbox: bool,
+    ) -> Result {
         let mut reader = Reader::new();
         let mut applied = self.to_caller_stubs.iter().filter(|change| change.is_applied);
-        if !applied.any(|change| skips_changed_code(guard, &mut reader, change)) {
+        if !applied.any(|it| self.is_debugged || skips_changed_code(guard, &mut reader, it)) {
             return Ok(());
         }
-        self.is_debugged |= code::is_traced();
+        self.is_debugged = self.is_debugged || !is_in_sandbox && code::is_traced();
         let is_debugged = self.is_debugged;
         let is_outdated = |change: &Change| match is_debugged {
             true => reader::module_of(guard, change).is_some(),

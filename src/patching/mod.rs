@@ -1,77 +1,90 @@
-//! `RGMON_PATCH`: rewrites calls in the program's code, so that they cost less than the hook.
+//! Rewrites the program's code, so that its calls cost less than the hook.
 //!
-//! Nothing is searched for: the hook's two return addresses reveal each call site. While calls are
-//! counted, hot arcs get stubs. While they are not, calls to the hook are switched off. Each change
-//! only saves time, so counts are the same whichever of them have been made.
+//! Under `RGMON_PATCH`, hot arcs get stubs while calls are counted, and calls to the hook are switched
+//! off while they are not. Under `RGMON_COUNT=functions`, functions count [in place](in_place). Each
+//! change only saves time, so counts are the same whichever of them have been made.
+//!
+//! This file holds the patcher's lock, and passes each event on to those three. All of it may run
+//! wherever the guard can be entered.
 
 mod code_pages;
+mod hooked_functions;
 mod hot_arcs;
+mod in_place;
+mod increments;
+mod interrupts;
 mod reader;
+mod room_counters;
+mod rooms;
 mod site_queue;
 mod stubs;
+mod switching;
 mod writer;
 
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::arch::hook;
-use crate::arch::registers::Registers;
-use crate::arch::stub::{self, Exit};
-use crate::guard::{Guard, Lock};
+use crate::guard::{Guard, Held, Lock};
 use crate::life_cycle::Part;
-use crate::modules::{Load, Module};
-use crate::os::{Result, clock, code, fork::NewChild};
+use crate::modules::{self, Load, Module};
+use crate::os::{self, Result, clock, code, fork::NewChild};
 use crate::state::{self, Phase};
 use crate::store::Buffer;
-use crate::{counting, modules, settings};
+use crate::threads::Thread;
+use crate::{counting, settings};
 use code_pages::Direction;
+pub use hooked_functions::may_call_hook;
 use hot_arcs::HotArcs;
-use reader::Reader;
-use site_queue::Queue;
+use in_place::InPlace;
+pub use interrupts::{before_handler, is_own_fault, leave_stub, recover_from_own_fault};
+use switching::Switcher;
 use writer::{Change, Writer};
 
-/// Some sites cannot be switched off, and fill the queue again and again. After this many batches in
-/// a row with nothing else, the search for sites ends.
-const MAX_FRUITLESS_BATCHES: u32 = 8;
-
 /// The least time between two comparisons of the stubs with the code that they skip, in nanoseconds.
-const COMPARISON_PERIOD: u64 = 3_000_000;
-
-/// The most bytes of a call to the hook that follow its opcode.
-const CALL_AFTER_OPCODE: usize = 5;
+const COMPARISON_PERIOD: u64 = 7_000_000;
+/// The same for looking at the counters of counts in place, and for a debugger.
+const CHECK_PERIOD: u64 = 100_000_000;
 
 struct Patcher {
-    /// False if patching was not asked for, or the system has refused it.
+    /// False if `RGMON_PATCH` is not on, or the system has refused it.
     is_allowed: bool,
     writer: Writer,
     hot_arcs: HotArcs,
+    switcher: Switcher,
+    in_place: InPlace,
     compared_at: u64,
-    queue: Option<&'static Queue>,
-    fruitless_batches: u32,
-    /// The calls to the hook that are switched off.
-    switched_off: Buffer<Change>,
-    /// Scratch space for one batch of them.
-    sites: Buffer<usize>,
+    checked_at: u64,
 }
 
 static PATCHER: Lock<Patcher> = Lock::new(Patcher {
     is_allowed: false,
     writer: Writer::new(),
     hot_arcs: HotArcs::new(),
+    switcher: Switcher::new(),
+    in_place: InPlace::new(),
     compared_at: 0,
-    queue: None,
-    fruitless_batches: 0,
-    switched_off: Buffer::new(),
-    sites: Buffer::new(),
+    checked_at: 0,
 });
 
-/// Set for good once patching has started.
+/// Set for good once patching of either kind has started.
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
 fn sort_and_dedup(numbers: &mut Buffer<usize>) {
     numbers.sort_unstable();
     let mut previous = None;
     numbers.retain(|number| previous.replace(*number) != Some(*number));
+}
+
+fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+fn loads_in(range: &Range<usize>) -> impl Iterator<Item = Load> {
+    modules::all().filter_map(Module::current_load).filter(|load| overlap(&load.code(), range))
+}
+
+fn patcher_if_in_place(guard: &Guard) -> Option<Held<'static, Patcher>> {
+    settings::get().counts_in_place().then(|| PATCHER.take(guard))
 }
 
 /// Gives stubs to the calling thread's hot arcs. The hook asks for this every so many calls.
@@ -91,9 +104,10 @@ pub fn review_counts(guard: &Guard) {
 
 /// Switches off the sites that the hook has listed. It asks for this when its queue is full.
 pub fn switch_off_listed_sites(guard: &Guard) {
-    let mut patcher = PATCHER.take(guard);
-    if let Some(queue) = patcher.queue.filter(|queue| queue.is_full() && patcher.wants_sites()) {
-        let switched = patcher.switch_off(guard, queue);
+    let patcher = &mut *PATCHER.take(guard);
+    if patcher.wants_sites() {
+        let Patcher { switcher, writer, hot_arcs, .. } = patcher;
+        let switched = switcher.switch_off(guard, writer, hot_arcs);
         patcher.give_up_after(switched);
     }
     if !patcher.wants_sites() {
@@ -101,76 +115,77 @@ pub fn switch_off_listed_sites(guard: &Guard) {
     }
 }
 
+/// Makes the module at `address` count in place, if no other thread can be running it. `is_idle` says
+/// that it has only just been loaded.
+///
+/// # Safety
+/// The module stays loaded during the call.
+pub unsafe fn count_in_place(guard: &Guard, address: usize, is_idle: bool) {
+    if (is_idle || os::libc::is_single_threaded())
+        && state::is_profiling()
+        && let Some(mut patcher) = patcher_if_in_place(guard)
+        && let Some(module) = reader::patchable_module(guard, address)
+    {
+        let Patcher { in_place, writer, .. } = &mut *patcher;
+        // SAFETY: no other thread runs the module, and the lock holds back `dlclose`.
+        if let Err(error) = unsafe { in_place.cover(writer, module) } {
+            warn_once!("cannot count calls in place: {error}; the ordinary hook goes on");
+        }
+    }
+}
+
+/// Brings the ordinary counts up to date with those that are made in place. Call before a snapshot.
+pub fn collect_counts(guard: &Guard) {
+    patcher_if_in_place(guard).inspect(|patcher| patcher.in_place.collect(guard));
+}
+
+/// Call before a thread is created that will begin by being given its record.
+pub fn expect_thread(guard: &Guard) {
+    if let Some(mut patcher) = patcher_if_in_place(guard) {
+        let Patcher { in_place, writer, .. } = &mut *patcher;
+        in_place.expect_thread(guard, writer);
+    }
+}
+
+/// Call before a thread may start past our `pthread_create`. Only its first call of the hook will
+/// reveal it, and libc itself may not know of it.
+pub fn expect_unseen_thread(guard: &Guard) {
+    let Patcher { in_place, writer, .. } = &mut *PATCHER.take(guard);
+    in_place.expect_unseen_thread(guard, writer);
+    writer.has_unseen_threads = true;
+}
+
 /// Whether a range of addresses holds code that we may have patched, or may patch. It takes no lock.
 pub fn may_patch(range: &Range<usize>) -> bool {
     HAS_STARTED.load(Relaxed) && loads_in(range).next().is_some()
-}
-
-fn loads_in(range: &Range<usize>) -> impl Iterator<Item = Load> {
-    modules::all().filter_map(Module::current_load).filter(|load| overlap(&load.code(), range))
 }
 
 /// Undoes our changes in a range of code, and makes no more there. Call before the program changes
 /// the protection of that range, since it may go on to patch the code itself.
 pub fn leave_to_program(guard: &Guard, range: Range<usize>) {
     let mut patcher = PATCHER.take(guard);
-    let Patcher { writer, hot_arcs, switched_off, .. } = &mut *patcher;
-    let is_inside = |it: &Change| overlap(&it.original.range(), &range) && !it.load.is_gone();
+    let Patcher { writer, hot_arcs, switcher, in_place, .. } = &mut *patcher;
+    let is_inside = |code: Range<usize>, it: &Change| overlap(&code, &range) && !it.load.is_gone();
+    let has_site_inside = |it: &Change| is_inside(it.original.range(), it);
     // A caller stub reads its callee's code, which may be about to become unreadable.
-    let touches = |it: &Change| is_inside(it) || overlap(&hot_arcs::skipped_code(it).0, &range);
+    let touches = |it: &Change| has_site_inside(it) || is_inside(hot_arcs::skipped_code(it).0, it);
     // SAFETY: each change is in a module that the program is working on, and so keeps loaded.
     let outcomes = unsafe {
         [
             loads_in(&range).try_for_each(|it| writer.pages.leave_to_program(range.clone(), it)),
-            writer.write(switched_off, Direction::Undo, &is_inside),
-            writer.write(&mut hot_arcs.to_callee_stubs, Direction::Undo, &is_inside),
+            writer.write(&mut switcher.switched_off, Direction::Undo, &has_site_inside),
+            writer.write(&mut hot_arcs.to_callee_stubs, Direction::Undo, &has_site_inside),
             writer.write(&mut hot_arcs.to_caller_stubs, Direction::Undo, &touches),
+            in_place.undo(writer, &is_inside),
         ]
     };
-    switched_off.retain(|change| change.is_applied);
+    switcher.switched_off.retain(|change| change.is_applied);
     hot_arcs.to_caller_stubs.retain(|change| change.is_applied || !touches(change));
     patcher.give_up_after(outcomes.into_iter().collect());
 }
 
-/// Call before a `clone` whose child shares our memory, since libc does not count that as a thread.
-pub fn expect_unseen_thread(guard: &Guard) {
-    PATCHER.take(guard).writer.has_unseen_threads = true;
-}
-
-fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
-    one.start < other.end && other.start < one.end
-}
-
-/// For a thread that was interrupted in a stub, the equivalent state outside it, in code that has
-/// unwind information. `read` reads a word of the thread's stack. Safe in any signal handler.
-pub fn leave_stub(registers: &Registers, read: impl FnMut(usize) -> Option<usize>) -> Option<Exit> {
-    let (shape, offset) = stubs::find(registers.pc())?;
-    shape.exit(offset, *registers, read)
-}
-
-/// Call before a handler of the program's runs. The handler may unwind the interrupted code, or
-/// resume it on another thread, so this moves that code out of a stub, or back to where the hook
-/// finds the thread's counters. It takes no lock and makes no system call.
-///
-/// # Safety
-/// `context` is that of the signal that the calling thread has just received.
-pub unsafe fn before_handler(context: &mut libc::ucontext_t) {
-    if stub::is_single_stepping(context) {
-        return;
-    }
-    let registers = Registers::interrupted(context);
-    // SAFETY: a stub's exit reads only a word that the stub itself has put on the stack.
-    let read = |address: usize| Some(unsafe { (address as *const usize).read_unaligned() });
-    if let Some(pc) = hook::restart_point(registers.pc()) {
-        stub::rewind(context, pc);
-    } else if let Some(exit) = leave_stub(&registers, read) {
-        // SAFETY: as the caller promised.
-        unsafe { exit.take(context) };
-    }
-}
-
-/// Call from a timer's handler, at each tick.
-pub fn wait_for_writer(guard: &Guard) {
+/// Call from a clock's handler. `is_in_sandbox` says that opening a file might end the process.
+pub fn on_sample(guard: &Guard, is_in_sandbox: bool) {
     if !HAS_STARTED.load(Relaxed) {
         return;
     }
@@ -178,47 +193,28 @@ pub fn wait_for_writer(guard: &Guard) {
     // that is done, or with a real-time priority it could keep the writer off the processor for ever.
     let is_holding = writer::IS_HOLDING_THREADS.load(Relaxed);
     let held = if is_holding { Some(PATCHER.take(guard)) } else { PATCHER.try_take(guard) };
-    let Some(mut patcher) = held else { return };
-    let Patcher { writer, hot_arcs, compared_at, .. } = &mut *patcher;
+    let Some(mut patcher) = held.filter(|_| state::is_counting()) else { return };
+    let Patcher { writer, hot_arcs, in_place, compared_at, checked_at, .. } = &mut *patcher;
     let now = clock::monotonic();
-    if state::is_counting() && now.wrapping_sub(*compared_at) >= COMPARISON_PERIOD {
+    in_place.notice_threads(guard, writer);
+    if now.wrapping_sub(*checked_at) >= CHECK_PERIOD {
+        *checked_at = now;
+        in_place.check_counters(guard, writer);
+        // A descriptor of ours could take the number that another thread is about to expect.
+        if !hot_arcs.to_caller_stubs.is_empty() && !is_in_sandbox && writer.is_alone() {
+            hot_arcs.is_debugged |= code::is_traced();
+        }
+    }
+    if now.wrapping_sub(*compared_at) >= COMPARISON_PERIOD {
         *compared_at = now;
-        let dropped = hot_arcs.drop_outdated_stubs(guard, writer);
+        let dropped = hot_arcs.drop_outdated_stubs(guard, writer, is_in_sandbox);
         patcher.give_up_after(dropped);
     }
 }
 
-/// Whether a fault at `pc` is a caller stub's, which has found its callee's code unreadable.
-#[expect(dead_code)]
-pub fn is_own_fault(pc: usize) -> bool {
-    stubs::find(pc).is_some_and(|(shape, offset)| shape.bypass_if_reading_code(offset).is_some())
-}
-
-/// Takes that stub out of use, and lets the thread go on. The program has made its code execute-only,
-/// by a way that no wrapper sees.
-///
-/// # Safety
-/// `context` is that of the fault, which the calling thread has just had.
-#[expect(dead_code)]
-pub unsafe fn recover_from_own_fault(guard: &Guard, context: &mut libc::ucontext_t) {
-    let pc = Registers::interrupted(context).pc();
-    if let Some((shape, offset)) = stubs::find(pc)
-        && let Some((place, byte)) = shape.bypass_if_reading_code(offset)
-    {
-        // If this fails, each call faults and recovers.
-        // SAFETY: the byte changes only the condition of a jump.
-        let _ = unsafe {
-            PATCHER.take(guard).hot_arcs.stub_writer.overwrite(pc - offset + place, byte)
-        };
-    }
-    // SAFETY: as the caller promised.
-    unsafe { before_handler(context) };
-}
-
 impl Patcher {
     fn wants_sites(&self) -> bool {
-        let is_idle = !state::is_counting() && state::phase() != Phase::Stopped;
-        self.is_allowed && is_idle && self.fruitless_batches < MAX_FRUITLESS_BATCHES
+        self.is_allowed && !state::is_counting() && state::phase() != Phase::Stopped
     }
 
     fn give_up_after(&mut self, outcome: Result) {
@@ -227,92 +223,37 @@ impl Patcher {
             warn_once!("cannot patch call sites: {error}; the ordinary hook goes on");
         }
     }
-
-    fn switch_off(&mut self, guard: &Guard, queue: &Queue) -> Result {
-        let Self { writer, hot_arcs, switched_off, sites, .. } = self;
-        sites.truncate(0);
-        queue.drain(|site| if sites.last() == Some(&site) { Ok(()) } else { sites.push(site) })?;
-        sort_and_dedup(sites);
-
-        let (first_new, mut reader) = (switched_off.len(), Reader::new());
-        for site in sites.iter() {
-            if let Some(module) = reader::patchable_module(guard, *site)
-                && let Some((call, _)) = reader.hook_call_before(module, *site)
-            {
-                if module.module.is_executable() {
-                    state::INSTRUMENTED.store(true, Relaxed);
-                }
-                switched_off.push(Change::new(module.load, call, call.switched_off()))?;
-            }
-        }
-        // A caller stub of a function that is switched off would only be a detour.
-        let is_detour = |change: &Change| {
-            let (skipped, _) = hot_arcs::skipped_code(change);
-            let next_site = sites.get(sites.partition_point(|site| *site <= skipped.start));
-            next_site.is_some_and(|site| *site <= skipped.end + CALL_AFTER_OPCODE)
-                && is_patchable(guard, change)
-        };
-        // SAFETY: each module is found patchable just now, under the patcher's lock.
-        let written = unsafe {
-            let switched =
-                writer.write(&mut switched_off[first_new..], Direction::Apply, &|_| true);
-            switched.and_then(|()| {
-                writer.write(&mut hot_arcs.to_caller_stubs, Direction::Undo, &is_detour)
-            })
-        };
-        let is_fruitful = switched_off[first_new..].iter().any(|change| change.is_applied);
-        if switched_off[first_new..].iter().any(|change| !change.is_applied) {
-            switched_off.retain(|change| change.is_applied);
-        }
-        self.fruitless_batches = if is_fruitful { 0 } else { self.fruitless_batches + 1 };
-        written
-    }
-
-    /// Switches the chosen sites on again. One that holds a breakpoint is kept for the next time.
-    ///
-    /// # Safety
-    /// The modules of the chosen sites stay loaded meanwhile.
-    unsafe fn switch_on(&mut self, is_chosen: &dyn Fn(&Change) -> bool) {
-        // SAFETY: as the caller promised.
-        let undone =
-            unsafe { self.writer.write(&mut self.switched_off, Direction::Undo, is_chosen) };
-        if let Err(error) = undone {
-            warn_once!("cannot switch call sites on again: {error}; their calls are not counted");
-        }
-        self.switched_off.retain(|change| change.is_applied);
-    }
-}
-
-fn is_patchable(guard: &Guard, change: &Change) -> bool {
-    reader::module_of(guard, change).is_some()
 }
 
 pub struct Patching;
 
 impl Part for Patching {
     fn start(&self, guard: &Guard) {
-        if settings::get().patch {
+        let settings = settings::get();
+        if settings.patches_calls() || settings.counts_in_place() {
             let mut patcher = PATCHER.take(guard);
-            patcher.is_allowed = true;
+            patcher.is_allowed = settings.patches_calls();
             patcher.writer.start();
-            patcher.hot_arcs.is_debugged = code::is_traced();
+            patcher.hot_arcs.is_debugged = patcher.is_allowed && code::is_traced();
+            if settings.counts_in_place() {
+                patcher.in_place.start();
+            }
             HAS_STARTED.store(true, Relaxed);
         }
     }
 
     fn phase_changed(&self, guard: &Guard, _: Phase) {
         let patcher = &mut *PATCHER.take(guard);
-        patcher.fruitless_batches = 0;
+        patcher.in_place.set_counting(guard, state::is_counting());
         if patcher.wants_sites() {
-            patcher.queue = patcher.queue.or_else(|| Queue::new().ok());
-            patcher.queue.inspect(|queue| queue.open());
+            patcher.switcher.start_search();
         } else {
             site_queue::close();
         }
-        if state::is_counting() && !patcher.switched_off.is_empty() {
-            let is_chosen = |change: &Change| is_patchable(guard, change);
+        if state::is_counting() && !patcher.switcher.switched_off.is_empty() {
+            let is_chosen = |change: &Change| reader::module_of(guard, change).is_some();
             // SAFETY: each module is found patchable just now, under the patcher's lock.
-            unsafe { patcher.switch_on(&is_chosen) };
+            unsafe { patcher.switcher.switch_on(&mut patcher.writer, &is_chosen) };
             if patcher.is_allowed {
                 let calls = &mut patcher.hot_arcs.to_caller_stubs;
                 // SAFETY: likewise.
@@ -322,14 +263,22 @@ impl Part for Patching {
         }
     }
 
+    fn thread_begins(&self, guard: &mut Guard, thread: &'static Thread) {
+        if let Some(mut patcher) = patcher_if_in_place(guard) {
+            let Patcher { in_place, writer, .. } = &mut *patcher;
+            in_place.thread_begins(guard, writer, thread);
+        }
+    }
+
     /// The child keeps the patches. Another thread may have been in the middle of a batch.
     fn forked(&self, _: &Guard, child: &NewChild) {
         let (mut patcher, was_held) = PATCHER.take_over(child);
+        patcher.in_place.forked(child, was_held);
         if was_held {
             let _ = patcher.writer.finish().and(patcher.hot_arcs.stub_writer.seal());
             patcher.writer.pages.recover();
             // A site may have been switched off without being marked so yet.
-            patcher.switched_off.iter_mut().for_each(|change| change.is_applied = true);
+            patcher.switcher.switched_off.iter_mut().for_each(|change| change.is_applied = true);
             // What is known of the stubs may be half changed, so it is forgotten. The stubs stay.
             core::mem::forget(core::mem::replace(&mut patcher.hot_arcs, HotArcs::new()));
         }
@@ -338,22 +287,21 @@ impl Part for Patching {
     /// No library's code is touched during a `dlclose`, so its sites are switched on beforehand, in
     /// case counting resumes meanwhile.
     fn unload_begins(&self, guard: &Guard) {
-        let mut patcher = PATCHER.take(guard);
-        let is_in_library = |change: &Change| {
-            // SAFETY: the list has a library's sites only if no other `dlclose` is past this point.
-            let module = || unsafe { modules::find(guard, change.end() - 1) };
-            !change.load.module.is_executable() && module().is_some_and(|it| it.load == change.load)
-        };
+        let Patcher { switcher, writer, .. } = &mut *PATCHER.take(guard);
+        // SAFETY: the list has a library's sites only if no other `dlclose` is past this point.
+        let is_loaded = |change: &Change| unsafe { reader::is_loaded(guard, change) };
+        let is_in_library = |it: &Change| !it.load.module.is_executable() && is_loaded(it);
         // SAFETY: the lock holds back this `dlclose` and any other.
-        unsafe { patcher.switch_on(&is_in_library) };
+        unsafe { switcher.switch_on(writer, &is_in_library) };
     }
 
     fn unload_ends(&self, guard: &Guard, any_module_gone: bool) {
         if any_module_gone {
             let mut patcher = PATCHER.take(guard);
             patcher.hot_arcs.forget_unloaded();
+            patcher.in_place.forget_unloaded(guard);
             patcher.writer.pages.forget_unloaded();
-            patcher.switched_off.retain(|change| !change.load.is_gone());
+            patcher.switcher.switched_off.retain(|change| !change.load.is_gone());
         }
     }
 }

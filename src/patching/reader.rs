@@ -1,5 +1,6 @@
 //! Reads the program's code, and decides what a call site calls, without ever faulting.
 
+use arrayvec::ArrayVec;
 use rgmon_unwind::x86_64::slot_of_stub;
 
 use super::stubs;
@@ -16,6 +17,8 @@ use crate::os::memory;
 /// patcher's lock, which holds back the program's `dlclose` and `mprotect`.
 pub struct Reader {
     readable_pages: [usize; 61],
+    /// The module's import slots for hooks, if it may not have called through them yet.
+    pub hook_slots: ArrayVec<(usize, Hook), 4>,
 }
 
 /// The module at an address, if it is still loaded and its code may be changed now.
@@ -43,9 +46,18 @@ pub fn module_of<'g>(guard: &'g Guard, change: &Change) -> Option<Loaded<'g>> {
     patchable_module(guard, change.end() - 1).filter(|module| module.load == change.load)
 }
 
+/// Whether the load in which a change was made is still there.
+///
+/// # Safety
+/// No other thread unloads a library meanwhile.
+pub unsafe fn is_loaded(guard: &Guard, change: &Change) -> bool {
+    // SAFETY: as the caller promised.
+    unsafe { modules::find(guard, change.end() - 1) }.is_some_and(|it| it.load == change.load)
+}
+
 impl Reader {
     pub fn new() -> Self {
-        Self { readable_pages: [0; _] }
+        Self { readable_pages: [0; _], hook_slots: ArrayVec::new() }
     }
 
     fn is_readable(&mut self, address: usize) -> bool {
@@ -96,19 +108,25 @@ impl Reader {
     /// The call that returns to `end`, if it goes to a hook or to a callee stub for one.
     pub fn hook_call_before(&mut self, module: Loaded, end: usize) -> Option<(CallSite, Hook)> {
         let site = self.call_before(module, end)?;
+        Some((site, self.hook_called_by(module, site)?))
+    }
+
+    pub fn hook_called_by(&mut self, module: Loaded, site: CallSite) -> Option<Hook> {
         let (Target::Code(address) | Target::Pointer(address)) = site.target();
-        let hook = match site.target() {
+        match site.target() {
             _ if !module.span().contains(&address) => Hook::at(address).or(stubs::hook_of(address)),
             Target::Pointer(pointer) => self.hook_through(module, pointer),
             Target::Code(code) => Hook::at(code).or_else(|| {
                 let pointer = slot_of_stub(&self.array::<16>(module, code)?, code)?;
                 self.hook_through(module, pointer)
             }),
-        };
-        Some((site, hook?))
+        }
     }
 
     fn hook_through(&mut self, module: Loaded, pointer: usize) -> Option<Hook> {
-        Hook::at(usize::from_le_bytes(self.array(module, pointer)?))
+        let target = usize::from_le_bytes(self.array(module, pointer)?);
+        // Until the loader binds a slot, it leads back into its module.
+        let unbound = self.hook_slots.iter().filter(|_| module.code().contains(&target));
+        Hook::at(target).or(unbound.filter(|it| it.0 == pointer).map(|it| it.1).next())
     }
 }

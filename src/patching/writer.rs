@@ -30,7 +30,6 @@ impl Change {
         self.original.range().end
     }
 
-    #[expect(dead_code)]
     pub fn frame(&self) -> Frame {
         self.load.frame(self.end())
     }
@@ -129,14 +128,13 @@ impl Writer {
             }
             match old.steps_to(&new) {
                 Steps::One => new.write(),
-                Steps::Three(_) if !self.can_serialise && !self.is_alone() => {
-                    return false;
-                }
-                Steps::Three([held, with_new_end]) => {
+                _ if self.is_alone() => new.write(),
+                Steps::Three([held, with_new_end]) if self.can_serialise => {
                     // This changes nothing, but takes the page faults while no thread is held up.
                     old.write();
                     return self.in_steps.push([held, with_new_end, new]).is_ok();
                 }
+                _ => return false,
             }
         }
         true

@@ -4,11 +4,11 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::amounts::Amounts;
 use super::stopwatch::Times;
-use crate::counting;
 use crate::guard::Guard;
 use crate::modules::CallArc;
 use crate::os::Result;
 use crate::sampling::{self, stacks::STORE, stacks::StackId};
+use crate::{counting, patching};
 
 #[derive(Clone, Copy)]
 pub enum Total {
@@ -49,6 +49,7 @@ impl Tally {
 
     /// Becomes a snapshot of everything recorded so far. The threads go on counting meanwhile.
     pub fn take_snapshot(&mut self, guard: &Guard, times: Times) -> Result {
+        patching::collect_counts(guard);
         if let Some(pages) = counting::take_snapshot_room(guard) {
             self.arcs = Amounts::in_pages(pages);
         }

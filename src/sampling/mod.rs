@@ -40,7 +40,7 @@ pub fn on_signal(
     source: Source,
     context: &libc::ucontext_t,
 ) {
-    crate::patching::wait_for_writer(guard);
+    crate::patching::on_sample(guard, clocks::has_met(clocks::Obstacle::Sandbox));
     observer::observe(guard, thread, is_new, source, context);
     if source == Source::ProcessTimer {
         clocks::let_program_advance(guard, signal_frame::interrupted_address(context));

@@ -21,6 +21,14 @@ pub enum Clock {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Count {
+    None,
+    /// Each function's calls, and not their callers.
+    Functions,
+    Callers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Formats {
     pub gmon: bool,
     pub pprof: bool,
@@ -45,8 +53,8 @@ pub struct Settings {
     pub start_hz: Option<u32>,
     pub clock: Clock,
     pub paused: bool,
-    pub patch: bool,
-    pub count: bool,
+    patch: Option<bool>,
+    pub count: Count,
     pub always: bool,
     pub merge: bool,
     /// Whether a large family's short-lived children share one pair of files. `RGMON_MERGE`, with
@@ -66,6 +74,18 @@ pub struct Settings {
     complaints: &'static [u8],
 }
 
+impl Settings {
+    /// Whether hot arcs get stubs, and idle calls to the hook are switched off.
+    pub fn patches_calls(&self) -> bool {
+        self.patch == Some(true)
+    }
+
+    /// Only an outright `RGMON_PATCH=0` keeps the counts of functions out of their code.
+    pub fn counts_in_place(&self) -> bool {
+        self.count == Count::Functions && self.patch != Some(false)
+    }
+}
+
 /// The list that `RGMON_LIB_CALLS=1` stands for.
 pub const ALL_LIBRARY_CALLS: &[u8] = b"*";
 
@@ -81,8 +101,8 @@ const DEFAULTS: Settings = Settings {
     start_hz: None,
     clock: Clock::Auto,
     paused: false,
-    patch: false,
-    count: true,
+    patch: None,
+    count: Count::Callers,
     always: false,
     merge: false,
     has_rest: true,
@@ -132,7 +152,7 @@ fn read() -> Settings {
         settings.formats = Formats { gmon: false, pprof: true };
     }
     // With nothing counted, the stubs would only cost time.
-    settings.library_calls = settings.library_calls.filter(|_| settings.count);
+    settings.library_calls = settings.library_calls.filter(|_| settings.count != Count::None);
     let host = process::host_name().map(|byte| if byte == b',' { b'_' } else { byte });
     let host = host.split(|byte| *byte == 0).next().unwrap_or_default();
     settings.host = keep_bytes(host).unwrap_or_default();

@@ -9,7 +9,7 @@ use core::fmt::Write;
 use rgmon_common::format;
 use rgmon_common::hand_in::Run;
 
-use super::{ALL_LIBRARY_CALLS, Clock, Formats, Settings};
+use super::{ALL_LIBRARY_CALLS, Clock, Count, Formats, Settings};
 use crate::os::clock::SECOND;
 use crate::os::{Text, message::Lossy};
 use crate::store::keep_bytes;
@@ -60,8 +60,8 @@ impl Settings {
                 self.clock = choice(value, &clocks).ok_or("auto, itimer or thread")?;
             }
             b"RGMON_PAUSED" => self.paused = switch(value).ok_or(SWITCH)?,
-            b"RGMON_PATCH" => self.patch = switch(value).ok_or(SWITCH)?,
-            b"RGMON_COUNT" => self.count = switch(value).ok_or(SWITCH)?,
+            b"RGMON_PATCH" => self.patch = Some(switch(value).ok_or(SWITCH)?),
+            b"RGMON_COUNT" => self.count = count(value).ok_or("callers, functions or none")?,
             b"RGMON_ALWAYS" => self.always = switch(value).ok_or(SWITCH)?,
             b"RGMON_MERGE" => (self.merge, self.has_rest) = (switch(value).ok_or(SWITCH)?, false),
             b"RGMON_RUN" => self.run = Some(run(exact).ok_or("as `rgmon run` sets it")?),
@@ -107,6 +107,13 @@ pub fn switch(value: &[u8]) -> Option<bool> {
 
 fn run(value: &[u8]) -> Option<Run<'static>> {
     Run::parse(str::from_utf8(keep_bytes(value).ok()?).ok()?)
+}
+
+fn count(value: &[u8]) -> Option<Count> {
+    let names =
+        [("callers", Count::Callers), ("functions", Count::Functions), ("none", Count::None)];
+    let switched = switch(value).map(|is_on| if is_on { Count::Callers } else { Count::None });
+    switched.or(choice(value, &names))
 }
 
 fn library_calls(value: &[u8]) -> Option<Option<&'static [u8]>> {
@@ -273,7 +280,7 @@ mod tests {
 
         #[test]
         fn any_value_is_taken_or_gets_one_line(
-            name in "RGMON_(SIGNAL|HZ|INTERVAL|FORMATS|CLOCK|PATCH)",
+            name in "RGMON_(SIGNAL|HZ|INTERVAL|FORMATS|CLOCK|PATCH|COUNT)",
             value in "(SIG|RTMIN|RTMAX|gmon|[0-9]{1,12}|[-+., \n]|.){0,5}",
         ) {
             let settings = with(&format!("{name}={value}"));

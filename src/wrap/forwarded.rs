@@ -12,7 +12,7 @@ use super::threads::create_thread;
 use crate::control::{self, exec, own_signals};
 use crate::os::libc::next::{self, Routine};
 use crate::os::{self, Errno, to_c};
-use crate::sampling::clocks::{self, Obstacle};
+use crate::sampling::clocks;
 use crate::signals::{actions, timer_signal};
 use crate::{arch, state};
 
@@ -54,7 +54,7 @@ fn spawning(_: Arguments, call: &dyn Fn() -> isize) -> isize {
 /// libc does this work in threads of its own, which block all signals. While one of them is busy,
 /// `ITIMER_PROF` would wake some other thread. So the sampler changes to per-thread timers first.
 fn with_helper_threads(_: Arguments, call: &dyn Fn() -> isize) -> isize {
-    own_signals::give_way(Obstacle::Threads);
+    control::thread::expect_libc_threads();
     call()
 }
 
@@ -62,7 +62,7 @@ fn creating_timer(arguments: Arguments, call: &dyn Fn() -> isize) -> isize {
     // SAFETY: the second argument is null or a sigevent.
     let event = unsafe { (arguments[1] as *const libc::sigevent).as_ref() };
     if event.is_some_and(|event| event.sigev_notify == libc::SIGEV_THREAD) {
-        own_signals::give_way(Obstacle::Threads);
+        control::thread::expect_libc_threads();
     }
     to_c(own_signals::within_quota(|| os::from_c(call() as c_int))) as isize
 }

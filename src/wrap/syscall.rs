@@ -3,7 +3,7 @@
 
 use core::ffi::c_int;
 
-use super::{actions, masks, read_checked, stacks, timers, write_checked};
+use super::{actions, masks, protection, read_checked, stacks, timers, write_checked};
 use crate::control::{ending, exec, own_signals};
 use crate::os::{self, Errno, Result, signal::SignalSet, to_c};
 use crate::sampling::clocks::Obstacle;
@@ -57,6 +57,10 @@ unsafe extern "C" fn rgmon_watched_syscall(
             libc::SYS_execve | libc::SYS_execveat => os::from_c(exec::around(|| to_c(unchanged()))),
             libc::SYS_seccomp => {
                 own_signals::give_way(Obstacle::Sandbox);
+                unchanged()
+            }
+            libc::SYS_mprotect | libc::SYS_pkey_mprotect => {
+                protection::before_change(first, second);
                 unchanged()
             }
             libc::SYS_exit_group => {

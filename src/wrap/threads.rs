@@ -10,7 +10,7 @@ use crate::sampling::clocks::{self, Obstacle};
 use crate::signals::{actions, timer_signal};
 use crate::state::{self, Phase};
 use crate::threads::{self, Thread};
-use crate::{arch, control, os};
+use crate::{arch, control, os, patching};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_create(
@@ -38,7 +38,12 @@ pub(super) unsafe fn create_thread(
         // A threads library that was loaded late has replaced our handler.
         actions::adopt(guard, timer_signal());
         clocks::give_way(guard, Obstacle::Threads);
-        threads::reserve(guard).ok()
+        let reserved = threads::reserve(guard).ok();
+        match reserved {
+            Some(_) => patching::expect_thread(guard),
+            None => patching::expect_unseen_thread(guard),
+        }
+        reserved
     };
     // Before glibc 2.34, a helper comes here to start the thread for a `SIGEV_THREAD` function. That
     // thread has the helper's mask at first, so it is met later, at its first hook.

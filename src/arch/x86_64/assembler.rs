@@ -1,5 +1,5 @@
-//! Encodes the few instructions that stubs are made of. Operands come in Intel's order, with the
-//! destination first.
+//! Encodes the few instructions that stubs and counts are made of. Operands come in Intel's order,
+//! with the destination first.
 
 /// The encoding's number for each register that stubs use.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,6 +92,28 @@ impl Assembler {
 
     pub fn endbr64(&mut self) {
         self.bytes(&ENDBR64);
+    }
+
+    /// Fills so many bytes with as few instructions as every processor runs quickly.
+    pub fn nops(&mut self, mut length: usize) {
+        const NOPS: [&[u8]; 11] = [
+            &[0x90],
+            &[0x66, 0x90],
+            &[0x0f, 0x1f, 0x00],
+            &[0x0f, 0x1f, 0x40, 0],
+            &[0x0f, 0x1f, 0x44, 0, 0],
+            &[0x66, 0x0f, 0x1f, 0x44, 0, 0],
+            &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
+            &[0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+            &[0x66, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+            &[0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+            &[0x66, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+        ];
+        while length > 0 {
+            let nop = NOPS[length.min(NOPS.len()) - 1];
+            self.bytes(nop);
+            length -= nop.len();
+        }
     }
 
     pub fn push(&mut self, register: Register) {

@@ -6,6 +6,8 @@
 //! | `call target`             | `call stub`            | `test $distance, %eax`    |
 //! | `call *pointer(%rip)`     | `call *pointer2(%rip)` | `cmp pointer(%rip), %edx` |
 //!
+//! A call of six bytes can also become `incl counter(%rip)`.
+//!
 //! Sending a call to a stub leaves its opcode alone. So the call stays valid when a debugger or a
 //! uprobe puts a breakpoint on it, and later restores the first byte from the file.
 
@@ -22,6 +24,7 @@ const COMPARE: u8 = 0x3b;
 /// The opcode of indirect calls and jumps, which the register field of the ModRM byte tells apart.
 const INDIRECT: u8 = 0xff;
 const CALL_THROUGH_POINTER: [u8; 2] = [INDIRECT, mod_rm(0, 2, 5)];
+const INCREMENT_NEAR: [u8; 2] = [INDIRECT, mod_rm(0, 0, 5)];
 const BREAKPOINT: u8 = 0xcc;
 const JUMP_TO_ITSELF: [u8; 2] = [0xeb, 0xfe];
 const LONGEST: usize = 6;
@@ -100,6 +103,18 @@ impl CallSite {
         self
     }
 
+    /// A direct call together with the prefix before it, which makes it six bytes long.
+    pub(super) fn with_prefix(self, prefix: u8) -> Self {
+        let [a, b, c, d, e, _] = self.bytes;
+        Self { start: self.start - 1, length: self.length + 1, bytes: [prefix, a, b, c, d, e] }
+    }
+
+    /// In place of a call of six bytes: an increment of the 32 bits at `counter`, within 2 GiB.
+    pub fn incrementing(mut self, counter: usize) -> Self {
+        self.bytes[..2].copy_from_slice(&INCREMENT_NEAR);
+        self.redirected(counter, counter)
+    }
+
     /// This instruction as a debugger leaves it when it sets a breakpoint there.
     pub fn under_breakpoint(mut self) -> Self {
         self.bytes[0] = BREAKPOINT;
@@ -135,7 +150,9 @@ impl CallSite {
         if !(differs(0..in_first_word) && differs(in_first_word..LONGEST)) {
             return Steps::One;
         }
-        // Only the distance changes in two words, so the opcode and another byte are in the first.
+        if in_first_word < JUMP_TO_ITSELF.len() {
+            return Steps::None;
+        }
         let mut held = *self;
         held.bytes[..2].copy_from_slice(&JUMP_TO_ITSELF);
         let mut with_new_end = held;
@@ -172,6 +189,8 @@ pub enum Steps {
     One,
     /// The two forms in between.
     Three([CallSite; 2]),
+    /// There is no way that is safe while another thread may be running it.
+    None,
 }
 
 #[cfg(test)]
@@ -205,6 +224,7 @@ mod tests {
             let between = match old.steps_to(&new) {
                 Steps::One => vec![],
                 Steps::Three(forms) => forms.to_vec(),
+                Steps::None => panic!("a call can always be redirected"),
             };
             prop_assert!(between.iter().all(|form| form.bytes.starts_with(&JUMP_TO_ITSELF)));
             // SAFETY: the instruction lies in `memory`, which nothing else uses meanwhile.

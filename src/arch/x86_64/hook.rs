@@ -14,6 +14,15 @@ super::export_from_assembly! {
     __fentry__ => "rgmon_archive_fentry",
 }
 
+/// Only gets `__gmon_start__` exported from cargo's own library, as `wrap::forwarded` explains.
+#[unsafe(export_name = "__gmon_start_[_]")]
+static EXPORTS_MODULE_START: u8 = 0;
+
+/// The address of our `__gmon_start__`.
+pub fn module_start() -> usize {
+    (&raw const rgmon_module_start).addr()
+}
+
 /// Instructions of the hook that must not resume on another thread, as offsets in
 /// [`frameless_code`].
 #[repr(C)]
@@ -31,6 +40,7 @@ unsafe extern "C" {
     safe static rgmon_archive_mcount: u8;
     safe static rgmon_archive_fentry: u8;
     safe static rgmon_hook_return: u8;
+    safe static rgmon_module_start: u8;
     safe static rgmon_restartable_start: Restartable;
     safe static rgmon_restartable_end: Restartable;
 }
@@ -92,6 +102,8 @@ pub struct ThreadWords {
     pub counters: AtomicUsize,
     /// Set once a `clone` has made another thread or process that runs on this same storage.
     pub shares_storage: AtomicBool,
+    /// What a count in a room adds to its counter's address.
+    pub room_offset: AtomicUsize,
 }
 
 const _: () =
@@ -106,6 +118,10 @@ pub(super) fn thread_words_offset() -> isize {
             options(nostack, pure, nomem, preserves_flags));
     }
     offset
+}
+
+pub(super) fn room_offset_from_thread_pointer() -> isize {
+    thread_words_offset() + core::mem::offset_of!(ThreadWords, room_offset) as isize
 }
 
 pub fn thread_words<'a>() -> &'a ThreadWords {

@@ -10,6 +10,7 @@ pub mod hook_layout;
 pub mod import;
 pub mod prologue;
 pub mod registers;
+pub mod room;
 pub mod signal_frame;
 pub mod stub;
 pub mod valgrind;

@@ -17,7 +17,7 @@ pub const LONGEST: usize = 128;
 /// `push %rbp`, then `mov %rsp, %rbp`.
 const SET_UP_FRAME: [u8; 4] = [PUSH + Rbp as u8, REX_W, STORE, mod_rm(3, Rsp as u8, Rbp as u8)];
 /// A linker puts this before a call that it has made direct, to fill the byte that is left over.
-pub(super) const ADDRESS_SIZE_PREFIX: u8 = 0x67;
+const ADDRESS_SIZE_PREFIX: u8 = 0x67;
 /// The bit of a REX prefix that extends the operand field.
 const REX_B: u8 = 1;
 
@@ -59,6 +59,18 @@ impl<'a> Prologue<'a> {
         let call = CallSite::at(entry + opcode, &code[opcode..])?;
         let (skipped, rest) = (&code[..=opcode], &code[rest_offset..end]);
         Some(Self { entry, hook, skipped, room, rest_offset, rest, call })
+    }
+
+    /// The call to the hook, if an increment can take its place.
+    pub fn six_byte_call(&self) -> Option<CallSite> {
+        let has_prefix = self.skipped.len() == self.rest_offset + self.rest.len() + 2;
+        match (self.call.range().len(), has_prefix, self.hook) {
+            (6, false, _) => Some(self.call),
+            // The increment starts with another byte. A uprobe, which is nearly always on a function's
+            // first instruction, would put the file's back.
+            (5, true, Hook::Mcount) => Some(self.call.with_prefix(ADDRESS_SIZE_PREFIX)),
+            _ => None,
+        }
     }
 
     /// The offsets of the bytes that a jump to other code would overwrite first. The start of a room

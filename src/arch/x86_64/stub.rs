@@ -280,6 +280,11 @@ impl Shape {
 }
 
 impl Exit {
+    /// For code of ours that lies in the function itself, and whose time is that function's.
+    pub(super) fn in_own_function(registers: Registers) -> Self {
+        Self { registers, is_overhead: false, counted_early: None }
+    }
+
     /// Makes the interrupted thread go on outside the stub.
     ///
     /// # Safety

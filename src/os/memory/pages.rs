@@ -62,9 +62,18 @@ impl Pages {
     /// Memory that a forked child sees as zeros, if the kernel can arrange it. Only the pages that
     /// are used become resident.
     pub fn wiped_on_fork(length: usize) -> Result<Self> {
-        let mut pages = Self::in_small_pages(length)?;
-        pages.wiped_on_fork = pages.reserved.is_none() && pages.advise(libc::MADV_WIPEONFORK);
-        Ok(pages)
+        Self::in_small_pages(length).map(Self::with_wipe_on_fork)
+    }
+
+    pub fn with_wipe_on_fork(mut self) -> Self {
+        self.wiped_on_fork = self.reserved.is_none() && self.advise(libc::MADV_WIPEONFORK);
+        self
+    }
+
+    /// # Safety
+    /// The mapping is new, and has no other owner.
+    pub unsafe fn of_mapping(start: usize, length: usize) -> Self {
+        Self { start, length: length.next_multiple_of(PAGE), reserved: None, wiped_on_fork: false }
     }
 
     /// Faults all the pages in at once, which is far cheaper if they will all be used.

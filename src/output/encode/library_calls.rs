@@ -12,7 +12,8 @@ const LONGEST_PROLOGUE: u64 = 256;
 /// Calls `visit` with the caller, the callee's entry, the callee's name and the count of each.
 ///
 /// A callee that was built with `-pg` has counted the same calls through its own hook. That shows as
-/// an arc from the same caller to just past the callee's entry, and only that arc is kept.
+/// an arc from the same caller, or from an unknown one, to just past the callee's entry, and only that
+/// arc is kept.
 pub fn visit(
     profile: Profile,
     mut visit: impl FnMut(Frame, Frame, &[u8], u64) -> Result,
@@ -36,7 +37,9 @@ pub fn visit(
     for (CallArc { caller, callee }, count) in profile.contents.arcs() {
         if let Some(import) = imports::of_callee(callee)
             && let Some(name) = import.name()
-            && !has_own_hook(CallArc { caller, callee: import.callee() })
+            && ![caller, Frame::UNKNOWN_CALLER]
+                .into_iter()
+                .any(|caller| has_own_hook(CallArc { caller, callee: import.callee() }))
         {
             visit(caller, import.callee(), name, count)?;
         }

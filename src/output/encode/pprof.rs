@@ -17,6 +17,7 @@ use crate::os::{Result, Text};
 use crate::profile::{Profile, tally::Total};
 use crate::sampling::clocks;
 use crate::sampling::stacks::{MAX_DEPTH, Room, STORE};
+use crate::settings::Count;
 use crate::state::{self, Phase};
 use crate::store::{Buffer, Map};
 use crate::{imports, settings};
@@ -100,7 +101,8 @@ impl Encoder<'_> {
             (note::SYSTEM_NS, total(Total::System)),
             (note::SAMPLES, total(Total::Samples)),
             (note::INSTRUMENTED, state::INSTRUMENTED.load(Relaxed).into()),
-            (note::COUNTING, settings::get().count.into()),
+            (note::COUNTING, (settings::get().count != Count::None).into()),
+            (note::FUNCTIONS_ONLY, (settings::get().count == Count::Functions).into()),
             (note::PAUSED, (state::phase() == Phase::Paused).into()),
             (note::RESETS, profile.resets),
             (note::LOST_CALLS, total(Total::LostCalls)),
@@ -185,7 +187,8 @@ impl Encoder<'_> {
         let recent = recent.extend_with(places, (Frame(0), 0))?;
         for (arc, count) in profile.contents.arcs() {
             if imports::of_callee(arc.callee).is_some()
-                || self.lacks_files && self.arc_with_names(arc, count)?
+                || (self.lacks_files || arc.caller == Frame::UNKNOWN_CALLER)
+                    && self.arc_with_names(arc, count)?
             {
                 continue;
             }
@@ -209,12 +212,12 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    /// Writes the arc only if an end of it is in a library whose file is gone.
+    /// Writes the arc only if an end of it is a mark, or is in a library whose file is gone.
     #[cold]
     fn arc_with_names(&mut self, arc: CallArc, count: u64) -> Result<bool> {
-        let [callee, caller] = [arc.callee, arc.caller]
-            .map(|end| Frame::new(end.module(), end.address().saturating_sub(1)));
-        if exports::name_if_gone(callee).or(exports::name_if_gone(caller)).is_none() {
+        let [callee, caller] = [arc.callee, arc.caller].map(Frame::inside_call);
+        let exported = || exports::name_if_gone(callee).or(exports::name_if_gone(caller));
+        if caller.mark().is_none() && exported().is_none() {
             return Ok(false);
         }
         let locations = [self.location(callee)?, self.location(caller)?];
@@ -236,8 +239,7 @@ impl Encoder<'_> {
             self.locations += 1;
             let id = self.locations;
             self.write_location(id, callee, Some(name))?;
-            let caller =
-                self.location(Frame::new(caller.module(), caller.address().saturating_sub(1)))?;
+            let caller = self.location(caller.inside_call())?;
             protobuf::write(&mut self.out.stream, SMALL, |out| {
                 out.nested(field::SAMPLE, |sample| {
                     sample.packed(1, &[id, caller]);

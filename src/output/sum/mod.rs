@@ -22,7 +22,7 @@ pub use wire::MALFORMED;
 const TOTALS: [&str; 5] =
     [note::USER_NS, note::SYSTEM_NS, note::SAMPLES, note::LOST_CALLS, note::SHORTENED_SAMPLES];
 /// The notes that are 1 if they are for any process.
-const FLAGS: [&str; 2] = [note::INSTRUMENTED, note::COUNTING];
+const FLAGS: [&str; 3] = [note::INSTRUMENTED, note::COUNTING, note::FUNCTIONS_ONLY];
 /// The notes that the first process to have them gives to the sum.
 const TEXTS: [&str; 3] = [note::COMMAND, note::LIB_CALLS, note::REGION];
 
@@ -100,7 +100,8 @@ impl<'a> Sum<'a> {
     pub fn encode_gmon(&self, sink: Sink) -> Result {
         let (times, arcs) =
             (self.samples.times_in(self.executable), self.samples.arcs_in(self.executable));
-        encode::gmon_of_sum(times, arcs, sink)
+        let lacks_callers = self.sources().any(|it| it.number(note::FUNCTIONS_ONLY) == Some(1));
+        encode::gmon_of_sum(times, arcs, !lacks_callers, sink)
     }
 
     /// The first process gives the sum its command and executable, until one comes that was built

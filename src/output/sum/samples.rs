@@ -317,11 +317,11 @@ impl<'a> Samples<'a> {
         })
     }
 
-    /// The arcs within one module, as (caller, callee, count).
-    pub fn arcs_in(&self, module: Move) -> impl Iterator<Item = (usize, usize, u64)> {
+    /// The arcs into one module, as (caller if it is there too, callee, count).
+    pub fn arcs_in(&self, module: Move) -> impl Iterator<Item = (Option<usize>, usize, u64)> {
         self.amounts.iter().filter(|it| at_least_zero(it.calls) != 0).filter_map(move |arc| {
             let [callee, caller] = arc.innermost;
-            Some((self.address_in(module, caller)?, self.address_in(module, callee)?, arc.calls))
+            Some((self.address_in(module, caller), self.address_in(module, callee)?, arc.calls))
         })
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use proptest::{collection::vec, prelude::*};
+use rgmon_common::format::label;
 
 use super::*;
 use crate::output::encode::message::Mapping;
@@ -74,7 +75,7 @@ proptest! {
             }
             let offset = |address: usize| address as u64 - (process.0 << 12);
             let times = sum.samples.times_in(sum.executable).map(|(at, nanos)| ((None, offset(at)), nanos));
-            let arcs = sum.samples.arcs_in(sum.executable).map(|(from, to, calls)| ((Some(offset(from)), offset(to)), calls));
+            let arcs = sum.samples.arcs_in(sum.executable).filter_map(|(from, to, calls)| Some(((Some(offset(from?)), offset(to)), calls)));
             let mut found = BTreeMap::new();
             times.chain(arcs).for_each(|(key, amount)| *found.entry(key).or_insert(0) += amount);
             prop_assert_eq!(&found, &expected);

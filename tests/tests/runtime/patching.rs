@@ -156,7 +156,8 @@ fn change_text(cases: Vec<(&str, &str)>) {
 
 #[test]
 fn code_may_become_execute_only() {
-    change_text(pairs(["pkey"], ["cold", "hot", "paused"]));
+    change_text(pairs(["pkey", "syscall"], ["cold", "hot", "paused"]));
+    change_text(pairs(["raw"], ["cold", "hot"]));
 }
 
 #[test]
