@@ -62,13 +62,3 @@ pub struct Sampling {
     /// `None` for the program's own instructions.
     pub kernel: Option<Kernel>,
 }
-
-impl Sampling {
-    /// The key and the value of each label that is there.
-    pub fn labels(self) -> [Option<(&'static str, &'static str)>; 2] {
-        [
-            self.clock.map(|clock| (Clock::LABEL, clock.name())),
-            self.kernel.map(|kernel| (Kernel::LABEL, kernel.name())),
-        ]
-    }
-}

@@ -56,6 +56,7 @@ impl Profile {
         if profile.info.estimated {
             profile.estimate_callers();
         }
+        profile.judge_sampling();
         profile.find_occupations();
         profile.link_openmp_regions();
         profile.note_named_subjects(&options.subjects);
@@ -102,6 +103,7 @@ fn stacks_and_threads(
             nanos: stack.nanos,
             run: raw.info.run_index(stack.run),
             state: stack.state.clone(),
+            sampling: stack.sampling,
             region: None,
             occupation: Occupation::Work,
         });

@@ -147,6 +147,7 @@ impl Profile {
             pending.extend(callees[caller].iter().filter(fresh));
         }
         self.keep_calls_of(below);
+        self.is_focused = true;
     }
 
     /// Keeps the calls of `kept` functions and of those in the remaining stacks.

@@ -12,6 +12,7 @@ mod occupation;
 mod openmp;
 mod places;
 mod processes;
+mod sampling;
 mod spread;
 mod subjects;
 mod system_code;
@@ -21,6 +22,7 @@ mod titles;
 use std::path::PathBuf;
 
 use rgmon_common::format::mark;
+use rgmon_common::sample::Sampling;
 
 pub use crate::raw::{RunInfo, Shares, State, Text, Wait, WaitKind};
 pub use balance::{Balance, Peers, Slowest};
@@ -30,6 +32,7 @@ pub use measure::{Measure, WaitLeaf};
 pub use occupation::Occupation;
 pub use openmp::{OpenMp, RegionBalance};
 pub use processes::Process;
+pub use sampling::{Clocks, KernelTime};
 pub use spread::{Range, Spread};
 
 /// Indices into the tables of a [`Profile`].
@@ -49,6 +52,10 @@ pub struct Profile {
     pub measure: Measure,
     /// The time of all stacks, which is also the sum of all functions' self time.
     pub sampled_nanos: u64,
+    /// The part of that from threads that are in step with the tick.
+    pub in_step_nanos: u64,
+    /// `None` in a profile that does not say, and so does not tell time in the kernel apart.
+    pub clocks: Option<Clocks>,
     /// The whole run's sampled CPU time, waiting, and time on the run queue, before any filter.
     pub unfiltered_nanos: u64,
     pub wait_nanos: u64,
@@ -60,6 +67,8 @@ pub struct Profile {
     /// False if a filter such as `--focus` has dropped stacks. Calls cannot be filtered that way,
     /// so time per call then means nothing.
     pub calls_match_time: bool,
+    /// `--focus` has kept only part of the time of some threads.
+    is_focused: bool,
     /// The entries of `--lib-calls=LIST` that matched no call.
     pub unmatched_imports: Vec<String>,
     /// Those of `Options::subjects` that were a function's exact name before any filter.
@@ -109,7 +118,11 @@ pub struct Function {
     pub self_nanos: u64,
     /// With callees. Recursion is counted once.
     pub total_nanos: u64,
-    /// The same two for all waiting, whatever the measure.
+    /// The part of the self time that was in the kernel.
+    pub kernel: KernelTime,
+    /// The part of the total time from threads that are in step with the tick.
+    pub in_step_nanos: u64,
+    /// Self and total time for all waiting, whatever the measure.
     pub self_wait_nanos: u64,
     pub total_wait_nanos: u64,
     /// All calls, recursive ones included. `None` where the code has no hook.
@@ -159,6 +172,7 @@ pub struct Stack {
     pub run: usize,
     /// Never `Queued`.
     pub state: State,
+    pub sampling: Sampling,
     /// The OpenMP region whose own work this is, as an index of `OpenMp::regions`.
     pub region: Option<usize>,
     pub occupation: Occupation,
@@ -187,6 +201,8 @@ pub struct Thread {
     pub nanos: u64,
     pub wait_nanos: u64,
     pub queued_nanos: u64,
+    /// Its work was in step with the tick that sampled it, so its functions' shares are estimates.
+    pub is_in_step: bool,
     /// It only waited, and that waiting is not in `stacks`.
     pub is_idle: bool,
     /// Under `Options::keep_set_aside`: the indices of its main wait's stacks, if it only waited.
@@ -201,6 +217,8 @@ pub struct Module {
     pub build_id: String,
     pub self_nanos: u64,
     pub total_nanos: u64,
+    /// The part of that from threads that are in step with the tick.
+    pub in_step_nanos: u64,
     pub calls: Option<u64>,
 }
 

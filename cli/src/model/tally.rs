@@ -26,18 +26,23 @@ impl Profile {
         let mut function_seen = vec![usize::MAX; self.functions.len()];
         let mut module_seen = vec![usize::MAX; self.modules.len()];
         for (index, stack) in self.stacks.iter().enumerate() {
+            let in_step_nanos = if self.is_in_step(stack) { stack.nanos } else { 0 };
             let innermost = &mut self.functions[stack.frames[0].function];
+            innermost.kernel.add(stack);
             add(&mut innermost.self_nanos, stack.nanos);
             add(&mut self.modules[innermost.module].self_nanos, stack.nanos);
             add(&mut self.threads[stack.thread].nanos, stack.nanos);
             add(&mut self.sampled_nanos, stack.nanos);
+            add(&mut self.in_step_nanos, in_step_nanos);
             for frame in &stack.frames {
                 let function = &mut self.functions[frame.function];
                 if mem::replace(&mut function_seen[frame.function], index) != index {
                     add(&mut function.total_nanos, stack.nanos);
+                    add(&mut function.in_step_nanos, in_step_nanos);
                 }
                 if mem::replace(&mut module_seen[function.module], index) != index {
                     add(&mut self.modules[function.module].total_nanos, stack.nanos);
+                    add(&mut self.modules[function.module].in_step_nanos, in_step_nanos);
                 }
             }
         }

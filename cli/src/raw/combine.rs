@@ -5,6 +5,7 @@ use std::mem;
 use std::path::PathBuf;
 
 use foldhash::HashMap;
+use rgmon_common::sample::Sampling;
 
 use super::{
     Arc, Location, Mapping, Process, RawProfile, RunInfo, Shares, Stack, State, ThreadLabel,
@@ -23,7 +24,7 @@ pub struct Sum {
     locations: Interner<Location>,
     arcs: HashMap<(usize, usize, u32), usize>,
     /// Only the pool's stacks are here. Those of two processes are never the same.
-    stacks: HashMap<(Vec<usize>, ThreadLabel, u32, State), usize>,
+    stacks: HashMap<(Vec<usize>, ThreadLabel, u32, State, Sampling), usize>,
     /// A process is here once for each of its files, until [`Self::join_parts`].
     members: Vec<Process>,
     pooled: u64,
@@ -237,7 +238,8 @@ impl Sum {
         if stack.thread.process.is_some() {
             return stacks.push(stack);
         }
-        let key = (stack.frames.clone(), stack.thread.clone(), stack.run, stack.state.clone());
+        let Stack { frames, thread, run, state, sampling, .. } = &stack;
+        let key = (frames.clone(), thread.clone(), *run, state.clone(), *sampling);
         let index = *self.stacks.entry(key).or_insert(stacks.len());
         match stacks.get_mut(index) {
             Some(known) => known.nanos = known.nanos.saturating_add(stack.nanos),

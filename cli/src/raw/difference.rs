@@ -69,7 +69,7 @@ impl RawProfile {
         // The thread's name is left out, as it may have changed between the dumps.
         let stack_key = |places: &[usize], stack: &Stack, process: Option<u32>| {
             let frames: Vec<_> = stack.frames.iter().map(|&frame| places[frame]).collect();
-            (frames, stack.thread.tid, process)
+            (frames, stack.thread.tid, process, stack.sampling)
         };
         let mut times = Amounts::default();
         for stack in &earlier.stacks {

@@ -13,6 +13,8 @@ mod wait;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use rgmon_common::sample::Sampling;
+
 pub use combine::{Sum, covered_time};
 pub use identity::{Definition, Identity, Notation};
 pub use info::{MOST_RUNS, RunInfo};
@@ -93,6 +95,7 @@ pub struct Stack {
     pub nanos: u64,
     pub run: u32,
     pub state: State,
+    pub sampling: Sampling,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

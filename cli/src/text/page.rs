@@ -102,6 +102,11 @@ impl Row {
         self
     }
 
+    /// The cells before the last, which holds the row's name or text.
+    pub fn figures(&mut self) -> &mut [String] {
+        self.cells.split_last_mut().map_or(&mut [], |(_, figures)| figures)
+    }
+
     /// Faint text after the last cell.
     pub fn remark(&mut self, remark: String) -> &mut Self {
         self.remark = remark;

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use rgmon_common::format::mark;
 
+use super::sampling;
 use crate::model::{Measure, Profile, Stack, State};
 use crate::raw::NOT_SAMPLED;
 use crate::text::units::{self, counted, percent};
@@ -15,8 +16,15 @@ const NOTICEABLE_SHARE: f64 = 0.1;
 const MOST_PIDS_NAMED: usize = 8;
 
 pub fn caveats(profile: &Profile) -> Vec<String> {
-    let topics =
-        [some_processes(profile), filtered(profile), few_samples(profile), idle_threads(profile)];
+    let topics = [
+        some_processes(profile),
+        filtered(profile),
+        sampling::in_step(profile),
+        few_samples(profile),
+        sampling::unsampled(profile),
+        sampling::page_faults(profile),
+        idle_threads(profile),
+    ];
     topics.into_iter().flatten().chain(run_caveats(profile)).collect()
 }
 

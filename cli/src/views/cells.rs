@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use crate::model::{Function, FunctionId, Profile};
+use super::sampling;
+use crate::model::{Function, FunctionId, KernelTime, Profile};
 use crate::text::{Row, Table, Tone, units};
 
 /// Stands for the callers that a filter has taken out, where their calls would be missed.
@@ -19,6 +20,7 @@ pub struct Cells<'a> {
     pub profile: &'a Profile,
     marked_inlined: Cell<bool>,
     marked_tail_call: Cell<bool>,
+    showed_kernel_time: Cell<bool>,
 }
 
 pub fn calls(calls: Option<u64>) -> String {
@@ -59,6 +61,15 @@ pub fn cut<T>(rows: &[T], limit: usize) -> (&[T], &[T]) {
     rows.split_at(limit.min(rows.len()))
 }
 
+/// Puts `~` before the row's shares, if they are estimates.
+pub fn mark_shares(row: &mut Row, are_estimates: bool) -> &mut Row {
+    let is_unmarked_share = |cell: &&mut String| cell.ends_with('%') && !cell.starts_with('~');
+    if are_estimates {
+        row.figures().iter_mut().filter(is_unmarked_share).for_each(|cell| cell.insert(0, '~'));
+    }
+    row
+}
+
 /// The mark of a function whose code the linker shares with others.
 fn folded_with(aliases: &[String]) -> Option<String> {
     const MOST_SHOWN: usize = 3;
@@ -73,7 +84,8 @@ fn folded_with(aliases: &[String]) -> Option<String> {
 
 impl<'a> Cells<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        Self { profile, marked_inlined: Cell::new(false), marked_tail_call: Cell::new(false) }
+        let [marked_inlined, marked_tail_call, showed_kernel_time] = Default::default();
+        Self { profile, marked_inlined, marked_tail_call, showed_kernel_time }
     }
 
     pub fn function(&self, id: FunctionId) -> &'a Function {
@@ -109,6 +121,13 @@ impl<'a> Cells<'a> {
         [self.share(nanos), self.seconds(nanos)].map(|cell| self.inclusive(cell))
     }
 
+    /// The part of `self_nanos` that was in the kernel. Empty where that does not matter.
+    pub fn kernel(&self, kernel: KernelTime, self_nanos: u64) -> String {
+        let cell = sampling::kernel_cell(self.profile, kernel, self_nanos);
+        self.showed_kernel_time.update(|showed| showed || !cell.is_empty());
+        cell
+    }
+
     /// Adds the function's module, unless that is the executable, and its marks.
     pub fn describe<'r>(&self, row: &'r mut Row, function: &Function) -> &'r mut Row {
         let module = &self.profile.modules[function.module];
@@ -123,6 +142,7 @@ impl<'a> Cells<'a> {
             function.inlined.then_some("[inlined]"),
             function.tail_calls.then_some("[tail call]"),
         ];
+        mark_shares(row, self.profile.has_estimated_shares(function));
         row.remark(remarks.into_iter().flatten().collect::<Vec<_>>().join(" "))
     }
 
@@ -130,6 +150,8 @@ impl<'a> Cells<'a> {
     pub fn legend(&self) -> impl Iterator<Item = &'static str> {
         let is_counted = self.profile.calls().is_some();
         let inlined = (self.marked_inlined.get() && is_counted).then_some(INLINED);
-        inlined.into_iter().chain(self.marked_tail_call.get().then_some(TAIL_CALL))
+        let tail_call = self.marked_tail_call.get().then_some(TAIL_CALL);
+        let kernel = self.showed_kernel_time.get().then_some(sampling::KERNEL_LEGEND);
+        [kernel, inlined, tail_call].into_iter().flatten()
     }
 }

@@ -79,6 +79,7 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize, detail: Detail) -> Table {
     let mut table = Table::new([
         Right("self"),
         Right("seconds"),
+        Left("in kernel"),
         Right("total"),
         Right("seconds"),
         Right("calls"),
@@ -106,6 +107,7 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize, detail: Detail) -> Table {
         let row = table.row([
             percent(shares[id]),
             cells.seconds(function.self_nanos),
+            cells.kernel(function.kernel, function.self_nanos),
             total_share,
             total_seconds,
             cells::calls(function.calls),
@@ -124,6 +126,7 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize, detail: Detail) -> Table {
         let row = table.row([
             percent(rest.iter().map(|&id| shares[id]).sum()),
             cells.seconds(nanos),
+            String::new(),
             String::new(),
             String::new(),
             cells::calls(calls),

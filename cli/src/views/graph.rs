@@ -69,6 +69,7 @@ fn add_edges(
         let [share, seconds] = cells.total(edge.nanos);
         let name = format!("  {arrow} {}", cells.function(other_end(edge)).name);
         let row = table.row([share, seconds, String::new(), cells::calls(edge.calls), name]);
+        cells::mark_shares(row, cells.profile.has_estimated_shares(cells.function(edge.callee)));
         if let Some(through) = edge.through {
             row.remark(format!("by a tail call from {}", cells.function(through).name));
         }

@@ -117,6 +117,10 @@ pub fn module_table(cells: &Cells, limit: usize) -> Table {
             cells::calls(module.calls),
             module.name.clone(),
         ]);
+        cells::mark_shares(
+            row,
+            cells.profile.is_estimate(module.in_step_nanos, module.total_nanos),
+        );
         if module.path.has_root() {
             row.remark(module.path.display().to_string());
         } else if module.path.as_os_str().is_empty() {

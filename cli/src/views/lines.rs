@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::cells::{self, Cells};
-use crate::model::{FunctionId, Profile, SourceLine};
+use crate::model::{Function, FunctionId, KernelTime, Profile, SourceLine};
 use crate::sources::Sources;
 use crate::text::Column::{Left, Right};
 use crate::text::{Table, Tone};
@@ -19,6 +19,7 @@ const CONTEXT: u32 = 2;
 #[derive(Clone, Copy, Default)]
 pub struct Figures {
     pub self_nanos: u64,
+    pub kernel: KernelTime,
     pub total_nanos: u64,
     /// The calls made from this line. `None` if none was counted.
     pub calls: Option<u64>,
@@ -37,6 +38,7 @@ pub fn tally(profile: &Profile, functions: &[FunctionId]) -> Vec<(FunctionId, Li
             let line = lines.entry(frame.function).or_default().entry(source).or_default();
             if depth == 0 {
                 line.self_nanos = line.self_nanos.saturating_add(stack.nanos);
+                line.kernel.add(stack);
             }
             if line.last_stack.replace(index) != Some(index) {
                 line.total_nanos = line.total_nanos.saturating_add(stack.nanos);
@@ -58,8 +60,14 @@ pub fn table(
     sources: &mut Sources,
     limit: usize,
 ) -> Table {
-    let mut table =
-        Table::new([Right("self"), Right("total"), Right("calls"), Right("line"), Left("source")]);
+    let mut table = Table::new([
+        Right("self"),
+        Left("in kernel"),
+        Right("total"),
+        Right("calls"),
+        Right("line"),
+        Left("source"),
+    ]);
     let (with_lines, without): (Vec<_>, Vec<_>) =
         functions.iter().partition(|(_, lines)| !lines.is_empty());
     let (shown, rest) = cells::cut(&with_lines, limit);
@@ -68,12 +76,13 @@ pub fn table(
         let own = cells.share(function.self_nanos);
         let total = cells.inclusive(cells.share(function.total_nanos));
         table.separate();
-        let row = table.row([own, total, String::new(), String::new(), function.name.clone()]);
+        let kernel = cells.kernel(function.kernel, function.self_nanos);
+        let row = table.short_row([own, kernel, total], function.name.clone());
         cells.describe(row, function).tone(Tone::Strong);
         let unplaced = Sums::of(cells, [*id]).less(lines);
         let lines: Vec<_> = lines.iter().map(|(&source, &figures)| (source, figures)).collect();
         for in_file in lines.chunk_by(|a, b| a.0.file == b.0.file) {
-            add_listing(cells, &mut table, in_file, sources);
+            add_listing(cells, &mut table, function, in_file, sources);
         }
         unplaced.add_row(cells, &mut table, "… on no known line".into());
     }
@@ -115,9 +124,9 @@ impl Sums {
         self.nanos == 0 && self.calls == 0
     }
 
-    fn cells(&self, cells: &Cells) -> [String; 3] {
+    fn cells(&self, cells: &Cells) -> [String; 4] {
         let calls = Some(self.calls).filter(|calls| *calls > 0);
-        [cells.share(self.nanos), String::new(), cells::calls(calls)]
+        [cells.share(self.nanos), String::new(), String::new(), cells::calls(calls)]
     }
 
     /// Adds nothing if there is nothing to sum.
@@ -131,6 +140,7 @@ impl Sums {
 fn add_listing(
     cells: &Cells,
     table: &mut Table,
+    function: &Function,
     lines: &[(SourceLine, Figures)],
     sources: &mut Sources,
 ) {
@@ -157,11 +167,13 @@ fn add_listing(
         let line = figures.get(&number).map_or_else(Figures::default, |line| **line);
         let row = table.row([
             share(line.self_nanos),
+            cells.kernel(line.kernel, line.self_nanos),
             cells.inclusive(share(line.total_nanos)),
             cells::calls(line.calls),
             number.to_string(),
             text_of(number).cloned().unwrap_or_default(),
         ]);
+        cells::mark_shares(row, cells.profile.has_estimated_shares(function));
         if !figures.contains_key(&number) {
             row.tone(Tone::Faint);
         }

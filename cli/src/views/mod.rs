@@ -10,6 +10,7 @@ pub mod json;
 pub mod lines;
 pub mod openmp;
 pub mod processes;
+pub mod sampling;
 pub mod speedup;
 pub mod spread;
 pub mod tree;

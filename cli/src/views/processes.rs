@@ -219,11 +219,9 @@ impl Rows<'_> {
         let nanos = cells::sum(ids.iter().map(|&id| self.groups[id].nanos));
         let functions = Group::functions_of(ids.iter().map(|&id| &self.groups[id]));
         let top = functions.iter().take(FUNCTIONS_PER_ROW).map(|&(id, own)| {
-            format!(
-                "{} {}",
-                cells.function(id).name,
-                units::percent(own as f64 / nanos.max(1) as f64)
-            )
+            let function = cells.function(id);
+            let mark = if cells.profile.has_estimated_shares(function) { "~" } else { "" };
+            format!("{} {mark}{}", function.name, units::percent(own as f64 / nanos.max(1) as f64))
         });
         table
             .row([&figures[..], &names].concat())

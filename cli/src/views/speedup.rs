@@ -93,7 +93,12 @@ impl Forecast {
         }
         page.table(&table)?;
         page.blank()?;
-        let speedup = cells.inclusive(format!("{:.2}", self.speedup()));
+        let profile = cells.profile;
+        let is_in_step =
+            |&(id, _): &(FunctionId, f64)| profile.has_estimated_shares(cells.function(id));
+        let is_estimate = profile.info.estimated || self.faster.iter().any(is_in_step);
+        let factor = |factor: f64| format!("{}{factor:.2}", if is_estimate { "~" } else { "" });
+        let speedup = factor(self.speedup());
         let [before, after] = [self.nanos_before, self.nanos_after].map(units::duration);
         let what =
             if cells.profile.measure == Measure::Wall { Measure::Wall.noun() } else { "CPU" };
@@ -102,7 +107,7 @@ impl Forecast {
         );
         page.paragraph(&verdict, Tone::Strong)?;
         if self.limit().is_finite() {
-            let limit = cells.inclusive(format!("{:.2}", self.limit()));
+            let limit = factor(self.limit());
             page.paragraph(&format!("At no cost at all, it would be {limit} times."), Tone::Plain)?;
         }
         self.warning.iter().try_for_each(|warning| page.paragraph(warning, Tone::Plain))

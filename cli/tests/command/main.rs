@@ -27,6 +27,7 @@ mod signals;
 mod support;
 mod synthetic;
 mod terminal;
+mod times;
 mod totals;
 mod trees;
 mod wait_stacks;

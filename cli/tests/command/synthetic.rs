@@ -4,6 +4,7 @@ use rgmon_cli::raw::{
     Arc, Location, Mapping, RawProfile, RunInfo, SourceFrame, Stack, State, ThreadLabel, Wait,
     WaitKind,
 };
+use rgmon_common::sample::{Clock, Kernel, Sampling};
 use rgmon_tests::Scratch;
 
 const MILLISECOND: u64 = 1_000_000;
@@ -13,6 +14,7 @@ pub struct Synthetic {
     pub raw: RawProfile,
     thread: ThreadLabel,
     run: u32,
+    sampling: Sampling,
 }
 
 impl Synthetic {
@@ -28,7 +30,12 @@ impl Synthetic {
         };
         let mappings = vec![mapping("/work/prog"), mapping("/usr/lib/libc.so.6")];
         let thread = ThreadLabel { process: None, tid: Some(7), name: "prog".into() };
-        Self { raw: RawProfile { info, mappings, ..RawProfile::default() }, thread, run: 0 }
+        Self {
+            raw: RawProfile { info, mappings, ..RawProfile::default() },
+            thread,
+            run: 0,
+            sampling: Sampling::default(),
+        }
     }
 
     /// Makes it a child of process 1 on `host`, started in this second of 1970.
@@ -51,6 +58,12 @@ impl Synthetic {
         self
     }
 
+    /// The CPU time that follows was sampled like this.
+    pub fn sampled(mut self, clock: Clock, kernel: Option<Kernel>) -> Self {
+        self.sampling = Sampling { clock: Some(clock), kernel };
+        self
+    }
+
     /// What follows is a further run of `--repeat`.
     pub fn next_run(mut self) -> Self {
         let info = &mut self.raw.info;
@@ -66,8 +79,8 @@ impl Synthetic {
     pub fn time(mut self, frames: &str, milliseconds: u64) -> Self {
         let frames = frames.split(' ').rev().map(|frame| self.location(frame)).collect();
         let nanos = milliseconds * MILLISECOND;
-        let (thread, run) = (self.thread.clone(), self.run);
-        self.raw.stacks.push(Stack { frames, thread, nanos, run, ..Stack::default() });
+        let (thread, run, sampling) = (self.thread.clone(), self.run, self.sampling);
+        self.raw.stacks.push(Stack { frames, thread, nanos, run, sampling, ..Stack::default() });
         let info = &mut self.raw.info;
         info.samples += milliseconds;
         info.user_nanos += nanos;
@@ -82,7 +95,14 @@ impl Synthetic {
         let frames = frames.split(' ').rev().map(|frame| self.location(frame)).collect();
         let (thread, nanos) = (self.thread.clone(), milliseconds * MILLISECOND);
         let state = State::Waiting(Wait { kind, target: target.into() });
-        self.raw.stacks.push(Stack { frames, thread, nanos, run: self.run, state });
+        self.raw.stacks.push(Stack {
+            frames,
+            thread,
+            nanos,
+            run: self.run,
+            state,
+            ..Stack::default()
+        });
         self.raw.info.watched = true;
         self.raw.info.wait_samples += milliseconds;
         self

@@ -56,6 +56,7 @@ struct Runs<'a> {
     total_seconds: Vec<f64>,
     calls: Vec<f64>,
     is_counted: bool,
+    is_estimate: bool,
 }
 
 impl<'a> Runs<'a> {
@@ -67,6 +68,7 @@ impl<'a> Runs<'a> {
             total_seconds: zeros(),
             calls: zeros(),
             is_counted: false,
+            is_estimate: false,
         }
     }
 }
@@ -94,6 +96,9 @@ fn by_identity(profile: &Profile) -> BTreeMap<&str, Runs<'_>> {
             })
         })
         .collect();
+    for (function, &slot) in profile.functions.iter().zip(&slots) {
+        all[slot].is_estimate |= profile.has_estimated_shares(function);
+    }
     let mut last_stack = vec![None; all.len()];
     for (index, stack) in profile.stacks.iter().enumerate() {
         all[slots[stack.frames[0].function]].self_seconds[stack.run] += seconds(stack.nanos);
@@ -211,8 +216,13 @@ impl Comparison {
         let is_whole = old.calls_match_time;
         let use_kernel = is_whole && !old.info.estimated && !new.info.estimated;
         let [before, after] = [old, new].map(|profile| seconds_by_run(profile, use_kernel));
-        let overall =
-            if is_whole { Change::between(&before, &after) } else { sampled(&before, &after) };
+        let overall = match is_whole {
+            true => Change::between(&before, &after),
+            false => {
+                let is_estimate = old.has_estimated_time() || new.has_estimated_time();
+                Change { is_estimate, ..sampled(&before, &after) }
+            }
+        };
         let fraction = if before.len() > 1 && after.len() > 1 { DRIFT } else { ASSUMED_NOISE };
         let resolution = match use_kernel {
             true => START_UP_SECONDS,
@@ -235,12 +245,14 @@ impl Comparison {
             let before = before.unwrap_or_else(|| Runs::zero(name, old));
             let after = after.unwrap_or_else(|| Runs::zero(name, new));
             let is_counted = calls.is_some() && (before.is_counted || after.is_counted);
+            let is_estimate = before.is_estimate || after.is_estimate;
+            let time = |before, after| Change { is_estimate, ..sampled(before, after) };
             FunctionChange {
                 name: name.into(),
                 in_old,
                 in_new,
-                self_seconds: sampled(&before.self_seconds, &after.self_seconds),
-                total_seconds: sampled(&before.total_seconds, &after.total_seconds),
+                self_seconds: time(&before.self_seconds, &after.self_seconds),
+                total_seconds: time(&before.total_seconds, &after.total_seconds),
                 calls: is_counted.then(|| Change::between(&before.calls, &after.calls)),
             }
         };

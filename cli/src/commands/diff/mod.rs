@@ -78,7 +78,7 @@ impl Measure {
         let weight = |function: &FunctionChange| {
             let change = self.of(function);
             let size = |change: Change| change.difference().abs().to_bits();
-            let stands_out = change.verdict() != Verdict::WithinNoise;
+            let stands_out = matches!(change.verdict(), Verdict::Slower | Verdict::Faster);
             (stands_out, size(change), size(Self::Calls.of(function)))
         };
         functions.sort_by_key(|function| std::cmp::Reverse(weight(function)));
@@ -86,7 +86,8 @@ impl Measure {
 
     /// The functions that grew most, with their growth.
     fn culprits(self, functions: &[FunctionChange]) -> String {
-        let mut grown = functions.iter().filter(|function| self.of(function).difference() > 0.0);
+        let has_grown = |change: Change| change.difference() > 0.0 && !change.is_estimate;
+        let mut grown = functions.iter().filter(|function| has_grown(self.of(function)));
         let first = grown.next();
         let least_growth = first.map_or(0.0, |first| self.of(first).difference() / 5.0);
         let others = grown.filter(|function| {
@@ -226,6 +227,9 @@ impl Arguments {
         if let Some(difference) = &comparison.endings.difference {
             let warning = format!("The runs may not have done the same work: {difference}.");
             page.paragraph(&warning, Tone::Bad)?;
+        }
+        if let Some(warning) = profiles.into_iter().find_map(views::sampling::not_judged) {
+            page.paragraph(&warning, Tone::Plain)?;
         }
         let basis = if profiles.iter().all(|profile| profile.info.runs() > 1) {
             "Figures are those of a typical run. Self time is in seconds."

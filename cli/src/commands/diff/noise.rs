@@ -12,6 +12,7 @@ pub enum Verdict {
     Slower,
     Faster,
     WithinNoise,
+    NotJudged,
 }
 
 /// A figure for a typical run, before and after.
@@ -21,6 +22,8 @@ pub struct Change {
     pub new: f64,
     /// The largest difference that chance would explain.
     pub noise: f64,
+    /// Either figure is from work in step with the tick, and may be off by any amount.
+    pub is_estimate: bool,
 }
 
 struct Estimate {
@@ -56,7 +59,7 @@ impl Change {
         let freedom = variance.powi(2)
             / (old.variance.powi(2) / old.freedom + new.variance.powi(2) / new.freedom);
         let critical = CRITICAL_T[(freedom.round() as usize).clamp(1, CRITICAL_T.len()) - 1];
-        Self { old: old.mean, new: new.mean, noise: critical * variance.sqrt() }
+        Self { old: old.mean, new: new.mean, noise: critical * variance.sqrt(), is_estimate: false }
     }
 
     pub fn with_noise_of_at_least(self, floor: f64) -> Self {
@@ -78,6 +81,7 @@ impl Change {
 
     pub fn verdict(self) -> Verdict {
         match self.difference() {
+            _ if self.is_estimate => Verdict::NotJudged,
             difference if difference > self.noise => Verdict::Slower,
             difference if difference < -self.noise => Verdict::Faster,
             _ => Verdict::WithinNoise,

@@ -29,6 +29,7 @@ impl Comparison {
             Verdict::Faster if self.endings.is_worse => (ENDED_WORSE, Tone::Plain),
             Verdict::Faster => (words[1], tone(Tone::Good)),
             Verdict::WithinNoise => ("within noise", Tone::Plain),
+            Verdict::NotJudged => ("not judged", Tone::Faint),
         }
     }
 }
@@ -97,7 +98,11 @@ fn figures(time: Change, verdict: &str, calls: Option<Change>) -> Vec<String> {
 
 /// Sums the functions that have no row. `smaller` of them did change.
 fn rest_row(table: &mut Table, rest: &[&FunctionChange], smaller: usize) {
-    let add = |a: Change, b: Change| Change { old: a.old + b.old, new: a.new + b.new, noise: 0.0 };
+    let add = |a: Change, b: Change| Change {
+        old: a.old + b.old,
+        new: a.new + b.new,
+        ..Change::default()
+    };
     let time = rest.iter().map(|function| function.self_seconds).fold(Change::default(), add);
     let calls = rest.iter().filter_map(|function| function.calls).reduce(add);
     let text = match smaller as u64 {

@@ -6,7 +6,7 @@ use std::mem;
 
 use super::heaviest_first;
 use super::labels::{function_names, one_line};
-use crate::model::{Edge, FunctionId, Profile};
+use crate::model::{Edge, Function, FunctionId, Profile};
 use crate::text::units::{count, counted, duration, percent, shortened};
 use crate::views::cells::sum;
 use crate::views::heading;
@@ -77,6 +77,9 @@ fn title(profile: &Profile, drawn: &[FunctionId], edges: usize) -> Vec<String> {
     if profile.info.estimated {
         lines.push("times marked ~ are estimated from the counts".into());
     }
+    if profile.in_step_nanos > 0 {
+        lines.push("times marked ~ are estimates, as the work is in step with the tick".into());
+    }
     lines
 }
 
@@ -88,12 +91,17 @@ fn write_function(
 ) -> io::Result<()> {
     let function = &profile.functions[id];
     let share = |nanos| format!("{} ({})", duration(nanos as f64), percent(profile.share(nanos)));
+    let is_in_step = profile.has_estimated_shares(function);
     let mut label = vec![shortened(name, LONGEST_NAME)];
     if function.self_nanos > 0 {
-        label.push(format!("self {}", share(function.self_nanos)));
+        label.push(format!("self {}{}", mark(is_in_step), share(function.self_nanos)));
     }
     if function.total_nanos > function.self_nanos {
-        label.push(format!("total {}{}", estimate_mark(profile), share(function.total_nanos)));
+        label.push(format!(
+            "total {}{}",
+            total_mark(profile, function),
+            share(function.total_nanos)
+        ));
     }
     label.extend(function.calls.map(|calls| counted(calls, "call", "calls")));
     // The square root keeps a function with a few percent from looking idle.
@@ -104,7 +112,8 @@ fn write_function(
 }
 
 fn write_edge(profile: &Profile, edge: &Edge, out: &mut impl Write) -> io::Result<()> {
-    let time = format!("{}{}", estimate_mark(profile), duration(edge.nanos as f64));
+    let mark = total_mark(profile, &profile.functions[edge.callee]);
+    let time = format!("{mark}{}", duration(edge.nanos as f64));
     let calls = edge.calls.map(|calls| format!("×{}", count(calls)));
     let label: Vec<String> = (edge.nanos > 0).then_some(time).into_iter().chain(calls).collect();
     let width = 0.7 + 3.3 * profile.share(edge.nanos).sqrt();
@@ -114,8 +123,12 @@ fn write_edge(profile: &Profile, edge: &Edge, out: &mut impl Write) -> io::Resul
     writeln!(out, "  f{caller} -> f{callee} [label={label}, penwidth={width:.1}, style={line}];")
 }
 
-fn estimate_mark(profile: &Profile) -> &'static str {
-    if profile.info.estimated { "~" } else { "" }
+fn mark(is_estimate: bool) -> &'static str {
+    if is_estimate { "~" } else { "" }
+}
+
+fn total_mark(profile: &Profile, function: &Function) -> &'static str {
+    mark(profile.info.estimated || profile.has_estimated_shares(function))
 }
 
 /// A label. Graphviz expands both backslash escapes and HTML entities in one.

@@ -21,6 +21,9 @@ pub fn write_flame_graph(profile: &Profile, out: &mut impl Write) -> Result<()> 
     if profile.info.estimated {
         figures.push_str("; callers are estimated from the counts");
     }
+    if profile.is_largely_in_step() {
+        figures.push_str("; widths are estimates, as the work is in step with the tick");
+    }
     let mut options = Options::default();
     options.title = one_line(&subject);
     options.subtitle = Some(figures);

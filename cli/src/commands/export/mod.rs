@@ -24,6 +24,7 @@ use crate::input::{DEFAULT_FILE, GPROF_FILE, Input, hint_at_family, model_of};
 use crate::model::{Dimension, FunctionId, Options, Profile, WaitLeaf};
 use crate::raw::RawProfile;
 use crate::text::{Progress, printable, tell};
+use crate::views::sampling;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -143,6 +144,11 @@ impl Arguments {
         };
         if self.input.files.is_empty() {
             hint_at_family(&profile);
+        }
+        if let Some(warning) =
+            sampling::in_step(&profile).filter(|_| !matches!(format, Format::Html))
+        {
+            tell(warning);
         }
         let bytes = self.render(&raw, &options, &profile, format)?;
         let Some(file) = file else {

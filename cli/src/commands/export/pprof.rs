@@ -55,6 +55,7 @@ fn without_addresses(profile: &Profile) -> RawProfile {
             nanos: stack.nanos,
             run: stack.run as u32,
             state: stack.state.clone(),
+            sampling: stack.sampling,
         });
     }
     let arcs = profile.call_sites.iter().map(|site| {

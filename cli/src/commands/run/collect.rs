@@ -14,6 +14,7 @@ use rgmon_common::hand_in::Tag;
 use super::child::Ended;
 use super::latest::Latest;
 use super::module_files::ModuleFiles;
+use super::output::Collected;
 use super::own_files;
 use super::receiver::Arrival;
 use crate::binary::Symbolizer;
@@ -97,13 +98,6 @@ struct Program {
     executable: Mapping,
     cpu_nanos: u64,
     is_instrumented: bool,
-}
-
-pub struct Collected {
-    /// What comes before the file names.
-    pub prefix: String,
-    pub profile: RawProfile,
-    pub gmon: Option<Gmon>,
 }
 
 /// Where the processes of a run write if they do not hand in.

@@ -32,12 +32,15 @@ use crate::raw::{MOST_RUNS, State};
 use crate::text::{Page, Tone, tell, units};
 use crate::{files, process_tree, runtime, views};
 use child::{Ended, Supervisor};
-use collect::{Collected, Collector, Folders, Observation};
-use output::Output;
+use collect::{Collector, Folders, Observation};
+use output::{Collected, Output};
 use receiver::Receiver;
 use workspace::Workspace;
 
 /// About how much CPU time a process needs to load and to write its profile. No profile has that.
+const DEFAULT_HZ: u32 = 1000;
+/// The rate at a run's start, which gives 50 ms of work about 200 samples.
+const START_HZ: u32 = 4000;
 const START_UP_NANOS: u64 = 10_000_000;
 const NOTICEABLE_NANOS: u64 = 100_000_000;
 /// So much of what processes have sent may wait while we are adding up.
@@ -61,10 +64,9 @@ pub struct Arguments {
     /// Write the profile here; %p is the PID, %r the rank, %h the host [default: rgmon.pb]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Samples per CPU second and thread, as far as the kernel's tick allows
-    #[arg(long, value_name = "N", default_value_t = 1000)]
-    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
-    hz: u32,
+    /// Samples per CPU second and thread [default: 1000, and 4000 at the start]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
+    hz: Option<u32>,
     /// Run it N times, and keep the runs apart for `rgmon diff`
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MOST_RUNS)))]
@@ -196,7 +198,8 @@ impl Arguments {
             .env("ASAN_OPTIONS", appended("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()))
             .env("GMON_OUT_PREFIX", folder.join(own_files::GMON_PREFIX))
             .env("RGMON_ALWAYS", "1")
-            .env("RGMON_HZ", self.hz.to_string())
+            .env("RGMON_HZ", self.hz.unwrap_or(DEFAULT_HZ).to_string())
+            .env("RGMON_START_HZ", self.hz.unwrap_or(START_HZ).to_string())
             .env("RGMON_PATCH", switch(!self.no_patch))
             .env("RGMON_COUNT", switch(!self.no_counts))
             .envs(self.lib_calls.iter().map(|list| ("RGMON_LIB_CALLS", list)))

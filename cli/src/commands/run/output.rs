@@ -13,15 +13,22 @@ use anyhow::{Result, anyhow, ensure};
 use rgmon_common::format::{self, RANK_VARIABLES};
 use rustix::fs::Access;
 
-use super::collect::Collected;
 use crate::files;
-use crate::formats::gmon;
+use crate::formats::gmon::{self, Gmon};
 use crate::input::{DEFAULT_FILE, GPROF_FILE, OLD_FILE};
-use crate::raw::RunInfo;
+use crate::raw::{RawProfile, RunInfo};
 use crate::text::tell;
 
 /// Only ranks below this give the messages that every rank of a job would give.
 const TALKING_RANKS: u32 = 4;
+
+/// The sum of a run's processes, for the whole run or for one region.
+pub struct Collected {
+    /// What comes before the file names.
+    pub prefix: String,
+    pub profile: RawProfile,
+    pub gmon: Option<Gmon>,
+}
 
 pub struct Output {
     /// The argument of `-o`.

@@ -8,6 +8,7 @@ use flate2::write::GzEncoder;
 use foldhash::HashMap;
 use prost::Message;
 use rgmon_common::format;
+use rgmon_common::sample::{Clock, Kernel};
 
 use super::{SAMPLE_TYPES, fields, label, processes, proto};
 use crate::binary::names::Name;
@@ -96,6 +97,7 @@ impl RawProfile {
             .info
             .watched
             .then(|| [format::label::WAIT, format::label::TARGET].map(|key| strings.add(key)));
+        let [clock_key, kernel_key] = [Clock::LABEL, Kernel::LABEL].map(|key| strings.add(key));
         let mut sample = proto::Sample::default();
         let mut emit =
             |locations: &[usize], (column, value), labels: &mut dyn Iterator<Item = _>| {
@@ -135,6 +137,8 @@ impl RawProfile {
                 run(stack.run),
                 wait.map(|([key, _], wait)| text(key, wait.kind.name())),
                 target.map(|([_, key], wait)| text(key, &wait.target)),
+                stack.sampling.clock.map(|clock| text(clock_key, clock.name())),
+                stack.sampling.kernel.map(|kernel| text(kernel_key, kernel.name())),
             ];
             let mut labels =
                 labels_of(stack.thread.process).copied().chain(labels.into_iter().flatten());

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 use rgmon_common::format;
+use rgmon_common::sample::{Clock, Kernel, Sampling};
 
 use super::decode::{Decoder, Ids};
 use super::fields::Samples;
@@ -53,6 +54,7 @@ impl Decoder<'_> {
             let mut wait = Wait { kind: WaitKind::Other, target: no_text.clone() };
             let (mut thread, mut through, mut run) = (unnamed.clone(), None, 0);
             let (mut is_import, mut process) = (false, Labels::default());
+            let mut sampling = Sampling::default();
             for label in &sample.label {
                 match &**self.text(label.key)? {
                     format::label::TID => thread.tid = Some(label.num as u64),
@@ -67,6 +69,8 @@ impl Decoder<'_> {
                         process.host = Some(host);
                     }
                     format::label::STARTED_NS => process.started_nanos = Some(label.num as u64),
+                    Clock::LABEL => sampling.clock = Clock::from_name(self.text(label.str)?),
+                    Kernel::LABEL => sampling.kernel = Kernel::from_name(self.text(label.str)?),
                     label::THROUGH => through = Some(self.text(label.str)?.clone()),
                     label::RUN => {
                         let runs = 1..=profile.info.runs() as i64;
@@ -115,7 +119,8 @@ impl Decoder<'_> {
                 ensure!(!sample.location_id.is_empty(), "a stack has no frames");
                 let frames = sample.location_id.iter().map(|&id| locations.find(id, "location"));
                 let frames = frames.collect::<Result<_>>()?;
-                profile.stacks.push(Stack { frames, thread: thread.clone(), nanos, run, state });
+                let thread = thread.clone();
+                profile.stacks.push(Stack { frames, thread, nanos, run, state, sampling });
             }
         }
         let unlisted = directory.into_unlisted();

@@ -24,6 +24,7 @@ pub fn threads(profile: &Profile) -> Vec<Value> {
             "process": process.pid.map(|_| &process.id),
             "name": group.name,
             "seconds": seconds(group.nanos),
+            "in_step": thread.is_in_step,
             "wait_seconds": if_watched(profile, group.wait_nanos),
             "queued_seconds": if_watched(profile, group.queued_nanos),
             "top_functions": top_functions(&group).iter().map(function).collect::<Value>(),

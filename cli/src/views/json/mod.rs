@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::tree::Node;
 use super::{Views, caveats, waits};
-use crate::model::{FunctionId, Profile, Thread, seconds};
+use crate::model::{Clocks, FunctionId, Profile, Thread, seconds};
 
 pub const VERSION: u32 = 1;
 
@@ -31,6 +31,7 @@ pub struct Report<'a> {
     wait_seconds: Option<f64>,
     queued_seconds: Option<f64>,
     samples: u64,
+    clock: Option<&'static str>,
     estimated: bool,
     warnings: Vec<String>,
     functions: Vec<Function<'a>>,
@@ -52,11 +53,14 @@ struct Function<'a> {
     file: Option<&'a str>,
     line: Option<u32>,
     self_seconds: f64,
+    self_system_seconds: Option<f64>,
+    self_fault_seconds: Option<f64>,
     total_seconds: f64,
     self_wait_seconds: Option<f64>,
     total_wait_seconds: Option<f64>,
     calls: Option<u64>,
     recursive_calls: u64,
+    estimated: bool,
     inlined: bool,
     tail_calls: bool,
 }
@@ -112,6 +116,7 @@ impl<'a> Report<'a> {
             wait_seconds: if_watched(profile, sum(|thread| thread.wait_nanos)),
             queued_seconds: if_watched(profile, sum(|thread| thread.queued_nanos)),
             samples: info.samples,
+            clock: profile.clocks.map(Clocks::name),
             estimated: info.estimated,
             warnings,
             functions: functions.iter().map(|&id| function(profile, id)).collect(),
@@ -128,6 +133,11 @@ impl<'a> Report<'a> {
 /// Figures on waiting are `null` in a profile that was taken without `--wall`.
 fn if_watched(profile: &Profile, nanos: u64) -> Option<f64> {
     profile.info.watched.then(|| seconds(nanos))
+}
+
+/// Time in the kernel is `null` in a profile that does not tell it apart.
+fn if_told_apart(profile: &Profile, nanos: u64) -> Option<f64> {
+    profile.clocks.map(|_| seconds(nanos))
 }
 
 /// The ids in `other` of these functions of `profile`.
@@ -169,11 +179,14 @@ fn function(profile: &Profile, id: FunctionId) -> Function<'_> {
         file: function.source.map(|source| &*profile.files[source.file]),
         line: function.source.map(|source| source.line),
         self_seconds: seconds(function.self_nanos),
+        self_system_seconds: if_told_apart(profile, function.kernel.nanos),
+        self_fault_seconds: if_told_apart(profile, function.kernel.fault_nanos),
         total_seconds: seconds(function.total_nanos),
         self_wait_seconds: if_watched(profile, function.self_wait_nanos),
         total_wait_seconds: if_watched(profile, function.total_wait_nanos),
         calls: function.calls,
         recursive_calls: function.recursive_calls,
+        estimated: profile.has_estimated_shares(function),
         inlined: function.inlined,
         tail_calls: function.tail_calls,
     }
@@ -231,6 +244,8 @@ fn requested_views(profile: &Profile, views: &Views) -> serde_json::Map<String, 
                 "file": &*profile.files[source.file],
                 "line": source.line,
                 "self_seconds": seconds(figures.self_nanos),
+                "self_system_seconds": if_told_apart(profile, figures.kernel.nanos),
+                "self_fault_seconds": if_told_apart(profile, figures.kernel.fault_nanos),
                 "total_seconds": seconds(figures.total_nanos),
                 "calls": figures.calls,
             })

@@ -19,6 +19,8 @@ pub struct Cost {
     pub total_seconds: f64,
     /// `None` if no call was counted.
     pub calls: Option<u64>,
+    /// Some of the time is from work that is in step with the tick.
+    pub is_estimate: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -60,18 +62,24 @@ impl Activity {
             let module = &profile.modules[function.module].name;
             Function { name: printable(&function.name).into(), module: printable(module).into() }
         };
-        let cost = |own, total, calls| Cost {
+        let cost = |id: usize, own, total, calls| Cost {
             own_seconds: seconds(own),
             total_seconds: seconds(total),
             calls,
+            is_estimate: profile.has_estimated_shares(&profile.functions[id]),
         };
         for (id, function) in profile.functions.iter().enumerate() {
-            let cost = cost(function.self_nanos, function.total_nanos, function.calls);
+            let cost = cost(id, function.self_nanos, function.total_nanos, function.calls);
             activity.functions.entry(key(id)).or_default().add(&cost);
         }
         for edge in &profile.edges {
             let ends = (key(edge.caller), key(edge.callee));
-            activity.edges.entry(ends).or_default().add(&cost(0, edge.nanos, edge.calls));
+            activity.edges.entry(ends).or_default().add(&cost(
+                edge.callee,
+                0,
+                edge.nanos,
+                edge.calls,
+            ));
         }
         activity
     }
@@ -99,6 +107,7 @@ impl Cost {
     fn add(&mut self, other: &Self) {
         self.own_seconds += other.own_seconds;
         self.total_seconds += other.total_seconds;
+        self.is_estimate |= other.is_estimate;
         self.calls = self.calls.into_iter().chain(other.calls).reduce(u64::saturating_add);
     }
 }
@@ -114,7 +123,12 @@ pub mod tests {
 
     /// One CPU second. `main` calls `parse` and `memcpy`; `parse` calls `memcpy` and `operator()`.
     pub fn example(wall_seconds: f64) -> Activity {
-        let cost = |own_seconds, total_seconds, calls| Cost { own_seconds, total_seconds, calls };
+        let cost = |own_seconds, total_seconds, calls| Cost {
+            own_seconds,
+            total_seconds,
+            calls,
+            is_estimate: false,
+        };
         let functions = [
             ("main", cost(0.1, 1.0, Some(1))),
             ("parse", cost(0.3, 0.5, Some(100))),

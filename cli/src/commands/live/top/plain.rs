@@ -62,6 +62,7 @@ impl Layout {
 /// The cells of one row that stands for all of `rows`.
 fn sum_of(rows: &[Row], activity: &Activity, view: &View) -> [String; 5] {
     let cost = Cost {
+        is_estimate: rows.iter().any(|row| row.cost.is_estimate),
         own_seconds: rows.iter().map(|row| row.cost.own_seconds).sum(),
         total_seconds: rows.iter().map(|row| row.cost.total_seconds).sum(),
         calls: cells::sum_of_calls(rows.iter().map(|row| row.cost.calls)),

@@ -118,7 +118,9 @@ impl Sort {
 
 impl Row<'_> {
     pub fn cells(&self, activity: &Activity, view: &View) -> [String; 5] {
-        let share = |seconds| units::percent(ratio(seconds, activity.sampled_seconds));
+        let mark = if self.cost.is_estimate { "~" } else { "" };
+        let share =
+            |seconds| mark.to_owned() + &units::percent(ratio(seconds, activity.sampled_seconds));
         let own =
             if *view == View::Functions { share(self.cost.own_seconds) } else { String::new() };
         let calls = self.cost.calls.map(|calls| rate(ratio(calls as f64, activity.wall_seconds)));
@@ -145,6 +147,11 @@ pub fn overview(activity: &Activity) -> String {
     if activity.profiler_seconds > 0.0 {
         let share = ratio(activity.profiler_seconds, activity.cpu_seconds).min(1.0);
         parts.push(format!("profiler {}", units::percent(share)));
+    }
+    if activity.functions.values().any(|cost| cost.is_estimate) {
+        parts.push(
+            "~ is an estimate: work in step with the tick, see kernel.perf_event_paranoid".into(),
+        );
     }
     if activity.processes > 1 {
         parts.insert(0, format!("{} processes", activity.processes));
@@ -196,5 +203,14 @@ mod tests {
         assert_eq!(cells(0), ["60.0%", "60.0%", "-", "memcpy", "libc.so.6"]);
         assert_eq!(cells(1), ["30.0%", "50.0%", "25", "parse", "server"]);
         assert_eq!(overview(&activity), "4.0 s, CPU 25%, 100 samples, 525 calls/s");
+    }
+
+    #[test]
+    fn shares_that_are_in_step_with_the_tick_are_marked() {
+        let mut activity = example(4.0);
+        activity.functions.values_mut().for_each(|cost| cost.is_estimate = true);
+        let rows = rows(&activity, &Query::default());
+        assert_eq!(rows[1].cells(&activity, &View::Functions)[..2], ["~30.0%", "~50.0%"]);
+        assert!(overview(&activity).contains("in step with the tick"));
     }
 }
