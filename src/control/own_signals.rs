@@ -8,7 +8,7 @@ use crate::sampling::clocks::{self, Obstacle};
 use crate::signals::cause::{self, Cause, Source};
 use crate::signals::own_stack;
 use crate::state::{self, Phase};
-use crate::{sampling, threads};
+use crate::{patching, sampling, settings, threads};
 
 /// Acts on one of our signals. `context` is that of the interrupted code, if the signal came to a
 /// handler. Without it, no sample is taken.
@@ -49,6 +49,14 @@ pub fn serve_if_ours(info: &libc::siginfo_t) -> bool {
 pub fn give_way(obstacle: Obstacle) {
     if state::phase() != Phase::Dormant && !clocks::has_met(obstacle) {
         enter(|guard| clocks::give_way(guard, obstacle));
+    }
+}
+
+/// Call before a function with which libc may start threads of its own. For ordinary code.
+pub fn expect_libc_threads() {
+    give_way(Obstacle::Threads);
+    if settings::get().counts_in_place() {
+        enter(|guard| patching::expect_unseen_thread(guard));
     }
 }
 

@@ -3,12 +3,10 @@
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{PARTS, enter, own_signals};
+use super::{PARTS, enter};
 use crate::guard::Guard;
 use crate::os::{Result, libc::ThreadKey};
-use crate::sampling::clocks::Obstacle;
 use crate::threads::{self, Thread};
-use crate::{patching, settings};
 
 /// A `pthread` key whose destructor tells us that a thread is exiting.
 static END_KEY: ThreadKey = ThreadKey::new(ends);
@@ -22,14 +20,6 @@ pub fn current(guard: &mut Guard) -> Result<&'static Thread> {
     thread.launch.routine.store(0, Relaxed);
     begins(guard, thread);
     Ok(thread)
-}
-
-/// Call before a function with which libc may start threads of its own. For ordinary code.
-pub fn expect_libc_threads() {
-    own_signals::give_way(Obstacle::Threads);
-    if settings::get().counts_in_place() {
-        enter(|guard| patching::expect_unseen_thread(guard));
-    }
 }
 
 /// Gives the calling thread a reserved record.

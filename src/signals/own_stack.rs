@@ -6,12 +6,14 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use libc::{stack_t, ucontext_t};
+use libc::{SS_DISABLE, SS_ONSTACK, stack_t, ucontext_t};
 
-use super::{go, program_stack};
+use super::go;
+use super::program_stack::{self, SS_AUTODISARM};
 use crate::arch::{self, PAGE, layout::SIGNAL_STACK_SIZE, layout::WORK_STACK_SIZE};
 use crate::guard::{Guard, local};
 use crate::os::{Result, memory, signal};
+use crate::state;
 use crate::threads::{PerThread, Thread};
 
 /// Only the pages in use take memory.
@@ -95,4 +97,31 @@ pub fn is(stack: &stack_t) -> bool {
 #[inline(always)]
 pub fn has_room_here() -> bool {
     (range().start + WORK_STACK_SIZE..range().end).contains(&arch::stack_pointer())
+}
+
+/// `sigaltstack` as the program sees it. Returns the earlier stack.
+///
+/// # Safety
+/// As for `sigaltstack`.
+pub unsafe fn change_for_program(new: Option<&stack_t>) -> Result<stack_t> {
+    // SAFETY: this only asks.
+    let kernel_has_ours = is(&unsafe { signal::change_stack(None) }?);
+    // A `vfork` child shares the record with its parent, and must leave it alone.
+    let is_child = state::pid() != 0 && state::borrows_memory();
+    let (stack_pointer, kept) = (arch::stack_pointer(), program_stack::get());
+    let state = match kept.ss_size {
+        0 => SS_DISABLE,
+        _ if program_stack::is_in_use(&kept, stack_pointer) => SS_ONSTACK,
+        _ => 0,
+    };
+    let kept = stack_t { ss_flags: state | kept.ss_flags & SS_AUTODISARM, ..kept };
+    if kernel_has_ours && !go::is_present() && !is_child {
+        return new.map_or(Ok(()), |new| program_stack::set(new, stack_pointer)).map(|()| kept);
+    }
+    // SAFETY: as the caller promised.
+    let old = unsafe { signal::change_stack(new) }?;
+    if let Some(new) = new.filter(|_| !is_child) {
+        program_stack::record(new);
+    }
+    Ok(if kernel_has_ours { kept } else { old })
 }

@@ -6,9 +6,8 @@ use core::sync::atomic::{Ordering::*, compiler_fence};
 
 use libc::{SS_DISABLE, SS_ONSTACK, stack_t};
 
-use super::{go, own_stack};
 use crate::guard::local;
-use crate::os::{Errno, Result, signal};
+use crate::os::{Errno, Result};
 use crate::state;
 
 /// The flag that disables the stack while any handler runs.
@@ -76,31 +75,4 @@ pub fn set(new: &stack_t, stack_pointer: usize) -> Result {
         }
         _ => Err(Errno::INVALID),
     }
-}
-
-/// `sigaltstack` as the program sees it. Returns the earlier stack.
-///
-/// # Safety
-/// As for `sigaltstack`.
-pub unsafe fn change(new: Option<&stack_t>) -> Result<stack_t> {
-    // SAFETY: this only asks.
-    let kernel_has_ours = own_stack::is(&unsafe { signal::change_stack(None) }?);
-    // A `vfork` child shares the record with its parent, and must leave it alone.
-    let is_child = state::pid() != 0 && state::borrows_memory();
-    let (stack_pointer, kept) = (crate::arch::stack_pointer(), get());
-    let state = match kept.ss_size {
-        0 => SS_DISABLE,
-        _ if is_in_use(&kept, stack_pointer) => SS_ONSTACK,
-        _ => 0,
-    };
-    let kept = stack_t { ss_flags: state | kept.ss_flags & SS_AUTODISARM, ..kept };
-    if kernel_has_ours && !go::is_present() && !is_child {
-        return new.map_or(Ok(()), |new| set(new, stack_pointer)).map(|()| kept);
-    }
-    // SAFETY: as the caller promised.
-    let old = unsafe { signal::change_stack(new) }?;
-    if let Some(new) = new.filter(|_| !is_child) {
-        record(new);
-    }
-    Ok(if kernel_has_ours { kept } else { old })
 }

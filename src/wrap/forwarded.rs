@@ -54,7 +54,7 @@ fn spawning(_: Arguments, call: &dyn Fn() -> isize) -> isize {
 /// libc does this work in threads of its own, which block all signals. While one of them is busy,
 /// `ITIMER_PROF` would wake some other thread. So the sampler changes to per-thread timers first.
 fn with_helper_threads(_: Arguments, call: &dyn Fn() -> isize) -> isize {
-    control::thread::expect_libc_threads();
+    own_signals::expect_libc_threads();
     call()
 }
 
@@ -62,7 +62,7 @@ fn creating_timer(arguments: Arguments, call: &dyn Fn() -> isize) -> isize {
     // SAFETY: the second argument is null or a sigevent.
     let event = unsafe { (arguments[1] as *const libc::sigevent).as_ref() };
     if event.is_some_and(|event| event.sigev_notify == libc::SIGEV_THREAD) {
-        control::thread::expect_libc_threads();
+        own_signals::expect_libc_threads();
     }
     to_c(own_signals::within_quota(|| os::from_c(call() as c_int))) as isize
 }

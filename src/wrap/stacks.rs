@@ -8,7 +8,7 @@ use libc::stack_t;
 use super::{read_checked, write_checked};
 use crate::os::libc::next::LONGJMP_CHECKED;
 use crate::os::{Result, to_c};
-use crate::signals::program_stack;
+use crate::signals::{own_stack, program_stack};
 use crate::state::{self, Phase};
 use crate::{arch, control, threads};
 
@@ -21,7 +21,9 @@ pub(super) unsafe fn change(new: *const stack_t, old: *mut stack_t) -> Result<c_
         control::enter(|guard| control::thread::current(guard).is_ok());
     }
     // SAFETY: as the caller promised. They may be the same, so the first is copied first.
-    unsafe { write_checked(old, program_stack::change(read_checked(new)?.as_ref())?).map(|()| 0) }
+    unsafe {
+        write_checked(old, own_stack::change_for_program(read_checked(new)?.as_ref())?).map(|()| 0)
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -1,4 +1,4 @@
-//! Imports go one way: no top-level module of the runtime or the command is in an import circle.
+//! Imports go one way: down a crate's layers, and never in a circle among the modules of a folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -6,7 +6,12 @@ use std::path::{Path, PathBuf};
 
 use rgmon_tests::repository;
 
-type Imports = BTreeMap<String, BTreeSet<String>>;
+const CRATES: [&str; 3] = ["src", "cli/src", "unwind/src"];
+
+/// The names on the way from a crate's root to a module or an item.
+type Steps = Vec<String>;
+/// For each module, those of its own folder that it imports from.
+type Imports = BTreeMap<Steps, BTreeSet<Steps>>;
 
 fn rust_files(path: &Path) -> Vec<PathBuf> {
     match path.read_dir() {
@@ -15,79 +20,109 @@ fn rust_files(path: &Path) -> Vec<PathBuf> {
     }
 }
 
-/// The first name of each path that follows `prefix`: `a` and `c` for `crate::{a::b, c}`.
-fn names_after(prefix: &str, code: &str) -> BTreeSet<String> {
-    let first_word = |text: &str| {
-        text.trim_start().chars().take_while(|it| it.is_alphanumeric() || *it == '_').collect()
-    };
-    let mut names = BTreeSet::new();
-    for rest in code.split(prefix).skip(1) {
-        names.insert(first_word(rest));
-        let mut depth = 0;
-        for (place, letter) in rest.char_indices() {
-            depth += i32::from(letter == '{') - i32::from(letter == '}');
-            match (depth, letter) {
-                (..=0, _) => break,
-                (1, '{' | ',') => names.extend([first_word(&rest[place + 1..])]),
-                _ => {}
+/// Reads one path, such as `super::{a::b, c}`, which starts from `base`. Adds each place that it
+/// names to `found`, and returns the rest of `text`.
+fn read_path<'a>(text: &'a str, mut base: Steps, found: &mut Vec<Steps>) -> &'a str {
+    let text = text.trim_start();
+    if let Some(mut rest) = text.strip_prefix('{') {
+        loop {
+            rest = read_path(rest, base.clone(), found);
+            let (separator, after) = rest[rest.find([',', '}']).unwrap()..].split_at(1);
+            rest = after;
+            if separator == "}" {
+                return rest;
             }
         }
     }
-    names
+    let rest = text.trim_start_matches(|it: char| it.is_alphanumeric() || it == '_');
+    match &text[..text.len() - rest.len()] {
+        "crate" => base.clear(),
+        "super" => drop(base.pop()),
+        name => base.push(name.into()),
+    }
+    match rest.strip_prefix("::") {
+        Some(rest) => read_path(rest, base, found),
+        None => {
+            found.push(base);
+            rest
+        }
+    }
 }
 
-/// What each top-level module of a crate imports from the others.
+/// All that the file of `module` names by `crate::` or `super::`, outside its tests.
+fn places_named(text: &str, module: &Steps) -> Vec<Steps> {
+    let text = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+    let (code, mut found) = (lines.collect::<Vec<_>>().join("\n"), Vec::new());
+    for (start, _) in code.match_indices("crate::").chain(code.match_indices("super::")) {
+        if !code[..start].ends_with("::") {
+            read_path(&code[start..], module.clone(), &mut found);
+        }
+    }
+    found
+}
+
+/// An import counts between the two modules at which the ways to its two ends part. What a folder's
+/// `mod.rs` defines or offers belongs to the whole folder.
 fn imports(source: &str) -> Imports {
     let root = repository().join(source);
-    let mut imports = Imports::new();
-    for file in rust_files(&root) {
+    let module_of = |file: &Path| -> Steps {
         let inside = file.strip_prefix(&root).unwrap().with_extension("");
-        let steps: Vec<_> = inside.iter().map(|step| step.to_str().unwrap()).collect();
-        let text = fs::read_to_string(&file).unwrap();
-        let lines = text.lines().filter(|line| !line.trim_start().starts_with("//"));
-        let code = lines.collect::<Vec<_>>().join("\n");
-        let to_root = "super::".repeat(steps.iter().filter(|step| **step != "mod").count());
-        let used = imports.entry(steps[0].into()).or_default();
-        used.extend(names_after("crate::", &code));
-        // In a test module, `super` is the file itself.
-        used.extend(names_after(&to_root, code.split("#[cfg(test)]\nmod ").next().unwrap()));
-    }
-    let modules: BTreeSet<String> = imports.keys().cloned().collect();
-    for (module, used) in &mut imports {
-        used.retain(|name| name != module && modules.contains(name));
+        inside.iter().map(|step| step.to_str().unwrap().into()).filter(|it| it != "mod").collect()
+    };
+    let files: BTreeMap<Steps, PathBuf> =
+        rust_files(&root).into_iter().map(|file| (module_of(&file), file)).collect();
+    let mut imports: Imports = files.keys().map(|it| (it.clone(), BTreeSet::new())).collect();
+    for (module, file) in &files {
+        for place in places_named(&fs::read_to_string(file).unwrap(), module) {
+            if let Some(parting) = module.iter().zip(&place).position(|(a, b)| a != b)
+                && files.contains_key(&place[..=parting])
+            {
+                imports.get_mut(&module[..=parting]).unwrap().insert(place[..=parting].into());
+            }
+        }
     }
     imports
 }
 
-/// Takes away the modules that import none of the rest, until only circles and their users remain.
-fn tangled(mut imports: Imports) -> Imports {
-    while let Some(lowest) =
-        imports.iter().find_map(|(module, used)| used.is_empty().then(|| module.clone()))
-    {
-        imports.remove(&lowest);
-        imports.values_mut().for_each(|used| used.retain(|name| *name != lowest));
-    }
-    imports
+/// The modules from which imports lead back to themselves.
+fn in_circles(imports: &Imports) -> Vec<String> {
+    let leads_back = |start: &&Steps| {
+        let (mut reached, mut pending) = (BTreeSet::new(), vec![*start]);
+        while let Some(module) = pending.pop() {
+            pending.extend(imports[module].iter().filter(|it| reached.insert(*it)));
+        }
+        reached.contains(start)
+    };
+    imports.keys().filter(leads_back).map(|module| module.join("::")).collect()
 }
 
 #[test]
-fn no_top_level_module_is_in_an_import_circle() {
-    for source in ["src", "cli/src"] {
+fn no_module_of_any_folder_is_in_an_import_circle() {
+    let circles = CRATES.map(|source| {
         let imports = imports(source);
-        assert!(imports.values().flatten().count() > 10, "{imports:#?}");
-        assert_eq!(tangled(imports), Imports::new(), "in {source}");
-    }
+        let in_folders =
+            imports.iter().filter(|(module, used)| module.len() > 1 && !used.is_empty());
+        assert!(in_folders.count() > 1, "{imports:#?}");
+        in_circles(&imports)
+    });
+    assert!(circles.iter().all(Vec::is_empty), "in {CRATES:?}: {circles:?}");
 }
 
 #[test]
-fn the_runtimes_modules_use_only_those_that_lib_rs_declares_before_them() {
-    let text = fs::read_to_string(repository().join("src/lib.rs")).unwrap();
-    let order: Vec<_> =
-        text.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
-    let imports = imports("src");
-    for (place, module) in order.iter().enumerate() {
-        let later: Vec<_> =
-            order[place..].iter().filter(|it| imports[*module].contains(**it)).collect();
-        assert!(later.is_empty(), "{module} uses {later:?}");
+fn a_crates_modules_use_only_those_that_lib_rs_declares_before_them() {
+    for source in CRATES {
+        let text = fs::read_to_string(repository().join(source).join("lib.rs")).unwrap();
+        let declared = text.lines().filter_map(|line| {
+            line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';')
+        });
+        let order: Vec<Steps> = declared.map(|name| vec![name.into()]).collect();
+        let imports = imports(source);
+        assert!(order.iter().flat_map(|module| &imports[module]).count() > 5, "{imports:#?}");
+        for (place, module) in order.iter().enumerate() {
+            let later: Vec<_> =
+                order[place..].iter().filter(|it| imports[module].contains(*it)).collect();
+            assert!(later.is_empty(), "in {source}, {module:?} uses {later:?}");
+        }
     }
 }

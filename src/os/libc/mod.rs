@@ -12,6 +12,7 @@ mod optional;
 mod path_search;
 mod search;
 mod signals;
+mod signatures;
 mod threads;
 
 use core::ffi::{c_char, c_int, c_void};

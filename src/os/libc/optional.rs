@@ -4,7 +4,7 @@ use core::ffi::{c_int, c_uint, c_void};
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use super::Callback;
-use super::next::{Close, Create, Exec, SetAction};
+use super::signatures::{Clone, Close, Create, Exec, SetAction};
 
 pub type Destructor = extern "C" fn(*mut c_void);
 pub type CreateKey = extern "C" fn(&mut c_uint, Destructor) -> c_int;
@@ -48,7 +48,7 @@ pub struct Optional {
     pub(super) glibc_debugger_interface: Option<&'static DebuggerInterface>,
     pub(super) musl_debugger_interface: Option<&'static &'static DebuggerInterface>,
 
-    pub(super) clone: Option<super::next::Clone>,
+    pub(super) clone: Option<Clone>,
     pub(super) glibc_version: Option<extern "C" fn() -> *const core::ffi::c_char>,
     /// The addresses of the functions for which libc starts threads of its own.
     pub(super) thread_starters: [usize; 7],

@@ -3,7 +3,7 @@
 
 use core::ffi::{CStr, c_char, c_int};
 
-use super::next::Strings;
+use super::signatures::Strings;
 use crate::os::memory::Pages;
 use crate::os::{Errno, Path, Result, bytes_of, process, to_c};
 
