@@ -15,6 +15,12 @@ const PROFILER: &str = "[rgmon]";
 #[derive(Deserialize)]
 pub struct Profile {
     functions: Vec<Function>,
+    threads: Vec<Thread>,
+}
+
+#[derive(Deserialize)]
+struct Thread {
+    in_step: bool,
 }
 
 #[derive(Deserialize)]
@@ -52,6 +58,11 @@ impl Profile {
             *shares.entry(&*function.name).or_default() += 100.0 * function.self_seconds / total;
         }
         shares
+    }
+
+    /// How many threads are marked as in step with the tick.
+    pub fn threads_in_step(&self) -> usize {
+        self.threads.iter().filter(|thread| thread.in_step).count()
     }
 
     /// The calls of each function that has any.

@@ -17,9 +17,12 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let mut table = Table::new("Arcs", ["Files of its own (ms)", "Merged (ms)", "Ratio"]);
     for (arcs, workers) in SIZES {
         let job = Job::new(&program).arg(workers.to_string()).arg(arcs.to_string());
+        let apart = job.clone().env("RGMON_MERGE", "0");
         let [mut own, mut merged] = [Vec::new(), Vec::new()];
         for _ in 0..bench.runs(5) {
-            for (variant, times) in [(Preloaded, &mut own), (Merged, &mut merged)] {
+            for (variant, job, times) in
+                [(Preloaded, &apart, &mut own), (Merged, &job, &mut merged)]
+            {
                 let output = variant.apply(&bench.programs, job.clone())?.run()?.output;
                 times.push(String::from_utf8(output)?.trim().parse::<f64>()? / 1e3);
             }

@@ -12,6 +12,7 @@ mod postgresql;
 mod ranks;
 mod report;
 mod sampling;
+mod shares;
 mod startup;
 mod waiting;
 
@@ -42,6 +43,8 @@ pub enum Section {
     Counts,
     /// What sampling stacks costs
     Sampling,
+    /// How far the shares of periodic work lie from the truth, beside perf
+    Shares,
     /// What start and exit add to a small program
     Startup,
     /// How long a dump stops a server
@@ -71,6 +74,7 @@ impl Section {
             Self::Distortion => distortion::run(bench)?,
             Self::Counts => counts::run(bench)?,
             Self::Sampling => sampling::run(bench)?,
+            Self::Shares => shares::run(bench)?,
             Self::Startup => startup::run(bench)?,
             Self::Dump => dump::run(bench)?,
             Self::Report => report::run(bench)?,

@@ -31,7 +31,7 @@ const CONNECTING_LOAD: [&str; 5] =
 const ONCE_A_CONNECTION: &str = "PostgresMain";
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    let variants = bench.variants(&[Plain, Glibc, Preloaded, Patched, OtherPatched]);
+    let variants = bench.variants(&[Plain, Glibc, OnTick, Preloaded, Patched, OtherPatched]);
     let site = Site::new(&bench.programs)?;
     let mut rates = vec![Vec::new(); variants.len()];
     let mut shares = vec![String::new(); variants.len()];
@@ -58,6 +58,10 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     }
     table.print("PostgreSQL under pgbench: median and range");
     let median = |wanted| Some(rates[variants.iter().position(|it| *it == wanted)?].median());
+    if let (Some(on_tick), Some(preloaded)) = (median(OnTick), median(Preloaded)) {
+        let what = "PostgreSQL, time for a transaction: the default clock / the tick alone";
+        bench.targets.at_most(what, on_tick / preloaded, 1.02);
+    }
     if let (Some(preloaded), Some(patched)) = (median(Preloaded), median(Patched)) {
         let what = "PostgreSQL, time for a transaction: rgmon, patched / rgmon, preloaded";
         bench.targets.at_most(what, preloaded / patched, 1.0);
@@ -87,6 +91,11 @@ pub fn connections(bench: &mut Bench) -> Result<()> {
             let calls = profile.counts().get(ONCE_A_CONNECTION).copied().unwrap_or(0);
             ensure!(calls >= done, "{}: {calls} of {done} connections", variant.label());
             counted = calls.to_string();
+        }
+        if variant == Preloaded {
+            let what = "PostgreSQL with a connection for each transaction";
+            bench.targets.at_most(format!("{what}: files"), files.len() as f64, 250.0);
+            bench.targets.at_most(format!("{what}: MB"), bytes as f64 / 1e6, 30.0);
         }
         let cells = [done.to_string(), counted, files.len().to_string()];
         table.row(variant.label(), cells.into_iter().chain([format!("{:.1}", bytes as f64 / 1e6)]));
@@ -197,7 +206,7 @@ impl Site {
         figure_after("tps = ", &self.pgbench(&LOAD)?)
     }
 
-    /// The profile of each of the server's processes.
+    /// What `rgmon.*.pb` matches: each of the server's processes is in one of these.
     fn profiles(&self) -> Result<Vec<PathBuf>> {
         self.files(|name| name.starts_with("rgmon.") && name.ends_with(".pb") && name != "rgmon.pb")
     }

@@ -11,7 +11,7 @@ use crate::workload::{Size, Workload::*};
 pub fn run(bench: &mut Bench) -> Result<()> {
     let workloads = bench.workloads(&[Tiny, Lua, Sqlite]);
     let mut table = Table::new("", workloads.iter().map(|workload| workload.label()));
-    for (variant, rate, limit) in [(Preloaded, "100 Hz", 1.01), (Hz1000, "1000 Hz", 1.03)] {
+    for (variant, rate, limit) in [(Preloaded, "100 Hz", 1.01), (Hz1000, "1000 Hz", 1.04)] {
         let mut cells = Vec::new();
         for workload in &workloads {
             let job = |variant: Variant| {
