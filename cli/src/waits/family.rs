@@ -17,8 +17,11 @@ const LONGEST_WITHOUT_SEARCH_NANOS: u64 = 250_000_000;
 /// starts many processes would otherwise leave little of the budget for sampling.
 const REST_PER_SEARCH: u32 = 150;
 /// Time without searches is credited against later delays, up to this much. So a burst of new
-/// processes after a quiet spell is found at once. A search that finds one restores the credit.
+/// processes after a quiet spell is found at once.
 const MOST_REST_SAVED_NANOS: u64 = 500_000_000;
+/// After a search has found a new process, none is put off for this long. More are likely to come,
+/// and one that ends before the next search is missed.
+const EAGER_FOR_NANOS: u64 = 500_000_000;
 /// Up to this many threads, asking each for its children is quicker than reading all of `/proc`.
 const MOST_THREADS_TO_ASK: u64 = 200;
 
@@ -45,6 +48,7 @@ pub struct Family {
     last_check: u64,
     is_search_due: bool,
     next_search: u64,
+    last_growth: u64,
 }
 
 impl Family {
@@ -62,6 +66,7 @@ impl Family {
             last_check: 0,
             is_search_due: false,
             next_search: 0,
+            last_growth: 0,
         }
     }
 
@@ -81,10 +86,12 @@ impl Family {
         }
         if self.is_search_due && now >= self.next_search {
             let (start, known) = (kernel::own_cpu_time(), self.members.clone());
-            let has_grown = !self.search().is_subset(&known);
+            if !self.search().is_subset(&known) {
+                self.last_growth = now;
+            }
             let rest = REST_PER_SEARCH * (kernel::own_cpu_time() - start);
             // Until the program is found, there is nothing else to spend the time on.
-            self.next_search = if has_grown || known.is_empty() {
+            self.next_search = if now - self.last_growth < EAGER_FOR_NANOS || known.is_empty() {
                 0
             } else {
                 self.next_search.max(now.saturating_sub(MOST_REST_SAVED_NANOS))

@@ -29,8 +29,8 @@ const MOST_PER_VOTE: f64 = 4.0;
 /// which it ended. That is right on average, but a long gap would give one thread the time of all
 /// that were missed in it. So it gets at most this much of either half, or a tenth of its life.
 const LONGEST_GUESS_NANOS: u64 = 1_000_000;
-/// A thread that lives for fewer than this many of its longest gap could well have been missed.
-const BRIEF_IN_GAPS: u64 = 2;
+/// A longer life is never missed, so what is cut from its guesses stands for no other thread.
+const LONGEST_BRIEF_NANOS: u64 = 250_000_000;
 
 /// The evidence for one site since the last settlement. Both fields are in nanoseconds.
 #[derive(Clone, Copy, Default)]
@@ -53,9 +53,8 @@ pub struct Ledger<Site> {
     /// The halves of the gaps at its birth and its end, each with the wait that was seen next to it.
     guesses: Vec<(Site, u64)>,
     born: u64,
-    /// If it was born while we watched, and has not been taken since: for each wait, the time that
-    /// the looks which found it stand for, whoever lived then.
-    weights: Option<HashMap<Site, u64>>,
+    /// It was born while we watched, and none of its time has been taken yet.
+    is_whole: bool,
     /// Since when each look has found it running or ready to, and in the same turn on a CPU.
     ready_since: Option<u64>,
     /// How often it has blocked, and the longest uncertain gap. They bound the unseen waiting.
@@ -71,14 +70,14 @@ pub struct Totals<Site> {
     /// Waiting that fell between looks.
     pub unseen_nanos: u64,
     pub queued_nanos: u64,
-    /// For a whole life that was brief enough to be missed: see [`Ledger::weights`], and `missed`.
-    pub weights: Option<HashMap<Site, u64>>,
+    /// For a whole life that was brief: what was cut from its guesses. See `missed`.
+    pub surplus: Option<Vec<(Site, u64)>>,
 }
 
 impl<Site> Default for Totals<Site> {
     fn default() -> Self {
         let waits = HashMap::default();
-        Self { life_nanos: 0, cpu_nanos: 0, waits, unseen_nanos: 0, queued_nanos: 0, weights: None }
+        Self { life_nanos: 0, cpu_nanos: 0, waits, unseen_nanos: 0, queued_nanos: 0, surplus: None }
     }
 }
 
@@ -102,7 +101,7 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
             streak: None,
             guesses: Vec::new(),
             born: now,
-            weights: None,
+            is_whole: false,
             blocks: 0,
             longest_gap: 0,
             totals: Totals::default(),
@@ -110,14 +109,7 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
     }
 
     /// The same for a thread that was born while we watched, whose life so far counts too.
-    /// `weight` is how much of the time before it this first look stands for.
-    pub fn since_birth(
-        birth: Birth,
-        weight: u64,
-        now: u64,
-        clocks: Clocks,
-        site: Option<Site>,
-    ) -> Self {
+    pub fn since_birth(birth: Birth, now: u64, clocks: Clocks, site: Option<Site>) -> Self {
         let latest = birth.latest.min(now.saturating_sub(clocks.ready_nanos()));
         let half_gap = latest.saturating_sub(birth.earliest) / 2;
         let granted = half_gap.min(LONGEST_GUESS_NANOS);
@@ -127,28 +119,25 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
             ledger.claims.entry(site.clone()).or_default().votes += (now - ledger.born) / 2;
             ledger.guesses.push((site.clone(), half_gap - granted));
         }
-        ledger.changed(now, clocks, site.clone());
-        ledger.longest_gap = ledger.longest_gap.max(2 * weight);
-        ledger.weights = Some(site.map(|site| (site, weight)).into_iter().collect());
+        ledger.changed(now, clocks, site);
+        ledger.is_whole = true;
         ledger
     }
 
     /// All that has not been taken yet, for a thread that has ended since the last look.
     pub fn close(mut self, now: u64) -> Totals<Site> {
-        let gap = now - self.latest.0;
         if let Some(site) = self.site.take() {
-            self.weigh(&site, gap / 2);
-            self.guesses.push((site, gap / 2));
+            self.guesses.push((site, (now - self.latest.0) / 2));
         }
-        let is_brief = self.latest.0 - self.born < BRIEF_IN_GAPS * self.longest_gap.max(gap);
-        let weights = self.weights.take().filter(|_| is_brief);
-        Totals { weights, ..self.take() }
+        let is_brief = self.is_whole && self.latest.0 - self.born < LONGEST_BRIEF_NANOS;
+        let most = self.longest_guess();
+        let cut = |(site, nanos): &(Site, u64)| (site.clone(), nanos.saturating_sub(most));
+        let surplus = is_brief.then(|| self.guesses.iter().map(cut).collect());
+        Totals { surplus, ..self.take() }
     }
 
-    fn weigh(&mut self, site: &Site, nanos: u64) {
-        if let Some(weights) = &mut self.weights {
-            *weights.entry(site.clone()).or_default() += nanos;
-        }
+    fn longest_guess(&self) -> u64 {
+        ((self.latest.0 - self.born) / 10).max(LONGEST_GUESS_NANOS)
     }
 
     /// The thread has blocked so often since it was born, or since the first look at it.
@@ -159,7 +148,6 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
     /// The thread has not run since the last look. `site` may name a new holder of its lock.
     pub fn still_waiting(&mut self, now: u64, site: &Site) {
         self.claims.entry(site.clone()).or_default().certain += now - self.latest.0;
-        self.weigh(site, now - self.latest.0);
         (self.latest.0, self.site) = (now, Some(site.clone()));
     }
 
@@ -167,7 +155,6 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
     pub fn changed(&mut self, now: u64, clocks: Clocks, site: Option<Site>) {
         let gap = now - self.latest.0;
         for end in [self.site.take(), site.clone()].into_iter().flatten() {
-            self.weigh(&end, gap / 2);
             self.claims.entry(end).or_default().votes += gap / 2;
         }
         let since = self.ready_since.filter(|_| clocks.turns == self.latest.1.turns);
@@ -187,9 +174,9 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
     /// The time up to the last look that has not been taken yet.
     pub fn take(&mut self) -> Totals<Site> {
         self.settle();
-        self.weights = None;
+        self.is_whole = false;
         let mut totals = std::mem::take(&mut self.totals);
-        let most = ((self.latest.0 - self.born) / 10).max(LONGEST_GUESS_NANOS);
+        let most = self.longest_guess();
         for (site, nanos) in self.guesses.drain(..) {
             *totals.waits.entry(site).or_default() += nanos.min(most);
             totals.life_nanos += nanos.min(most);
@@ -279,11 +266,11 @@ mod tests {
     fn a_long_gap_at_either_end_does_not_stretch_a_short_life() {
         let clocks = Clocks { cpu_nanos: MS, queued_nanos: Some(0), turns: 1 };
         let birth = Birth { earliest: 0, latest: 80 * MS };
-        let mut ledger = Ledger::since_birth(birth, 40 * MS, 80 * MS, clocks, Some("nap"));
+        let mut ledger = Ledger::since_birth(birth, 80 * MS, clocks, Some("nap"));
         ledger.still_waiting(85 * MS, &"nap");
         let totals = ledger.close(165 * MS);
         assert!(totals.adds_up() && (5 * MS..=8 * MS).contains(&totals.waits["nap"]));
-        assert_eq!(totals.weights.unwrap()["nap"], 85 * MS);
+        assert_eq!(totals.surplus.unwrap(), [("nap", 37 * MS + MS / 2), ("nap", 39 * MS)]);
     }
 
     #[test]

@@ -79,10 +79,10 @@ impl Record {
             false => Some((neighbours.origin, None, thread.name.clone())),
         };
         let mut unseen_nanos = totals.unseen_nanos;
-        if let Some((likes, weights)) = likes.zip(totals.weights) {
+        if let Some((likes, surplus)) = likes.zip(totals.surplus) {
             let (likes, unseen) =
                 (self.brief.entry(likes).or_default(), std::mem::take(&mut unseen_nanos));
-            likes.add(key.clone(), weights, &totals.waits, unseen);
+            likes.add(key.clone(), surplus, &totals.waits, unseen);
         }
         self.add_wait(&key, None, unseen_nanos);
         totals.waits.iter().for_each(|(site, nanos)| self.add_wait(&key, Some(site), *nanos));
@@ -142,8 +142,6 @@ impl Record {
             }
         }
 
-        let profiler = frames.add(Frame::Mark(mark::PROFILER));
-
         // A profile's first mapping is its executable.
         let mut used = Interner::default();
         self.first.into_iter().for_each(|(_, executable)| _ = used.add(executable));
@@ -152,15 +150,15 @@ impl Record {
                 Location { mapping: Some(used.add(module)), address, ..Location::default() }
             }
             Frame::Generated(address) => Location { address, ..Location::default() },
-            Frame::Mark(name) => {
-                Location { frames: vec![SourceFrame::without_source(name)], ..Location::default() }
-            }
+            Frame::Mark(name) => location_of_mark(name),
         };
         profile.locations = frames.into_values().into_iter().map(location).collect();
         profile.mappings =
             used.into_values().iter().map(|&id| self.modules[id].mapping.clone()).collect();
         symbolizer.name_with(&mut profile, &self);
 
+        let profiler = profile.locations.len();
+        profile.locations.push(location_of_mark(mark::PROFILER));
         for (stack, site) in profile.stacks.iter_mut().zip(sites) {
             let frames = stack.frames.iter().flat_map(|&index| &profile.locations[index].frames);
             let symbols = frames.map(|frame| &*frame.symbol);
@@ -235,6 +233,10 @@ impl Record {
             ..RunInfo::default()
         }
     }
+}
+
+fn location_of_mark(name: &'static str) -> Location {
+    Location { frames: vec![SourceFrame::without_source(name)], ..Location::default() }
 }
 
 fn unseen_site() -> Arc<Site> {

@@ -164,9 +164,11 @@ impl Thread {
         match (&mut self.ledger, self.birth.take()) {
             (Some(ledger), _) => ledger.changed(now, clocks, site),
             (None, Some(birth)) => {
-                let age = now.saturating_sub(birth.earliest.midpoint(birth.latest));
-                let weight = age.min((now - self.seen_unstarted) / 2);
-                self.ledger = Some(Ledger::since_birth(birth, weight, now, clocks, site));
+                // Its first stay on the run queue lasted from its birth until it was last seen there.
+                let queued = clocks.queued_nanos.unwrap_or(u64::MAX);
+                let earliest = birth.earliest.max(self.seen_unstarted.saturating_sub(queued));
+                let birth = Birth { earliest, ..birth };
+                self.ledger = Some(Ledger::since_birth(birth, now, clocks, site));
             }
             (None, None) => {
                 self.ledger = Some(Ledger::new(now, clocks, site));
