@@ -1,4 +1,4 @@
-//! Measures rgmon beside its peers, and prints Markdown. The method is in docs/performance.md.
+//! Measures rgmon beside its peers, and prints Markdown. The method is in bench/README.md.
 
 mod grid;
 mod job;

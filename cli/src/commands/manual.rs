@@ -6,7 +6,7 @@ use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-const ENVIRONMENT: [(&str, &str); 14] = [
+const ENVIRONMENT: [(&str, &str); 15] = [
     ("GMON_OUT_PREFIX", "With the value P, write P.PID and rgmon.PID.pb beside it."),
     ("RGMON_DIR", "The folder to write to, instead of the current one."),
     ("RGMON_FORMATS", "Which files to write: gmon, pprof, or both (the default)."),
@@ -17,7 +17,11 @@ const ENVIRONMENT: [(&str, &str); 14] = [
     ("RGMON_SIGNAL", "The signal that writes the profile: USR1 (the default), another, or none."),
     ("RGMON_INTERVAL", "Also write the profile every so many seconds."),
     ("RGMON_HZ", "Samples per CPU second and thread, 1 to 10000. The default is 100."),
-    ("RGMON_CLOCK", "The clock to sample by: auto (the default), itimer or thread."),
+    ("RGMON_START_HZ", "The same for the first 64 ms of CPU time, with the fine clock."),
+    (
+        "RGMON_CLOCK",
+        "auto (the default) adds the fine clock; itimer and thread use the tick alone.",
+    ),
     ("RGMON_PAUSED", "1 starts with profiling paused."),
     ("RGMON_PATCH", "1 rewrites the hook's call sites in memory, for speed."),
     ("RGMON_COUNT", "0 only samples, and counts no calls."),
