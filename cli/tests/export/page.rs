@@ -1,14 +1,15 @@
 //! Runs the tests in `browser/`, which use the page in headless Chromium and Firefox.
 
+mod profiles;
+
 use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
-use rgmon_cli::raw::{Identity, SourceFrame};
 use rgmon_cli::text::units;
 use rgmon_tests::{Link, Run, Scratch, target_folder};
 
-use crate::fixtures::{self, Fixture, LIBRARY, PROGRAM};
+use crate::fixtures::{self, Fixture};
 use crate::{export, jobs};
 
 const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
@@ -71,10 +72,11 @@ fn unusual_profiles() {
     add_page(&scratch, "unsampled", &fixtures::unsampled(), "");
     add_page(&scratch, "empty", &Fixture::new("true"), "");
     add_page(&scratch, "filtered", &fixtures::shop(), "--focus render --no-source");
-    add_page(&scratch, "distorted", &distorted(), "");
-    add_page(&scratch, "deep", &deep(), "");
-    add_page(&scratch, "scoped", &scoped(), "");
-    add_page(&scratch, "overhead", &overhead(), "");
+    add_page(&scratch, "distorted", &profiles::distorted(), "");
+    add_page(&scratch, "deep", &profiles::deep(), "");
+    add_page(&scratch, "scoped", &profiles::scoped(), "");
+    add_page(&scratch, "overhead", &profiles::overhead(), "");
+    add_page(&scratch, "cycle", &profiles::cycle(), "");
     browse(&scratch, "unusual.test.js");
 }
 
@@ -83,7 +85,7 @@ fn unusual_profiles() {
 #[ignore = "needs chromium, node"]
 fn rounding_and_flame_trees() {
     let scratch = Scratch::new();
-    add_page(&scratch, "deep", &deep(), "");
+    add_page(&scratch, "deep", &profiles::deep(), "");
     jobs::job().write(&scratch.path("rgmon.pb")).unwrap();
     export(&scratch, "-o job.html");
     // Eighths and twentieths of each unit fall on the halves that rounding must settle.
@@ -107,8 +109,13 @@ fn main_pages() -> Scratch {
     export(&scratch, "job.pb -o job.html");
     export(&scratch, "job.pb -o job-wall.html --wall");
     export(&scratch, "job.pb -o job-hidden.html --hide part[12]|memcpy");
-    add_page(&scratch, "names", &namesakes(), "");
+    add_page(&scratch, "names", &profiles::namesakes(), "");
     export(&scratch, "-o names-full.html --full-names");
+    add_page(&scratch, "lookalikes", &profiles::lookalikes(), "--full-names");
+    add_page(&scratch, "callers", &profiles::callers(), "");
+    add_page(&scratch, "files", &profiles::many_files(), "--wall");
+    profiles::workers().write(&scratch.path("workers.pb")).unwrap();
+    export(&scratch, "workers.pb -o workers.html --wall --idle");
 
     let program = scratch.build("three_calls.c").flags(["-g"]).link(Link::Glibc).compile();
     fs::copy(&program.path, scratch.path("three_calls")).unwrap();
@@ -137,65 +144,4 @@ fn many_functions_and_many_ranks() {
     jobs::ranks(1000).write(&scratch.path("rgmon.pb")).unwrap();
     export(&scratch, "-o ranks.html");
     browse(&scratch, "large.test.js");
-}
-
-/// `main` calls `relay`, which jumps to `target`, into which `tiny` was inlined.
-fn distorted() -> Fixture {
-    let mut fixture = Fixture::new("distorted");
-    let [main, relay, target] = ["main", "relay", "target"].map(|it| fixture.at(PROGRAM, it, 20));
-    fixture.raw.locations[target].frames.insert(0, SourceFrame::without_source("tiny"));
-    fixture.call(main, relay, 4);
-    fixture.call(main, target, 4);
-    fixture.raw.arcs[1].through = Some("relay".into());
-    fixture.sample(7, &[main, target], 100);
-    // shop.c was written after this.
-    fixture.raw.info.start_nanos = 1;
-    fixture
-}
-
-/// A hundred frames that nearly all stacks share, and then `left` and `right`.
-fn deep() -> Fixture {
-    let mut fixture = Fixture::new("deep");
-    let trunk: Vec<_> = (0..100).map(|at| fixture.at(PROGRAM, &format!("trunk{at}"), 0)).collect();
-    for (name, milliseconds) in [("left", 600), ("right", 400)] {
-        let leaf = fixture.at(PROGRAM, name, 0);
-        fixture.sample(7, &[&trunk[..], &[leaf]].concat(), milliseconds);
-    }
-    // Too little to keep the rest from being folded.
-    fixture.sample(8, &trunk[..50], 0);
-    fixture.raw.stacks[2].nanos = 1000;
-    fixture
-}
-
-/// A function whose whole name is wider than its frame.
-fn scoped() -> Fixture {
-    let mut fixture = Fixture::new("scoped");
-    for (name, milliseconds) in [("main", 850), ("company::product::Parser::next", 150)] {
-        let function = fixture.at(PROGRAM, name, 0);
-        fixture.sample(7, &[function], milliseconds);
-    }
-    fixture
-}
-
-/// More time in the profiler than in any function.
-fn overhead() -> Fixture {
-    let mut fixture = fixtures::shop();
-    let frames = ["main", "[rgmon]"].map(|name| fixture.at(PROGRAM, name, 0));
-    fixture.raw.locations[frames[1]].mapping = None;
-    fixture.sample(7, &frames, 1000);
-    fixture
-}
-
-/// `init` in two modules, two overloads, a method, and `digest`, which `checksum` was folded into.
-fn namesakes() -> Fixture {
-    let mut fixture = Fixture::new("names");
-    let main = fixture.at(PROGRAM, "main", 0);
-    let symbols = ["init", "init", "_Z3addi", "_Z3addd", "_ZN6Parser4nextEi", "digest"];
-    for (symbol, place) in symbols.into_iter().zip(0..) {
-        let function = fixture.at(if place == 0 { LIBRARY } else { PROGRAM }, symbol, 0);
-        fixture.sample(7, &[main, function], 600 - 100 * place);
-    }
-    let identity = Identity { aliases: vec!["checksum".into()], ..Identity::default() };
-    fixture.raw.locations.last_mut().unwrap().frames[0].identity = Some(identity.into());
-    fixture
 }

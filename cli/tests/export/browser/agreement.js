@@ -20,8 +20,8 @@ async function report(options) {
  * @returns {string} As in a report's columns.
  */
 function asSeconds(text) {
-  const [, mark, number, unit] = /^(~?)([\d.]+) (ms|s)$/.exec(text);
-  return mark + (unit === "s" ? number : (number / 1000).toFixed(3));
+  const [, mark, number, unit] = /^(~?)([\d.]+) ([nµm]?s)$/.exec(text);
+  return mark + rounded(number / { s: 1, ms: 1e3, µs: 1e6, ns: 1e9 }[unit]);
 }
 
 /** @param {number} seconds */
@@ -98,9 +98,17 @@ export async function compareWithJson(page, choices, options) {
 
   if (!isWall) return;
   await click(page, "#tab-waits");
-  const waits = (await texts(page, ".wait-group > .entry:first-child")).map((text) => text.replace(/[\d.]+ m?s$/, asSeconds));
-  const expected = json.waits.map(({ kind, target, seconds }) => [kind, target, share(seconds, whole), rounded(seconds)].filter(Boolean));
-  assert.deepEqual(waits.sort(), sorted(expected));
+  // JSON sums by target, and the page by caller first. Each row is rounded.
+  const waits = await page.$$eval(".wait-group", (groups) =>
+    groups.flatMap((group) => {
+      const rows = group.querySelector(".targets .entry") ? group.querySelectorAll(".targets .entry") : [group.firstChild];
+      return Array.from(rows, (row) => [group.querySelector("b").textContent, row.querySelector(".wraps")?.textContent ?? "", row.lastChild.lastChild.textContent]);
+    }),
+  );
+  for (const { kind, target, seconds } of json.waits) {
+    const times = waits.filter((row) => row[0] === kind && row[1] === (target ?? "")).map((row) => Number(asSeconds(row[2])));
+    assert.ok(Math.abs(times.reduce((sum, time) => sum + time, 0) - seconds) <= times.length / 2000, `${kind} ${target} has ${times}`);
+  }
   const kinds = new Set(json.waits.map(({ kind }) => kind));
   await shows(page, "#legend .wait", ...Array.from(kinds).sort());
 }
@@ -196,7 +204,7 @@ testPage(
     assert.equal(slowest.rank, 2);
     for (const kind of ["Self", "Total"]) {
       await click(page, "#processes .switch button", kind);
-      const rows = (await texts(page, "#processes .spread:not(.titles)")).map((row) => row.replace(/[\d.]+ m?s\b/g, asSeconds));
+      const rows = (await texts(page, "#processes .spread:not(.titles)")).map((row) => row.replace(/[\d.]+ [nµm]?s\b/g, asSeconds));
       assert.ok(rows.length >= 4);
       for (const row of rows) {
         const { least, mean, greatest } = functions.find(({ name }) => row.startsWith(`${name} `))[`${kind.toLowerCase()}_seconds`];

@@ -73,6 +73,17 @@ testPage("shop", "search lights up its frames and sums their time once", async (
   assert.deepEqual(lit.map(({ text }) => text).sort(), ["hash", "hash", "render", "×1.2M", "×34", "×5"]);
 });
 
+testPage("shop#search=hash&zoom=main;render", "a search's sum is of the zoomed frame", async (page) => {
+  await shows(page, "#flame-status", "Stacks with a match take 200 ms (60.6% of this zoom).");
+});
+
+testPage("shop", "keys work after the thread menu", async (page) => {
+  await page.locator("#thread").focus();
+  await page.locator("#thread").selectOption({ label: "t8 (8) · 10.0%" });
+  await press(page, "i");
+  await draws(page, "all", "walk ×100", "walk ×99", "walk ×99", "worker ×1");
+});
+
 testPage("shop", "the splitter resizes the graph", async (page) => {
   const height = async () => (await page.locator("canvas").boundingBox()).height;
   const before = await height();

@@ -21,7 +21,7 @@ testPage("wide", "everything can be reached, while the page stays small", async 
   await page.getByRole("searchbox").fill("f7777");
   await shows(page, "#table-count", "11 of 100,001 functions");
   await press(page, "Enter Enter");
-  await draws(page, "all", "f77779 ×77.8K");
+  await draws(page, "all", "f7777 ×7.78K");
 
   await press(page, "Escape");
   assert.ok((await page.locator("*").count()) < 2000);
@@ -29,7 +29,8 @@ testPage("wide", "everything can be reached, while the page stays small", async 
 
 testPage("ranks", "a thousand ranks fit in a few rows, with the outliers named", async (page) => {
   await page.getByRole("button", { name: "Slowest: rank 617" }).click();
-  await shows(page, "button.member .label", "rank 617 slowest", "rank 40 outlier", "the other 998 of 1,000 ranks of heat means; work from 100 ms to 104 ms");
+  await shows(page, "button.member .label", "rank 617 slowest", "rank 40 outlier", "the other 998 of 1,000 ranks of heat");
+  assert.match((await texts(page, "button.member"))[2], /99.7% 101.798 s 101.798 s mean; work from 100 ms to 104 ms 102 ms 102 ms$/);
   await shows(page, ".spread:not(.titles)", "relax 20 ms 102 ms 300 ms rank 617");
 
   const facts = (time, calls, perCall) => shows(page, "#details dd", time, time, calls, perCall);

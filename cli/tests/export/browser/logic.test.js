@@ -7,11 +7,13 @@ import { Figures } from "../../../src/commands/export/html/page/figures.js";
 import { duration, percent, sampledTime } from "../../../src/commands/export/html/page/numbers.js";
 import { Profile } from "../../../src/commands/export/html/page/profile.js";
 import { isCounted, scopeOf } from "../../../src/commands/export/html/page/scope.js";
+import { shortened } from "../../../src/commands/export/html/page/shorten.js";
 import { FOLD, buildTree, columnFrame, timeThrough } from "../../../src/commands/export/html/page/stack-tree.js";
 
 test("numbers are rounded as in a report", () => {
   for (const [nanoseconds, length, seconds, share] of JSON.parse(readFileSync("numbers.json", "utf8"))) {
-    const time = seconds.startsWith("0.") ? `${Number(seconds.slice(2))} ms` : `${seconds} s`;
+    const coarse = seconds.startsWith("0.") ? `${Number(seconds.slice(2))} ms` : `${seconds} s`;
+    const time = /[nµ]s/.test(length) ? length : coarse;
     assert.deepEqual([duration(nanoseconds), sampledTime(nanoseconds), percent(nanoseconds % 2001, 2000)], [length, time, share]);
   }
 });
@@ -53,7 +55,30 @@ for (const name of ["job", "deep"]) {
       assert.equal(folded.length > 0, name === "deep" && shape.focus === null && !shape.bottomUp);
       const stacks = plainStacks(figures, shape, folded);
       assertShows(root, stacks);
-      assert.equal(timeThrough(figures, shape, matches), sum(stacks.filter(({ frames }) => frames.some((id) => matches[id]))));
+      let matching = stacks.filter(({ frames }) => frames.some((id) => matches[id]));
+      for (let node = root; node && node.depth < 4; node = node.children[0]) {
+        matching = matching.filter(({ frames }) => node === root || frames[node.depth - 1] === node.id);
+        assert.equal(timeThrough(figures, shape, matches, node, folded), sum(matching));
+      }
     }
   });
 }
+
+test("names that are cut fit, and stay apart", () => {
+  let seed = 1;
+  const pick = (...choices) => choices[(seed = (seed * 48271) % 2147483647) % choices.length];
+  const name = () => {
+    const type = `${pick("double", "float", "std::complex<double>")}, ${pick(100, 101)}`;
+    const method = `${pick("advance", "advance_all", "advance_all_particles_at_once")}${pick("", "2")}`;
+    return `${pick("company", "compact")}::physics::detail::VeryLongParticle${pick("Integrator", "Interpolator")}<${type}>::${method}`;
+  };
+  const long = "compress_block_with_lazy_matching";
+  const family = [long, `${long}_sse_${long}`, `${long}_avx_${long}`];
+  assert.deepEqual(family.map((it) => shortened(it, 20, family)), ["compres…lazy_matching", "compress_bloc…_sse_…", "compress_bloc…_avx_…"]);
+  for (let round = 0; round < 200; round++) {
+    const names = Array.from(new Set(Array.from({ length: 12 }, name)));
+    const length = pick(24, 30, 40, 60);
+    const shown = names.map((it) => shortened(it, length, names));
+    assert.ok(shown.every((it) => it.length <= length) && new Set(shown).size === names.length, shown.join("\n"));
+  }
+});

@@ -4,3 +4,4 @@ import "./agreement.js";
 import "./estimates.js";
 import "./address.js";
 import "./layout.js";
+import "./lists.js";

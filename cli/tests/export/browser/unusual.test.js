@@ -8,7 +8,8 @@ const NAMES = "#table-body .name";
 
 testPage("awkward", "names stay text everywhere", async (page) => {
   const names = JSON.parse(readFileSync("names.json", "utf8"));
-  assert.deepEqual((await texts(page, NAMES)).sort(), [...names].sort());
+  await page.setViewportSize({ width: 1900, height: 900 });
+  await eventually(async () => (await texts(page, NAMES)).sort(), [...names].sort());
   for (const name of names) {
     await page.getByRole("searchbox").fill(name);
     await page.locator(NAMES).getByText(name, { exact: true }).dblclick();
@@ -57,7 +58,7 @@ testPage("deep", "a deep graph opens where its stacks part", async (page) => {
 });
 
 testPage("scoped", "a name that does not fit loses its outer scopes first", async (page) => {
-  await draws(page, "all", "main Parser::next");
+  await draws(page, "all", "main …Parser::next");
 });
 
 testPage("overhead", "the profiler's own time is in the masthead, and has a row only on request", async (page) => {
@@ -67,4 +68,10 @@ testPage("overhead", "the profiler's own time is in the masthead, and has a row 
   assert.match((await texts(page, "#facts"))[0], /Profiler 50\.0%/);
   await page.getByRole("button", { name: "50.0%" }).click();
   assert.equal((await texts(page, "#table-body .row"))[0], "[rgmon] 50.0% 1.000 s 50.0% 1.000 s – – -");
+});
+
+testPage("cycle#fn=[cycle 1]", "a cycle is explained, and gets no advice on how to build", async (page) => {
+  const [details] = await texts(page, "#details");
+  assert.match(details, /call each other/);
+  assert.doesNotMatch(details, /-g/);
 });

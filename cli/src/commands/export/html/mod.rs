@@ -31,6 +31,8 @@ const STYLES: &[&str] = &[
 const MODULES: &[&str] = &[
     include_str!("page/numbers.js"),
     include_str!("page/dom.js"),
+    include_str!("page/shorten.js"),
+    include_str!("page/fitted.js"),
     include_str!("page/digits.js"),
     include_str!("page/profile.js"),
     include_str!("page/address.js"),

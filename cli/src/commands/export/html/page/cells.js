@@ -1,18 +1,14 @@
 // Pieces that several panes have in common.
 
 import { element } from "./dom.js";
+import { fitted } from "./fitted.js";
 import { duration, grouped, percent, sampledTime } from "./numbers.js";
 
 /** @import { Figures } from "./figures.js" */
 /** @import { Func } from "./profile.js" */
 
-/**
- * @param {string} name
- * @returns {boolean} Whether its end tells most, so that it should lose its start for want of room.
- */
-export function isScoped(name) {
-  return /::\w+$/.test(name);
-}
+/** The labels of a switch between the two times. */
+export const SELF_OR_TOTAL = { self: "Self", total: "Total" };
 
 /**
  * Every figure that depends on stacks goes through here, since a gmon.out has none.
@@ -44,20 +40,19 @@ export function marksOf({ aliases, inlined, tailCalls }) {
  * @returns {HTMLElement}
  */
 export function nameCell(func) {
-  const style = isScoped(func.name) ? "name clip scoped" : "name clip";
-  const name = element("span", { class: style, title: `${func.fullName ?? func.name}\n${func.module}` }, element("bdi", {}, func.name));
+  const name = fitted(func.label, { class: "name", title: `${func.fullName ?? func.name}\n${func.module}` });
   const marks = marksOf(func).map((mark) => element("span", { class: "mark", title: mark.meaning }, mark.label));
   return element("span", { class: "label" }, element("span", { class: `swatch ${func.origin}` }), name, ...marks);
 }
 
 /**
  * @param {string} kind
- * @param {string} target
+ * @param {HTMLElement} caller
  * @returns {HTMLElement}
  */
-export function waitCell(kind, target) {
+export function waitCell(kind, caller) {
   const swatch = element("span", { class: "swatch", style: `--swatch: var(--wait-${kind})` });
-  return element("span", { class: "label" }, swatch, element("b", {}, kind), element("span", { class: "name target", title: target }, target));
+  return element("span", { class: "label waiter" }, swatch, element("b", {}, kind), element("span", { class: "faint" }, "in"), caller);
 }
 
 /**

@@ -1,12 +1,13 @@
 // The selected function: its figures, waits, callers, callees and source.
 
-import { callsCell, callsTitle, fact, functionShare, inclusive, marksOf, nameCell, perCallText, shareCell, waitCell } from "./cells.js";
-import { appendSome, button, byId, element, hasModifier, keepingFocus } from "./dom.js";
+import { SELF_OR_TOTAL, callsCell, callsTitle, fact, functionShare, inclusive, marksOf, nameCell, perCallText, shareCell, waitCell } from "./cells.js";
+import { appendSome, button, byId, element, hasModifier, keepingFocus, switchOf } from "./dom.js";
+import { fitted } from "./fitted.js";
 import { Listing, baseName } from "./listing.js";
 import { grouped, sampledTime } from "./numbers.js";
 import { spreadChart } from "./spread-chart.js";
 import { balanceOf, spreadOver } from "./spread.js";
-import { waitGroups } from "./wait-list.js";
+import { longestFirst, waitGroups } from "./wait-list.js";
 
 /** @import { Edge } from "./figures.js" */
 /** @import { Func } from "./profile.js" */
@@ -16,6 +17,8 @@ const CALLS_AT_FIRST = 5;
 /** In a window that is less high than this, fewer calls are listed at first, to leave room for the source. */
 const TALL_WINDOW = 760;
 const FEW_CALLS = 2;
+/** A caller or callee with this much of the calls or of the time is listed at first, whatever the order. */
+const MAJOR_SHARE = 0.25;
 
 /** Frames that stand for no function. */
 const STAND_INS = new Map([
@@ -24,6 +27,8 @@ const STAND_INS = new Map([
   ["[hidden]", "Stacks of which a filter left no frame"],
   ["[generated code]", "Code outside any module, with no name in a perf map"],
   ["[rgmon]", "The profiler's own time, mostly for counting calls"],
+  ["[unsampled]", "CPU time that the kernel counted, but that no sample saw"],
+  ["[cycle]", "Functions that call each other in a circle. Counts cannot tell how time flows among them, so this frame stands for the way from the cycle's entry to the function that was sampled."],
 ]);
 
 export class Details {
@@ -40,7 +45,7 @@ export class Details {
     this.#focusButton = button(attributes, () => state.toggleFocus(), "Focus");
     this.#pane.addEventListener("keydown", (event) => this.#onKey(event));
     const firstLink = () => this.#links()[0] ?? this.#pane;
-    state.watch(["selected", "figures", "spread"], () => keepingFocus(this.#pane, firstLink, () => this.#draw()));
+    state.watch(["selected", "figures", "spread", "sort", "callers"], () => keepingFocus(this.#pane, firstLink, () => this.#draw()));
     state.watch(["lines", "line"], () => keepingFocus(this.#pane, firstLink, () => this.#listing?.rank()));
     state.watch(null, () => {
       const { focus, selected, line } = state.view;
@@ -66,7 +71,6 @@ export class Details {
       this.#pane.replaceChildren(element("p", { class: "empty" }, "No function is selected."));
       return;
     }
-    this.#listing.section.hidden = STAND_INS.has(func.name);
     const sections = [...this.#waits(func), this.#calls("Callers", "caller", func), this.#calls("Callees", "callee", func), ...this.#spread(func)];
     this.#pane.replaceChildren(this.#header(func), this.#figures(func), element("div", { class: "relations" }, ...sections), this.#listing.section);
     this.#pane.scrollTop = 0;
@@ -80,7 +84,7 @@ export class Details {
   #header(func) {
     const { present, scope } = this.#state.view.figures;
     const place = func.file && func.line ? `${baseName(func.file)}:${func.line}` : "";
-    const where = STAND_INS.get(func.name) ?? [func.module, place].filter(Boolean).join(" · ");
+    const where = STAND_INS.get(func.name.replace(/ \d+\]$/, "]")) ?? [func.module, place].filter(Boolean).join(" · ");
     const remarks = marksOf(func).map((mark) => mark.meaning);
     if (!present[func.id]) remarks.unshift(`It has no ${scope.wall ? "time" : "CPU time"}${scope.label && ` in ${scope.label}`}.`);
     const about = element(
@@ -112,19 +116,15 @@ export class Details {
   }
 
   /**
-   * @template T
    * @param {string} title
-   * @param {string} legend
-   * @param {T[]} items
-   * @param {(item: T) => HTMLElement} draw
-   * @returns {HTMLElement}
+   * @param {number} count
+   * @param {...(Node | string)} legend
+   * @returns {HTMLElement} A section with only its heading.
    */
-  #list(title, legend, items, draw) {
-    const heading = element("h3", {}, title, element("span", { class: "aside" }, items.length === 0 ? "none" : grouped(items.length)));
-    if (items.length > 0) heading.append(element("span", { class: "aside end" }, legend));
-    const section = element("section", { "aria-label": title }, heading);
-    appendSome(section, items, innerHeight < TALL_WINDOW ? FEW_CALLS : CALLS_AT_FIRST, draw);
-    return section;
+  #section(title, count, ...legend) {
+    const heading = element("h3", {}, title, element("span", { class: "aside" }, count === 0 ? "none" : grouped(count)));
+    if (count > 0) heading.append(element("span", { class: "aside end" }, ...legend));
+    return element("section", { "aria-label": title }, heading);
   }
 
   /**
@@ -134,10 +134,14 @@ export class Details {
   #waits(func) {
     const { figures } = this.#state.view;
     const groups = waitGroups(figures, (path) => path.includes(func.id));
-    const list = this.#list("Waits", "in it and below it, and share of its total", groups, ({ wait, time }) =>
-      element("div", { class: "entry" }, waitCell(wait.kind, wait.target), shareCell(figures, time, figures.total[func.id], wait.kind)),
-    );
-    return groups.length > 0 ? [list] : [];
+    const section = this.#section("Waits", groups.length, "in it and below it, and share of its total");
+    appendSome(section, groups, rowsAtFirst(), ({ kind, caller, time, targets }) => {
+      const [main, ...others] = longestFirst(targets).map(([target]) => target).filter(Boolean);
+      const about = element("span", { class: "name faint wraps target" }, others.length > 0 ? `${main}, and ${grouped(others.length)} more` : main);
+      const subject = waitCell(kind, fitted(caller.label, { class: "name" }));
+      return element("div", { class: "entry" }, subject, shareCell(figures, time, figures.total[func.id], kind), main ? about : "");
+    });
+    return groups.length > 0 ? [section] : [];
   }
 
   /**
@@ -147,17 +151,21 @@ export class Details {
   #spread(func) {
     const comparisons = balanceOf(this.#state)?.comparisons ?? [];
     if (comparisons.length === 0) return [];
+    const { figures, sort, spread: chosen } = this.#state.view;
     const spread = spreadOver(this.#state, "processes");
-    const kind = spread.self[func.id] > 0 ? this.#state.view.spread : "total";
-    const times = spread.timesOf(func, kind);
-    const sums = comparisons.map(({ members }) => members.reduce((sum, member) => sum + times[member], 0));
+    // A function's waits are mostly in libc, and so only in its total.
+    const prefersTotal = figures.scope.wall || sort === "total" || spread.self[func.id] === 0;
+    const kind = chosen === "total" || (chosen === "" && prefersTotal) ? "total" : "self";
+    const totals = spread.timesOf(func, "total");
+    const sums = comparisons.map(({ members }) => members.reduce((sum, member) => sum + totals[member], 0));
     if (Math.max(...sums) === 0) return [];
     const { title, members } = comparisons[sums.indexOf(Math.max(...sums))];
-    const proviso = spread.scope.idleThreads.some((_, thread) => spread.leavesOut(thread)) ? ", less idle threads" : "";
-    const heading = element("h3", {}, "By process", element("span", { class: "aside" }, `${kind} time in all ${title}${proviso}`));
+    const about = element("span", { class: "aside" }, `${spread.measure} in ${title}`);
+    const kinds = switchOf("Time by process", SELF_OR_TOTAL, kind, (spread) => this.#state.choose({ spread }));
     /** @param {number} time */
-    const text = (time) => (kind === "self" ? sampledTime(time) : inclusive(this.#state.view.figures, sampledTime(time)));
-    return [element("section", { "aria-label": "By process" }, heading, spreadChart(this.#state, spread, members, times, text))];
+    const text = (time) => (kind === "self" ? sampledTime(time) : inclusive(figures, sampledTime(time)));
+    const chart = spreadChart(this.#state, spread, members, kind === "self" ? spread.timesOf(func, kind) : totals, text);
+    return [element("section", { "aria-label": "By process" }, element("h3", {}, "By process", about, element("span", { class: "end" }, kinds)), chart)];
   }
 
   /**
@@ -167,9 +175,19 @@ export class Details {
    * @returns {HTMLElement}
    */
   #calls(title, side, func) {
-    const { figures } = this.#state.view;
-    const legend = `${callsTitle(figures).toLowerCase()}, and ${figures.profile.run.estimated ? "estimated " : ""}share of its total`;
-    return this.#list(title, legend, figures.edges(func, side), (edge) => this.#link(edge, side, func));
+    const { figures, callers: order } = this.#state.view;
+    const edges = figures.edges(func, side);
+    if (order === "calls") edges.sort((a, b) => (b.calls ?? 0) - (a.calls ?? 0));
+    if (order === "name") edges.sort((a, b) => a.other.name.localeCompare(b.other.name));
+    const calls = edges.reduce((sum, edge) => sum + (edge.calls ?? 0), 0);
+    /** @type {(edge: Edge, place: number) => boolean} */
+    const comesFirst = (edge, place) => place < rowsAtFirst() || (edge.calls ?? 0) > MAJOR_SHARE * calls || edge.time > MAJOR_SHARE * figures.total[func.id];
+    const [first, rest] = [edges.filter(comesFirst), edges.filter((edge, place) => !comesFirst(edge, place))];
+
+    const labels = { calls: callsTitle(figures), time: `${figures.profile.run.estimated ? "Share, estimated," : "Share"} of its total` };
+    const section = this.#section(title, edges.length, switchOf(`Order of ${side}s`, labels, order, (callers) => this.#state.choose({ callers })));
+    appendSome(section, [...first, ...rest], first.length, (edge) => this.#link(edge, side, func));
+    return section;
   }
 
   /**
@@ -203,4 +221,9 @@ export class Details {
     links[index + step]?.focus();
     event.preventDefault();
   }
+}
+
+/** @returns {number} */
+function rowsAtFirst() {
+  return innerHeight < TALL_WINDOW ? FEW_CALLS : CALLS_AT_FIRST;
 }

@@ -111,3 +111,18 @@ export function appendSome(parent, items, atFirst, draw) {
   // The button takes a row too, so it never stands for just one.
   show(items.length === atFirst + 1 ? items.length : atFirst);
 }
+
+/**
+ * A row of buttons, of which one is pressed.
+ * @param {string} key Tells this switch from the others of its pane.
+ * @param {Record<string, string>} labels By value.
+ * @param {string} chosen
+ * @param {(value: string) => void} choose
+ * @returns {HTMLElement}
+ */
+export function switchOf(key, labels, chosen, choose) {
+  const buttons = Object.entries(labels).map(([value, label]) =>
+    button({ "aria-pressed": String(value === chosen), "data-key": `${key} ${value}` }, () => choose(value), label),
+  );
+  return element("span", { class: "switch", role: "group", "aria-label": key }, ...buttons);
+}

@@ -5,7 +5,7 @@ import { percent } from "./numbers.js";
 import { MAIN_WAIT_SAMPLE, PROFILER_SAMPLE } from "./profile.js";
 import { isCounted, processesLabel } from "./scope.js";
 
-/** @import { Func, Line, Profile, Wait } from "./profile.js" */
+/** @import { Func, Line, Process, Profile, Wait } from "./profile.js" */
 /** @import { Scope } from "./scope.js" */
 
 /** @typedef {{ other: Func, calls: number | null, time: number, through: Func | null }} Edge */
@@ -21,6 +21,8 @@ export class Figures {
   #recursiveCalls;
   #siteCalls;
   #thousandths;
+  /** @type {Map<number, Map<number, number>>} */
+  #callsByProcess = new Map();
 
   /**
    * @param {Profile} profile
@@ -217,16 +219,32 @@ export class Figures {
   }
 
   /**
-   * @param {number} from
+   * @param {number | null} from Null for every caller.
    * @param {number} to
+   * @param {number | null} process Null for all those of the scope.
    * @returns {number | null}
    */
-  callsBetween(from, to) {
+  callsBetween(from, to, process) {
     const { caller, callee } = this.profile.sites;
-    let site = bisect(0, caller.length, (at) => caller[at] < from || (caller[at] === from && callee[at] < to));
+    const ofProcess = process === null ? null : this.#callsIn(process);
     let calls = 0;
-    for (; caller[site] === from && callee[site] === to; site++) calls += this.#siteCalls[site];
+    if (from === null) {
+      ofProcess?.forEach((count, site) => (calls += callee[site] === to ? count : 0));
+      return (ofProcess ? calls : this.calls[to]) || null;
+    }
+    let site = bisect(0, caller.length, (at) => caller[at] < from || (caller[at] === from && callee[at] < to));
+    for (; caller[site] === from && callee[site] === to; site++) calls += ofProcess ? (ofProcess.get(site) ?? 0) : this.#siteCalls[site];
     return calls || null;
+  }
+
+  /**
+   * @param {number} process
+   * @returns {Map<number, number>} Its calls, by site.
+   */
+  #callsIn(process) {
+    const bySite = this.#callsByProcess.get(process) ?? callsBySite(this.profile.processes[process]);
+    this.#callsByProcess.set(process, bySite);
+    return bySite;
   }
 
   /**
@@ -307,9 +325,16 @@ export class Figures {
 function callsOfProcesses({ sites, processes }, chosen) {
   if (chosen.length === processes.length) return sites.calls.slice();
   const sums = new Float64Array(sites.calls.length);
-  for (const index of chosen) {
-    const calls = readNumbers(processes[index].calls);
-    readAscending(processes[index].sites).forEach((site, at) => (sums[site] += calls[at]));
-  }
+  for (const index of chosen) callsBySite(processes[index]).forEach((calls, site) => (sums[site] += calls));
   return sums;
+}
+
+/**
+ * @param {Process} process One of several.
+ * @returns {Map<number, number>}
+ */
+function callsBySite({ sites, calls }) {
+  const [bySite, counts] = [new Map(), readNumbers(calls)];
+  readAscending(sites).forEach((site, at) => bySite.set(site, (bySite.get(site) ?? 0) + counts[at]));
+  return bySite;
 }

@@ -1,8 +1,8 @@
 // Draws the part of the flame graph that is in view, and finds the frame at a point.
 
-import { isScoped } from "./cells.js";
 import { byId, clamp } from "./dom.js";
 import { compact, counted } from "./numbers.js";
+import { shortened } from "./shorten.js";
 
 /** @import { StackNode } from "./stack-tree.js" */
 
@@ -25,6 +25,8 @@ const NARROWEST_CROWD = 2;
 const NARROWEST_OUTLINE = 6;
 const NARROWEST_LABEL = 26;
 const LABEL_MARGIN = 5;
+/** With fewer characters, a name's start says more than the place where it differs from others. */
+const SHORTEST_TOLD_APART = 6;
 
 /** First hue, range of hues, and share of the theme's chroma. The legend in theme.css agrees. */
 const HUES = { program: [34, 38, 1], library: [210, 50, 0.7], other: [70, 0, 0.08] };
@@ -107,17 +109,20 @@ export class FlameCanvas {
     this.#clear(clientWidth, clientHeight);
     const first = Math.max(0, Math.floor(scrollTop / FRAME_HEIGHT));
     const end = Math.ceil((scrollTop + clientHeight) / FRAME_HEIGHT);
-    for (const { node, left, right } of this.#rows.slice(first, end).flat()) {
-      const top = node.depth * FRAME_HEIGHT - Math.round(scrollTop);
-      const x = Math.round(left);
-      const width = Math.max(NARROWEST_FRAME, Math.round(right) - x - 1);
-      const look = lookOf(node);
-      this.#pen.fillStyle = look.faded ? this.#style("--flame-faded") : this.#fill(look);
-      this.#trace(x, top, width, 0);
-      this.#pen.fill();
-      if (node === cursor) this.#outline(x, top, width, 2);
-      else if (look.outlined && width >= NARROWEST_OUTLINE) this.#outline(x, top, width, 1);
-      if (width >= NARROWEST_LABEL) this.#label(look, x, top, width);
+    for (const row of this.#rows.slice(first, end)) {
+      const boxes = row.map((box) => ({ ...box, look: lookOf(box.node) }));
+      const labels = boxes.filter(({ left, right }) => right - left >= NARROWEST_LABEL).map(({ look }) => look.name);
+      for (const { node, left, right, look } of boxes) {
+        const top = node.depth * FRAME_HEIGHT - Math.round(scrollTop);
+        const x = Math.round(left);
+        const width = Math.max(NARROWEST_FRAME, Math.round(right) - x - 1);
+        this.#pen.fillStyle = look.faded ? this.#style("--flame-faded") : this.#fill(look);
+        this.#trace(x, top, width, 0);
+        this.#pen.fill();
+        if (node === cursor) this.#outline(x, top, width, 2);
+        else if (look.outlined && width >= NARROWEST_OUTLINE) this.#outline(x, top, width, 1);
+        if (width >= NARROWEST_LABEL) this.#label(look, labels, x, top, width);
+      }
     }
     for (const { depth, left, right, frames } of this.#crowds) {
       const [top, width] = [depth * FRAME_HEIGHT - Math.round(scrollTop), right - left - 1];
@@ -125,7 +130,7 @@ export class FlameCanvas {
       this.#pen.fillStyle = this.#style("--flame-faded");
       this.#trace(left, top, width, 0);
       this.#pen.fill();
-      if (width > (name.length + 2) * this.#characterWidth) this.#label({ name, calls: () => null, faded: true, wait: "" }, left, top, width);
+      if (width > (name.length + 2) * this.#characterWidth) this.#label({ name, calls: () => null, faded: true, wait: "" }, [], left, top, width);
     }
   }
 
@@ -171,16 +176,17 @@ export class FlameCanvas {
   /**
    * The name, and after it the count if both fit.
    * @param {Pick<Look, "name" | "calls" | "faded" | "wait">} look
+   * @param {string[]} rivals The names in its row.
    * @param {number} x
    * @param {number} top
    * @param {number} width
    */
-  #label({ name, calls, faded, wait }, x, top, width) {
+  #label({ name, calls, faded, wait }, rivals, x, top, width) {
     const room = width - 2 * LABEL_MARGIN;
     const fits = Math.floor(room / this.#characterWidth);
     const baseline = top + FRAME_HEIGHT - 6.5;
     this.#pen.fillStyle = this.#style(faded ? "--flame-faded-text" : wait ? "--wait-text" : "--flame-text");
-    this.#pen.fillText(fitted(name, fits), x + LABEL_MARGIN, baseline, room);
+    this.#pen.fillText(shortened(name, fits, fits < SHORTEST_TOLD_APART ? [] : rivals), x + LABEL_MARGIN, baseline, room);
     const number = calls();
     const count = number === null ? "" : `×${compact(number)}`;
     if (count === "" || name.length + 1 + count.length > fits) return;
@@ -209,17 +215,6 @@ export class FlameCanvas {
     this.#styles.set(property, value);
     return value;
   }
-}
-
-/**
- * @param {string} name
- * @param {number} length
- * @returns {string}
- */
-function fitted(name, length) {
-  if (name.length <= length) return name;
-  if (isScoped(name)) return fitted(name.slice(name.indexOf("::") + 2), length);
-  return `${name.slice(0, length - 1)}…`;
 }
 
 /**

@@ -3,11 +3,14 @@
 import { inclusive, marksOf } from "./cells.js";
 import { element } from "./dom.js";
 import { counted, grouped, percent, sampledTime } from "./numbers.js";
+import { shortened } from "./shorten.js";
 import { FOLD, ROOT, columnFrame } from "./stack-tree.js";
 
 /** @import { Func } from "./profile.js" */
 /** @import { StackNode } from "./stack-tree.js" */
 /** @import { View } from "./state.js" */
+
+const LONGEST_NAME_IN_STATUS = 48;
 
 export class FrameText {
   #view;
@@ -48,7 +51,7 @@ export class FrameText {
     if (node.id === ROOT) return "all";
     if (node.id === FOLD) return `⋯ ${this.#folded.length} frames`;
     if (node.id >= 0) return (this.#profile.wait(node.id) ?? this.#profile.functions[node.id]).name;
-    return (this.#view.split === "threads" ? this.#profile.threads : this.#profile.processes)[columnFrame(node.id)].label;
+    return this.#profile.labelOf(this.#view.split === "threads" ? "threads" : "processes", columnFrame(node.id));
   }
 
   /**
@@ -59,8 +62,9 @@ export class FrameText {
   calls(node) {
     const { figures, bottomUp } = this.#view;
     const [func, above] = [this.func(node), this.#above(node)];
-    if (!func || !above) return func ? figures.callsOf(func) : null;
-    return bottomUp ? figures.callsBetween(func.id, above.id) : figures.callsBetween(above.id, func.id);
+    if (!func) return null;
+    const [from, to] = above && bottomUp ? [func, above] : [above, func];
+    return figures.callsBetween(from?.id ?? null, to.id, this.#process(node));
   }
 
   /**
@@ -69,7 +73,7 @@ export class FrameText {
    */
   summary(node) {
     const calls = this.calls(node);
-    const parts = [this.name(node), this.#time(node.time, this.#isMeasured(node))];
+    const parts = [shortened(this.name(node), LONGEST_NAME_IN_STATUS), this.#time(node.time, this.#isMeasured(node))];
     if (calls !== null) parts.push(counted(calls, "call") + this.#partner(node));
     return parts.join(" · ");
   }
@@ -105,6 +109,17 @@ export class FrameText {
 
   /**
    * @param {StackNode} node
+   * @returns {number | null} That of its column, if several processes are side by side.
+   */
+  #process(node) {
+    const { split } = this.#view;
+    if (split === "" || this.#profile.processes.length === 1) return null;
+    while (node.parent?.parent) node = node.parent;
+    return split === "threads" ? this.#profile.threads[columnFrame(node.id)].process : columnFrame(node.id);
+  }
+
+  /**
+   * @param {StackNode} node
    * @returns {boolean} Whether its time needs no stacks: it is all of the time, or a function's own.
    */
   #isMeasured(node) {
@@ -128,7 +143,9 @@ export class FrameText {
    * @returns {string}
    */
   #partner(node) {
-    const above = this.#above(node);
-    return `${above ? ` ${this.#view.bottomUp ? "to" : "from"} ${above.name},` : ""} in ${this.#view.figures.callsOwner}`;
+    const [above, process] = [this.#above(node), this.#process(node)];
+    const owner = process === null ? this.#view.figures.callsOwner : this.#profile.processes[process].label;
+    const other = above && shortened(above.name, LONGEST_NAME_IN_STATUS);
+    return `${other ? ` ${this.#view.bottomUp ? "to" : "from"} ${other},` : ""} in ${owner}`;
   }
 }

@@ -5,6 +5,7 @@ import { byId, clamp, element, hasModifier, keepingFocus, onSingleClick } from "
 import { FRAME_HEIGHT, FlameCanvas } from "./flame-canvas.js";
 import { FrameText } from "./flame-text.js";
 import { percent, sampledTime } from "./numbers.js";
+import { shortened } from "./shorten.js";
 import { FOLD, ROOT, StackNode, buildTree, timeThrough } from "./stack-tree.js";
 import { findZoom, zoomPath } from "./zoom-path.js";
 
@@ -16,6 +17,7 @@ import { findZoom, zoomPath } from "./zoom-path.js";
 const ZOOM_MILLISECONDS = 180;
 const ROWS_OF_CONTEXT = 2;
 const TOOLTIP_OFFSET = 14;
+const LONGEST_NAME_ON_BUTTON = 60;
 
 export class FlameGraph {
   #scroller = byId("flame");
@@ -49,8 +51,8 @@ export class FlameGraph {
     /** @type {(keyof import("./state.js").View)[]} */
     const shape = ["figures", "focus", "bottomUp", "split", "unfolded"];
     state.watch(shape, () => this.#rebuild());
-    state.watch([...shape, "matches"], () => this.#sumMatches());
     state.watch([...shape, "zoom"], () => this.#followZoom());
+    state.watch([...shape, "zoom", "matches"], () => this.#sumMatches());
     state.watch(["figures"], () => this.#drawLegend());
     state.watch(null, () => {
       const frame = state.view.zoom.split("\n").at(-1);
@@ -119,7 +121,7 @@ export class FlameGraph {
     byId("top-down").setAttribute("aria-pressed", String(!bottomUp));
     byId("bottom-up").setAttribute("aria-pressed", String(bottomUp));
     this.#offer("unfocus", focus !== null);
-    byId("unfocus").textContent = `✕ ${bottomUp ? "Callers" : "Callees"} of ${focus?.name}`;
+    byId("unfocus").textContent = `✕ ${bottomUp ? "Callers" : "Callees"} of ${shortened(focus?.name ?? "", LONGEST_NAME_ON_BUTTON)}`;
     byId("flame-empty").hidden = this.#root.time > 0;
     byId("flame-empty").textContent = focus ? `No sample fell in ${focus.name}.` : "There are no samples to draw.";
   }
@@ -144,7 +146,7 @@ export class FlameGraph {
 
   #sumMatches() {
     const { figures, matches } = this.#state.view;
-    this.#matchedTime = matches ? timeThrough(figures, this.#options, matches) : 0;
+    this.#matchedTime = matches ? timeThrough(figures, this.#options, matches, this.#zoomed, this.#folded) : 0;
   }
 
   /**
@@ -229,8 +231,9 @@ export class FlameGraph {
     const { figures, matches, bottomUp } = this.#state.view;
     if (this.#root.time === 0) return "";
     if (matches && !hasKeyboard) {
-      const [time, share] = [sampledTime(this.#matchedTime), percent(this.#matchedTime, figures.whole)];
-      return `Stacks with a match take ${inclusive(figures, time)} (${inclusive(figures, share)}).`;
+      const isZoomed = this.#zoomed !== this.#root;
+      const [time, share] = [sampledTime(this.#matchedTime), percent(this.#matchedTime, isZoomed ? this.#zoomed.time : figures.whole)];
+      return `Stacks with a match take ${inclusive(figures, time)} (${inclusive(figures, share)}${isZoomed ? " of this zoom" : ""}).`;
     }
     if (hasKeyboard || this.#zoomed !== this.#root) return this.#text.summary(this.#cursor);
     const measure = figures.scope.wall ? "CPU time and waiting" : "CPU time";

@@ -1,7 +1,7 @@
 // A function's source lines, with the time spent on each, and links to the hottest.
 
-import { inclusive } from "./cells.js";
-import { button, element } from "./dom.js";
+import { SELF_OR_TOTAL, inclusive } from "./cells.js";
+import { button, element, switchOf } from "./dom.js";
 import { compact, grouped, percent, sampledTime } from "./numbers.js";
 
 /** @import { Figures, TimedLine } from "./figures.js" */
@@ -40,6 +40,8 @@ export class Listing {
     this.#lines = figures.lines(func);
     if (this.#lines.length === 0) {
       const why = func.origin === "library" ? "They need the library's debug information." : "They need a build with -g.";
+      // Generated code, and frames that stand for no function, are in no file.
+      this.section.hidden = func.origin === "other";
       this.section.append(this.#title, element("p", { class: "none" }, `No lines are known. ${why}`));
       return;
     }
@@ -73,10 +75,7 @@ export class Listing {
       row.classList.toggle("chosen", line === this.#chosen);
     });
 
-    const measures = Object.entries({ self: "Self", total: "Total" }).map(([name, label]) => {
-      const attributes = { "aria-pressed": String(name === by), "data-key": name, title: `The hottest lines by ${name} time` };
-      return button(attributes, () => this.#state.choose({ lines: name, line: undefined }), label);
-    });
+    const measures = switchOf("Rank lines by", SELF_OR_TOTAL, by, (lines) => this.#state.choose({ lines, line: undefined }));
     const links = this.#hottest.map((line, place) => {
       const share = percent(line[by], figures.whole);
       const attributes = { class: "chip", "aria-pressed": String(line === this.#chosen), "data-key": `hot ${place}`, title: `Go to line ${line.number} (H)` };
@@ -84,7 +83,7 @@ export class Listing {
       const key = this.#keyOf(line);
       return button(attributes, () => this.#goTo(line), key.includes(":") ? key : `:${key}`, " ", figure);
     });
-    this.#offers.replaceChildren(element("div", { class: "switch" }, ...measures), ...links);
+    this.#offers.replaceChildren(measures, ...links);
     this.#offers.hidden = this.#lines.every(({ total }) => total === 0);
     this.reveal();
   }

@@ -2,6 +2,7 @@
 
 import { Details } from "./details.js";
 import { byId, hasModifier } from "./dom.js";
+import { refitTexts } from "./fitted.js";
 import { FlameGraph } from "./flame.js";
 import { startMasthead } from "./masthead.js";
 import { Profile } from "./profile.js";
@@ -57,7 +58,7 @@ function startShortcuts(actions) {
   const help = /** @type {HTMLDialogElement} */ (byId("help"));
   byId("show-help").addEventListener("click", () => help.showModal());
   addEventListener("keydown", (event) => {
-    const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+    const isTyping = event.target instanceof HTMLInputElement;
     if (help.open || hasModifier(event) || (isTyping && event.key !== "Escape")) return;
     const action = actions[event.key.toLowerCase()];
     if (!action) return;
@@ -79,13 +80,15 @@ function main() {
   startSpreadList(state, "threads");
   const details = new Details(state);
   startMasthead(state);
+  const resizes = new ResizeObserver(refitTexts);
+  for (const place of document.querySelectorAll(".subject, .scroller, #details")) resizes.observe(place);
   const enterTable = () => {
     state.choose({ pane: undefined }, "key");
     byId("table").focus();
   };
   const search = startSearch(state, () => {
     enterTable();
-    table.selectFirst();
+    table.selectBestMatch();
   });
   startShortcuts({
     "/": () => {

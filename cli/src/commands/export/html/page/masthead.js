@@ -2,7 +2,9 @@
 
 import { callsTitle, fact } from "./cells.js";
 import { button, byId, element, keepingFocus } from "./dom.js";
+import { fitted } from "./fitted.js";
 import { compact, counted, duration, grouped, percent } from "./numbers.js";
+import { partsOfCommand } from "./shorten.js";
 
 /** @import { Choices } from "./address.js" */
 /** @import { Figures } from "./figures.js" */
@@ -23,11 +25,13 @@ export function startMasthead(state) {
   const { run } = state.profile;
   state.watch(["figures"], () => {
     const { figures } = state.view;
-    const { label, processes } = figures.scope;
+    const { label, threads } = figures.scope;
+    const owners = new Set(threads?.map((thread) => state.profile.threads[thread].process));
+    const processes = owners.size > 0 && state.profile.processes.length > 1 ? Array.from(owners) : figures.scope.processes;
     const command = (processes?.length === 1 && state.profile.processes[processes[0]].command) || run.command;
-    byId("command").textContent = byId("command").title = command;
+    byId("command").replaceChildren(fitted(command, {}, partsOfCommand));
     document.title = [command, label, "rgmon"].filter(Boolean).join(" · ");
-    const origin = processes ? originOf(state.profile, processes) : run.origin;
+    const origin = processes ? originOf(state.profile, processes, label) : run.origin;
     byId("origin").replaceChildren(...(label ? [element("b", {}, label), origin && " · "] : []), origin);
     keepingFocus(byId("facts"), () => byId("search"), () => byId("facts").replaceChildren(...facts(state, figures)));
   });
@@ -56,11 +60,12 @@ export function startMasthead(state) {
 /**
  * @param {Profile} profile
  * @param {number[]} chosen
- * @returns {string} What the label of the chosen processes does not say.
+ * @param {string} said The scope's label.
+ * @returns {string} What that does not say about the chosen processes.
  */
-function originOf({ processes }, chosen) {
+function originOf({ processes }, chosen, said) {
   const { label, pid, host } = processes[chosen[0]];
-  const about = chosen.length === 1 ? [pid !== null && !label.includes("pid") && `pid ${pid}`, host] : [];
+  const about = chosen.length === 1 ? [!said.includes(label) && label, pid !== null && !label.includes("pid") && `pid ${pid}`, host] : [];
   const all = processes.reduce((sum, { count }) => sum + count, 0);
   return [...about, `of ${counted(all, "process")}`].filter(Boolean).join(" · ");
 }

@@ -13,13 +13,12 @@ export class Names {
 
   /**
    * @param {Func} func
-   * @returns {string} Its name, and its module if it has a namesake: `init [libz.so.1]`.
+   * @returns {string} Its label, unless that is only good for this export.
    */
   keyOf(func) {
-    const hasNamesake = [-1, 1].some((step) => this.#functions[func.id + step]?.name === func.name);
     // A number, as in `push #2`, is not there under --full-names.
     const name = / #\d+$/.test(func.name) ? (func.fullName ?? func.name) : func.name;
-    return hasNamesake ? `${name} [${func.module}]` : name;
+    return name + func.label.slice(func.name.length);
   }
 
   /**

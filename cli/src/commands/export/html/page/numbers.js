@@ -32,11 +32,12 @@ function roundedToEven(value, decimals) {
 }
 
 /**
- * A sampled time, to the millisecond, as in a report's columns of seconds.
+ * A sampled time, to the millisecond, as in a report's columns of seconds. A shorter one is finer.
  * @param {number} nanoseconds
- * @returns {string} For example "535 ms" or "2.318 s".
+ * @returns {string} For example "535 ms", "2.318 s" or "250 µs".
  */
 export function sampledTime(nanoseconds) {
+  if (nanoseconds > 0 && nanoseconds < 999_500) return duration(nanoseconds);
   const milliseconds = Math.round(nanoseconds / 1e6);
   return milliseconds < 1000 ? `${milliseconds} ms` : `${(milliseconds / 1000).toFixed(3)} s`;
 }

@@ -7,6 +7,7 @@ import { bisect, readAscending, readIndices, readNumbers } from "./digits.js";
  * @typedef {object} Func
  * @property {number} id Functions are numbered in the order of their names.
  * @property {string} name
+ * @property {string} label Its name, and its module if it has a namesake: `init [libz.so.1]`.
  * @property {string | null} fullName Where it says more than the name.
  * @property {string[]} aliases The functions that the linker folded into it.
  * @property {string} module
@@ -149,6 +150,17 @@ export class Profile {
   }
 
   /**
+   * @param {"processes" | "threads"} dimension
+   * @param {number} index
+   * @returns {string} A thread's has its process, if there are several.
+   */
+  labelOf(dimension, index) {
+    const { processes, threads } = this;
+    if (dimension === "processes") return processes[index].label;
+    return processes.length > 1 ? `${threads[index].label} in ${processes[threads[index].process].label}` : threads[index].label;
+  }
+
+  /**
    * @param {Func} func
    * @returns {Line[]} Its listing, in order.
    */
@@ -171,9 +183,12 @@ function readOptional(digits) {
  * @returns {Func[]}
  */
 function unpackFunctions(packed) {
+  /** @param {number} id */
+  const hasNamesake = (id) => [-1, 1].some((step) => packed.functions[id + step]?.[0] === packed.functions[id][0]);
   return packed.functions.map(([name, module, marks, file, line, fullName, aliases], id) => ({
     id,
     name,
+    label: hasNamesake(id) ? `${name} [${packed.modules[module][0]}]` : name,
     fullName,
     aliases,
     module: packed.modules[module][0],

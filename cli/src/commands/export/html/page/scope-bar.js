@@ -108,7 +108,6 @@ function startMenu(state, dimension, id) {
  * @returns {HTMLOptionElement[]}
  */
 function menuOptions(state, dimension, several) {
-  const { threads, processes } = state.profile;
   const spread = spreadOver(state, dimension);
   const { scope, time } = spread;
   const picked = new Set(state.view.figures.scope[dimension]);
@@ -119,9 +118,9 @@ function menuOptions(state, dimension, several) {
   const listed = members.filter((member, place) => place < LONGEST_MENU || (!several && picked.has(member)));
   const options = listed.map((member) => {
     const isThread = dimension === "threads";
-    const owner = isThread && processes.length > 1 && !scope.processes ? ` in ${processes[threads[member].process].label}` : "";
+    const label = scope.processes ? spread.all[member].label : state.profile.labelOf(dimension, member);
     const isIdle = isThread && spread.leavesOut(member);
-    return new Option(`${spread.all[member].label}${owner} · ${isIdle ? "idle" : percent(time[member], spread.whole)}`, String(member));
+    return new Option(`${label} · ${isIdle ? "idle" : percent(time[member], spread.whole)}`, String(member));
   });
   const remarks = [[several, "several"], [listed.length < members.length ? `${grouped(members.length - listed.length)} more are in the list below` : "", "more"]];
   const inert = remarks.filter(([text]) => text).map(([text, value]) => Object.assign(new Option(text, value), { disabled: true }));

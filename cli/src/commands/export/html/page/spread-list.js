@@ -1,10 +1,12 @@
 // The lists of processes and of threads: who took how long, and in which functions they differ.
 // They are the way to pick one, so they list all, whichever is picked.
 
-import { bar, inclusive, nameCell } from "./cells.js";
-import { appendSome, button, byId, element, keepingFocus } from "./dom.js";
-import { counted, grouped, sampledTime } from "./numbers.js";
+import { SELF_OR_TOTAL, bar, inclusive, nameCell } from "./cells.js";
+import { appendSome, button, byId, element, keepingFocus, switchOf } from "./dom.js";
+import { fitted } from "./fitted.js";
+import { counted, grouped, percent, sampledTime } from "./numbers.js";
 import { EVERYTHING } from "./scope.js";
+import { partsOfCommand } from "./shorten.js";
 import { spreadChart } from "./spread-chart.js";
 import { balanceOf, rangeOf, spreadOver } from "./spread.js";
 
@@ -68,7 +70,7 @@ function processSection(state, spread, { sets, work, mpi }) {
     const { least, greatest } = rangeOf(work, others);
     const more = unusual.length > MOST_OUTLIERS ? `, with ${counted(unusual.length - MOST_OUTLIERS, "more outlier")}` : "";
     const label = named.length > 0 ? `the other ${grouped(others.length)} of ${title}` : title;
-    return [...named.map(one), { label, about: `means; work from ${sampledTime(least)} to ${sampledTime(greatest)}${more}`, mark: "", members: others }];
+    return [...named.map(one), { label, about: `mean; work from ${sampledTime(least)} to ${sampledTime(greatest)}${more}`, mark: "", members: others }];
   });
   const pool = processes.findIndex(({ pid }) => pid === null);
   if (pool >= 0) rows.push({ label: processes[pool].label, about: "in all", mark: "", members: [pool] });
@@ -80,7 +82,10 @@ function processSection(state, spread, { sets, work, mpi }) {
   else if (state.profile.run.cpu !== null) columns.push({ title: "CPU", meaning: "The kernel's figure", times: processes.map(({ cpu }) => cpu ?? 0) });
   const section = memberSection(state, spread, "Process", rows, columns);
   const large = sets.find(({ members }) => members.length > MOST_ROWS_PER_SET);
-  if (large) section.prepend(spreadChart(state, spread, large.members, work, sampledTime));
+  if (!large) return section;
+  // Ranks that wait for each other all have the same time, and only their work differs.
+  const [what, times] = spread.scope.wall && !mpi.some(Boolean) ? [spread.measure, spread.time] : ["work", work];
+  section.prepend(element("p", { class: "aside chart-title" }, `The ${what} of ${large.title}`), spreadChart(state, spread, large.members, times, sampledTime));
   return section;
 }
 
@@ -136,18 +141,26 @@ function threadComparisons({ profile }, spread) {
 function memberSection(state, spread, title, rows, columns) {
   const picked = state.view.figures.scope[spread.dimension]?.join();
   const longest = rows.reduce((most, { members }) => Math.max(most, rangeOf(columns[0].times, members).mean), 0);
-  const titles = columns.map(({ title, meaning }) => element("span", { class: "number", title: meaning }, title));
+  const whole = rows.reduce((sum, { members }) => sum + rangeOf(columns[0].times, members).sum, 0);
+  const titles = [{ title: "Share", meaning: `Of the sum of the next column` }, ...columns].map(({ title, meaning }) => element("span", { class: "number", title: meaning }, title));
   const heading = element("div", { class: "member titles" }, element("span", {}, title), element("span", {}), ...titles);
   const section = element("section", { class: "members", style: `--columns: ${columns.length}` }, heading);
   appendSome(section, rows, ROWS_AT_FIRST, ({ label, about, mark, members }) => {
     const isPicked = picked === members.join();
+    const ranges = columns.map(({ times }) => rangeOf(times, members));
+    /** @param {"sum" | "mean"} figure */
+    const figures = (figure) => {
+      const texts = [figure === "sum" ? percent(ranges[0].sum, whole) : "", ...ranges.map((range) => sampledTime(range[figure]))];
+      return texts.map((text) => element("span", { class: figure === "sum" ? "number" : "number faint" }, text));
+    };
     const name = element("span", { class: "label" }, element("span", { class: "wraps" }, label));
     if (mark) name.append(element("span", { class: `mark ${mark}` }, mark));
-    if (about) name.append(element("span", { class: members.length > 1 ? "aside" : "aside clip", title: about }, about));
-    const means = columns.map(({ times }) => rangeOf(times, members).mean);
+    if (about && members.length === 1) name.append(fitted(about, { class: "name faint" }, partsOfCommand));
+    const picture = bar(ranges[0].mean, longest, "self");
+    // A group has a line for its sum, and one for its mean.
+    const cells = members.length === 1 ? [name, picture, ...figures("sum")] : [name, element("span", {}), ...figures("sum"), element("span", { class: "aside" }, about), picture, ...figures("mean")];
     const toggle = () => state.choose(!isPicked ? spread.pick(members) : spread.dimension === "threads" ? { thread: undefined } : EVERYTHING);
-    const attributes = { class: members.length > 1 ? "member several" : "member", "data-key": `member ${members[0]}`, "aria-pressed": String(isPicked) };
-    return button(attributes, toggle, name, bar(means[0], longest, "self"), ...means.map((time) => element("span", { class: "number" }, sampledTime(time))));
+    return button({ class: "member", "data-key": `member ${members[0]}`, "aria-pressed": String(isPicked) }, toggle, ...cells);
   });
   return section;
 }
@@ -161,12 +174,9 @@ function memberSection(state, spread, title, rows, columns) {
  * @returns {HTMLElement}
  */
 function functionSection(state, spread, { title, members, functions, isShortLived }, fewSamples) {
-  const { matches, spread: kind, figures } = state.view;
-  const kinds = Object.entries({ self: "Self", total: "Total" }).map(([name, label]) => {
-    const attributes = { "aria-pressed": String(name === kind), "data-key": `${name} ${title}` };
-    return button(attributes, () => state.choose({ spread: name === "self" ? undefined : name }), label);
-  });
-  const subject = element("span", { class: "label" }, element("span", { class: "switch" }, ...kinds));
+  const { matches, figures } = state.view;
+  const kind = state.view.spread === "total" ? "total" : "self";
+  const subject = element("span", { class: "label" }, switchOf(`Time in ${title}`, SELF_OR_TOTAL, kind, (spread) => state.choose({ spread })));
   const titles = ["Least", "Mean", "Greatest", "in"].map((text) => element("span", { class: "number" }, text));
   const section = element("section", { "aria-label": title }, element("div", { class: "spread titles" }, subject, ...titles));
   const listed = functions.filter((id) => (!matches || matches[id]) && (kind === "total" || spread.self[id] > 0)).map((id) => state.profile.functions[id]);
@@ -174,7 +184,7 @@ function functionSection(state, spread, { title, members, functions, isShortLive
   appendSome(section, listed, FUNCTIONS_AT_FIRST, (/** @type {Func} */ func) => {
     const { least, mean, greatest, holder } = rangeOf(spread.timesOf(func, kind), members);
     const texts = [least, mean, greatest].map(sampledTime).map((text) => (kind === "self" ? text : inclusive(figures, text)));
-    const { label } = spread.all[holder];
+    const label = state.profile.labelOf(spread.dimension, holder);
     const pick = () => state.choose({ ...spread.pick([holder]), fn: state.names.keyOf(func) });
     const isTelling = greatest > 0 && !(isShortLived && greatest < fewSamples);
     return element(
@@ -182,7 +192,7 @@ function functionSection(state, spread, { title, members, functions, isShortLive
       { class: "spread" },
       button({ class: "step", "data-key": `function ${func.id}` }, () => state.select(func), nameCell(func)),
       ...texts.map((text) => element("span", { class: "number" }, text)),
-      isTelling ? button({ class: "link clip", title: label, "data-key": `holder ${func.id}` }, pick, label) : "",
+      isTelling ? button({ class: "link wraps", "data-key": `holder ${func.id}` }, pick, label) : "",
     );
   });
   if (isShortLived) section.append(element("p", { class: "verdict aside" }, SHORT_LIVED));

@@ -9,7 +9,7 @@ import { EVERYTHING, isCounted, pickProcesses, pickThread, scopeOf } from "./sco
 /** @import { State } from "./state.js" */
 
 /** @typedef {"processes" | "threads"} Dimension */
-/** @typedef {{ least: number, mean: number, greatest: number, holder: number }} Range `holder` is the first that has the greatest. */
+/** @typedef {{ least: number, sum: number, mean: number, greatest: number, holder: number }} Range `holder` is the first that has the greatest. */
 
 /** @type {Map<Dimension, Spread>} */
 const lastSpreads = new Map();
@@ -42,6 +42,8 @@ export class Spread {
   #profile;
   /** By sample, its member, or -1 if the scope leaves it out. */
   #members;
+  /** By node, the function whose self time the stacks that end there are. */
+  #owners;
 
   /**
    * @param {Profile} profile
@@ -54,6 +56,7 @@ export class Spread {
     this.scope = scope;
     this.dimension = dimension;
     this.all = profile[dimension];
+    this.#owners = ownersOf(profile, dimension);
     const memberOf = threads.map((thread, index) => (dimension === "threads" ? index : thread.process));
     /** By member: its time in the measure, and its waiting and queued time whatever the measure. */
     this.time = new Float64Array(this.all.length);
@@ -69,10 +72,16 @@ export class Spread {
       if (!isCounted(profile, scope, sample)) continue;
       this.#members[sample] = member;
       this.time[member] += time;
-      this.self[tree.frame[isWait ? tree.parent[node] : node]] += time;
+      this.self[this.#owners[node]] += time;
     }
     threads.forEach((thread, index) => (this.queued[memberOf[index]] += thread.queued));
     this.whole = this.time.reduce((sum, time) => sum + time, 0);
+  }
+
+  /** @returns {string} What its times are, for a heading. */
+  get measure() {
+    if (!this.scope.wall) return "CPU time";
+    return this.scope.idleThreads.some((_, thread) => this.leavesOut(thread)) ? "wall time, less idle threads," : "wall time";
   }
 
   /**
@@ -97,19 +106,34 @@ export class Spread {
    * @returns {Float64Array} That time, by member.
    */
   timesOf({ id }, kind) {
-    const { samples, tree, functions } = this.#profile;
+    const { samples, tree } = this.#profile;
     const times = new Float64Array(this.all.length);
     // Samples are sorted by node, so those at and below one of the function's nodes are together.
     for (let node = tree.frame.indexOf(id); node >= 0; node = tree.frame.indexOf(id, tree.end[node])) {
       let sample = bisect(0, samples.node.length, (at) => samples.node[at] < node);
       for (; samples.node[sample] < tree.end[node]; sample++) {
-        const leaf = samples.node[sample];
-        const isWanted = kind === "total" || tree.frame[tree.frame[leaf] < functions.length ? leaf : tree.parent[leaf]] === id;
+        const isWanted = kind === "total" || this.#owners[samples.node[sample]] === id;
         if (isWanted && this.#members[sample] >= 0) times[this.#members[sample]] += samples.time[sample];
       }
     }
     return times;
   }
+}
+
+/**
+ * As in a report, a thread's wait belongs to the user's function that made it, and a process's to
+ * the library's, which shows in which call to MPI a rank waits.
+ * @param {Profile} profile
+ * @param {Dimension} dimension
+ * @returns {Int32Array} By node, the function whose self time the stacks that end there are.
+ */
+function ownersOf({ tree: { frame, parent }, functions }, dimension) {
+  return frame.map((id, node) => {
+    if (id < functions.length) return id;
+    let own = parent[node];
+    while (dimension === "threads" && own > 0 && functions[frame[own]].isSystem) own = parent[own];
+    return frame[own > 0 ? own : parent[node]];
+  });
 }
 
 /**
@@ -124,5 +148,5 @@ export function rangeOf(times, members) {
     sum += times[member];
     if (times[member] > times[holder]) holder = member;
   }
-  return { least, mean: Math.floor(sum / members.length), greatest: times[holder], holder };
+  return { least, sum, mean: Math.floor(sum / members.length), greatest: times[holder], holder };
 }

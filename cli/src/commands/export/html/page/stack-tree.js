@@ -76,37 +76,55 @@ export class StackNode {
  * @param {TreeOptions} options
  * @returns {Tree}
  */
-export function buildTree(figures, { bottomUp, focus, split, foldsTrunk }) {
+export function buildTree(figures, options) {
+  const { bottomUp, focus, foldsTrunk } = options;
+  const { root, merged } = grow(figures, options, () => true);
+  const folded = foldsTrunk && !bottomUp && focus === null ? foldableTrunk(merged) : [];
+  return { root: root(folded), folded };
+}
+
+/**
+ * @param {Figures} figures
+ * @param {TreeOptions} options
+ * @param {(node: number) => boolean} isKept Whether to take the stacks that end at this node.
+ * @returns {{ merged: Branch, root: (folded: number[]) => StackNode }} `merged` has no columns and no fold.
+ */
+function grow(figures, { bottomUp, focus, split }, isKept) {
   const { profile } = figures;
   const starts = focus === null ? null : focusNodes(profile, focus, bottomUp);
   /** @param {number} id @param {Stacks} stacks */
-  const grow = (id, stacks) => (bottomUp ? growUp : growDown)(profile, id, stacks, starts);
-  const merged = grow(ROOT, allStacks(figures));
-  const folded = foldsTrunk && !bottomUp && focus === null ? foldableTrunk(merged) : [];
-  if (split === "") return { root: new StackNode(withFold(merged, folded), null), folded };
-  const columns = Array.from(stacksByColumn(figures, split), ([index, stacks]) => grow(columnFrame(index), stacks));
-  const expand = () => columns.filter(({ time }) => time > 0).map((column) => withFold(column, folded));
-  return { root: new StackNode({ ...merged, expand }, null), folded };
+  const branch = (id, stacks) => (bottomUp ? growUp : growDown)(profile, id, stacks, starts);
+  const merged = branch(ROOT, allStacks(figures, isKept));
+  if (split === "") return { merged, root: (folded) => new StackNode(withFold(merged, folded), null) };
+  const columns = () => Array.from(stacksByColumn(figures, split, isKept), ([index, stacks]) => branch(columnFrame(index), stacks)).filter(({ time }) => time > 0);
+  return { merged, root: (folded) => new StackNode({ ...merged, expand: () => columns().map((column) => withFold(column, folded)) }, null) };
 }
 
 /**
  * @param {Figures} figures
  * @param {TreeOptions} options
  * @param {Uint8Array} matches
- * @returns {number} The time of the stacks in which the graph shows a matching frame.
+ * @param {StackNode} within A frame of the graph.
+ * @param {number[]} folded
+ * @returns {number} The time of those of its stacks in which the graph shows a matching frame.
  */
-export function timeThrough({ profile, own }, { bottomUp, focus }, matches) {
-  const { frame, parent } = profile.tree;
-  const starts = focus === null ? null : focusNodes(profile, focus, bottomUp);
+export function timeThrough(figures, options, matches, within, folded) {
+  const { frame, parent } = figures.profile.tree;
+  const { bottomUp, focus } = options;
+  const starts = focus === null ? null : focusNodes(figures.profile, focus, bottomUp);
   // By node, the innermost matching node on its path, or 0.
-  const innermost = new Int32Array(own.length);
-  let time = 0;
-  for (let node = 1; node < own.length; node++) {
-    innermost[node] = matches[frame[node]] ? node : innermost[parent[node]];
-    const start = starts ? starts[node] : 1;
-    if (start > 0 && (starts && bottomUp ? innermost[start] > 0 : innermost[node] >= start)) time += own[node];
-  }
-  return time;
+  const innermost = new Int32Array(frame.length);
+  for (let node = 1; node < frame.length; node++) innermost[node] = matches[frame[node]] ? node : innermost[parent[node]];
+  /** @param {number} node */
+  const showsMatch = (node) => (starts && bottomUp ? innermost[starts[node]] > 0 : innermost[node] >= (starts?.[node] ?? 1));
+
+  // The same frame, in the graph of only those stacks.
+  const path = [];
+  for (let node = within; node.parent; node = node.parent) path.unshift(node.id);
+  /** @type {StackNode | undefined} */
+  let same = grow(figures, options, showsMatch).root(folded);
+  for (const id of path) same = same?.children.find((child) => child.id === id);
+  return same?.time ?? 0;
 }
 
 /**
@@ -126,26 +144,28 @@ function focusNodes({ tree: { frame, parent } }, focus, innermost) {
 
 /**
  * @param {Figures} figures
+ * @param {(node: number) => boolean} isKept
  * @returns {Stacks} Sorted by node.
  */
-function allStacks({ own }) {
+function allStacks({ own }, isKept) {
   /** @type {Stacks} */
   const stacks = { nodes: [], times: [] };
-  own.forEach((time, node) => time > 0 && addStack(stacks, node, time));
+  own.forEach((time, node) => time > 0 && isKept(node) && addStack(stacks, node, time));
   return stacks;
 }
 
 /**
  * @param {Figures} figures
  * @param {string} split
+ * @param {(node: number) => boolean} isKept
  * @returns {Map<number, Stacks>} By thread or process, each sorted by node.
  */
-function stacksByColumn(figures, split) {
+function stacksByColumn(figures, split, isKept) {
   const { samples, threads } = figures.profile;
   /** @type {Map<number, Stacks>} */
   const columns = new Map();
   samples.thread.forEach((thread, sample) => {
-    if (!isCounted(figures.profile, figures.scope, sample)) return;
+    if (!isCounted(figures.profile, figures.scope, sample) || !isKept(samples.node[sample])) return;
     addStack(stacksFor(columns, split === "threads" ? thread : threads[thread].process), samples.node[sample], samples.time[sample]);
   });
   return columns;

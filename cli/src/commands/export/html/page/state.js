@@ -21,7 +21,8 @@ import { findFrames } from "./search.js";
  * @property {boolean} descending
  * @property {boolean} libraryCalls Whether the table lists only those.
  * @property {string} pane What the lower card shows.
- * @property {"self" | "total"} spread The time whose least, mean and greatest are shown.
+ * @property {string} callers The order of callers and callees: by "time", "calls" or "name".
+ * @property {string} spread The time whose least, mean and greatest are shown, if that was chosen.
  * @property {boolean} bottomUp
  * @property {string} split What the flame graph puts side by side, if anything.
  * @property {boolean} unfolded
@@ -50,6 +51,7 @@ const CHOICES = {
   only: ["library-calls"],
   sort: ["name", "self", "total", "calls", "per-call", "module"],
   order: ["ascending", "descending"],
+  callers: ["time", "calls"],
   lines: ["self", "total"],
   line: null,
   direction: ["top-down", "bottom-up"],
@@ -190,7 +192,8 @@ export class State {
       descending: order ? order === "descending" : !TEXT_COLUMNS.includes(sort),
       libraryCalls: choices.only === "library-calls",
       pane: this.#pane(figures),
-      spread: choices.spread === "total" ? "total" : "self",
+      callers: choices.callers ?? (sort === "calls" || sort === "name" ? sort : "time"),
+      spread: choices.spread ?? "",
       bottomUp: choices.direction === "bottom-up",
       split: choices.split ?? "",
       unfolded: choices.unfold === "1",

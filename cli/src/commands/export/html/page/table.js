@@ -68,9 +68,16 @@ export class FunctionTable {
     state.watch(["selected"], () => this.#revealSelected());
   }
 
-  /** Selects the top row. */
-  selectFirst() {
-    this.#selectRow(0);
+  /** Selects the function whose name is just what the search says, or else the top row. */
+  selectBestMatch() {
+    const wanted = this.#state.view.search.trim();
+    /** @type {((func: Func) => boolean)[]} */
+    const tests = [
+      ({ name, fullName, aliases }) => [name, fullName, ...aliases].includes(wanted),
+      ({ name }) => name.toLowerCase() === wanted.toLowerCase(),
+      ({ name }) => name.endsWith(`::${wanted}`),
+    ];
+    this.#selectRow(tests.map((test) => this.#listed.findIndex(test)).find((row) => row >= 0) ?? 0);
   }
 
   sortByNext() {
@@ -82,7 +89,7 @@ export class FunctionTable {
   #sortBy(name) {
     const { sort, descending } = this.#state.view;
     const isReversed = name === sort && descending !== TEXT_COLUMNS.includes(name);
-    this.#state.choose({ sort: name, order: isReversed ? (descending ? "ascending" : "descending") : undefined });
+    this.#state.choose({ sort: name, callers: undefined, order: isReversed ? (descending ? "ascending" : "descending") : undefined });
   }
 
   #sort() {

@@ -1,4 +1,4 @@
-// Waiting by kind and target, each with its main callers, as `rgmon report --waits` lists it.
+// Waiting by kind and caller, each with its targets and call paths, as `rgmon report --waits` lists it.
 
 import { shareCell, waitCell } from "./cells.js";
 import { appendSome, button, byId, element, keepingFocus } from "./dom.js";
@@ -7,10 +7,17 @@ import { appendSome, button, byId, element, keepingFocus } from "./dom.js";
 /** @import { Func, Wait } from "./profile.js" */
 /** @import { State } from "./state.js" */
 
-/** @typedef {{ wait: Wait, time: number, paths: { functions: Func[], time: number }[] }} WaitGroup */
+/**
+ * @typedef {object} WaitGroup The waits of one kind that one of the user's functions made.
+ * @property {string} kind
+ * @property {Func} caller
+ * @property {number} time
+ * @property {Map<string, number>} targets The time for each.
+ * @property {Map<string, number>} paths The same for each list of its callers' ids, from the innermost.
+ */
 
 const WAITS_AT_FIRST = 30;
-const PATHS_AT_FIRST = 3;
+const PARTS_AT_FIRST = 3;
 
 /**
  * @param {Figures} figures
@@ -18,20 +25,27 @@ const PATHS_AT_FIRST = 3;
  * @returns {WaitGroup[]} The longest first.
  */
 export function waitGroups(figures, isWanted) {
-  /** @type {Map<Wait, Map<string, WaitGroup["paths"][0]>>} */
-  const byWait = new Map();
+  /** @type {Map<string, WaitGroup>} */
+  const groups = new Map();
   for (const { wait, path, time } of figures.waitingStacks()) {
     if (!isWanted(path, wait)) continue;
-    const functions = ownPath(path.map((id) => figures.profile.functions[id]));
-    const key = functions.map(({ id }) => id).join();
-    const paths = byWait.get(wait) ?? new Map();
-    byWait.set(wait, paths.set(key, { functions, time: time + (paths.get(key)?.time ?? 0) }));
+    const [caller, ...outer] = ownPath(path.map((id) => figures.profile.functions[id]));
+    const [key, pathKey] = [`${wait.kind} ${caller.id}`, outer.map(({ id }) => id).join()];
+    const group = groups.get(key) ?? { kind: wait.kind, caller, time: 0, targets: new Map(), paths: new Map() };
+    groups.set(key, group);
+    group.time += time;
+    group.targets.set(wait.target, (group.targets.get(wait.target) ?? 0) + time);
+    group.paths.set(pathKey, (group.paths.get(pathKey) ?? 0) + time);
   }
-  const groups = Array.from(byWait, ([wait, byPath]) => {
-    const paths = Array.from(byPath.values()).sort((a, b) => b.time - a.time);
-    return { wait, paths, time: paths.reduce((sum, { time }) => sum + time, 0) };
-  });
-  return groups.sort((a, b) => b.time - a.time || a.wait.id - b.wait.id);
+  return Array.from(groups.values()).sort((a, b) => b.time - a.time);
+}
+
+/**
+ * @param {Map<string, number>} parts
+ * @returns {[string, number][]}
+ */
+export function longestFirst(parts) {
+  return Array.from(parts).sort((a, b) => b[1] - a[1] || a[0].localeCompare(b[0]));
 }
 
 /**
@@ -63,13 +77,20 @@ export function startWaitList(state) {
  * @param {WaitGroup} group
  * @returns {HTMLElement}
  */
-function waitSection(state, { wait, time, paths }) {
+function waitSection(state, { kind, caller, time, targets, paths }) {
   const { figures } = state.view;
-  const heading = element("div", { class: "entry" }, waitCell(wait.kind, wait.target), shareCell(figures, time, figures.whole, wait.kind));
-  const section = element("section", { class: "wait-group" }, heading);
-  appendSome(section, paths, PATHS_AT_FIRST, ({ functions, time }) => {
-    const links = functions.flatMap((func) => [" ← ", button({ class: "name step" }, () => state.select(func), func.name)]);
-    return element("div", { class: "entry path" }, element("span", {}, ...links.slice(1)), shareCell(figures, time, figures.whole, wait.kind));
+  /** @param {Func} func */
+  const link = (func) => button({ class: "name step" }, () => state.select(func), func.label);
+  /** @param {string} style @param {HTMLElement} subject @param {number} time */
+  const entry = (style, subject, time) => element("div", { class: `entry ${style}` }, subject, shareCell(figures, time, figures.whole, kind));
+
+  const [targetList, pathList] = [element("div", { class: "targets" }), element("div", { class: "paths" })];
+  appendSome(targetList, targets.size === 1 && targets.has("") ? [] : longestFirst(targets), PARTS_AT_FIRST, ([target, time]) =>
+    entry("part", element("span", { class: "name wraps" }, target || "no known target"), time),
+  );
+  appendSome(pathList, longestFirst(paths).filter(([ids]) => ids !== ""), PARTS_AT_FIRST, ([ids, time]) => {
+    const links = ids.split(",").flatMap((id) => [" ← ", link(state.profile.functions[Number(id)])]);
+    return entry("part", element("span", {}, ...links), time);
   });
-  return section;
+  return element("section", { class: "wait-group" }, entry("", waitCell(kind, link(caller)), time), targetList, pathList);
 }
