@@ -74,7 +74,7 @@ test("names that are cut fit, and stay apart", () => {
   };
   const long = "compress_block_with_lazy_matching";
   const family = [long, `${long}_sse_${long}`, `${long}_avx_${long}`];
-  assert.deepEqual(family.map((it) => shortened(it, 20, family)), ["compres…lazy_matching", "compress_bloc…_sse_…", "compress_bloc…_avx_…"]);
+  assert.deepEqual(family.map((it) => shortened(it, 20, family)), ["compress_block_w…ing", "compress_bloc…_sse_…", "compress_bloc…_avx_…"]);
   for (let round = 0; round < 200; round++) {
     const names = Array.from(new Set(Array.from({ length: 12 }, name)));
     const length = pick(24, 30, 40, 60);

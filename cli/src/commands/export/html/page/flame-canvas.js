@@ -26,7 +26,7 @@ const NARROWEST_OUTLINE = 6;
 const NARROWEST_LABEL = 26;
 const LABEL_MARGIN = 5;
 /** With fewer characters, a name's start says more than the place where it differs from others. */
-const SHORTEST_TOLD_APART = 6;
+const SHORTEST_TOLD_APART = 8;
 
 /** First hue, range of hues, and share of the theme's chroma. The legend in theme.css agrees. */
 const HUES = { program: [34, 38, 1], library: [210, 50, 0.7], other: [70, 0, 0.08] };
@@ -186,7 +186,8 @@ export class FlameCanvas {
     const fits = Math.floor(room / this.#characterWidth);
     const baseline = top + FRAME_HEIGHT - 6.5;
     this.#pen.fillStyle = this.#style(faded ? "--flame-faded-text" : wait ? "--wait-text" : "--flame-text");
-    this.#pen.fillText(shortened(name, fits, fits < SHORTEST_TOLD_APART ? [] : rivals), x + LABEL_MARGIN, baseline, room);
+    const label = shortened(name, fits, fits < SHORTEST_TOLD_APART ? [] : rivals);
+    if (label !== "…") this.#pen.fillText(label, x + LABEL_MARGIN, baseline, room);
     const number = calls();
     const count = number === null ? "" : `×${compact(number)}`;
     if (count === "" || name.length + 1 + count.length > fits) return;

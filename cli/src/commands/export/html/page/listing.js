@@ -39,10 +39,10 @@ export class Listing {
     this.#func = func;
     this.#lines = figures.lines(func);
     if (this.#lines.length === 0) {
-      const why = func.origin === "library" ? "They need the library's debug information." : "They need a build with -g.";
+      const why = func.origin === "library" ? ["the library's debug information"] : ["a build with ", element("code", {}, "-g")];
       // Generated code, and frames that stand for no function, are in no file.
       this.section.hidden = func.origin === "other";
-      this.section.append(this.#title, element("p", { class: "none" }, `No lines are known. ${why}`));
+      this.section.append(this.#title, element("p", { class: "none" }, "No lines are known. They need ", ...why, "."));
       return;
     }
     const listing = element("div", { class: "listing" });
