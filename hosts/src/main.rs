@@ -1,5 +1,6 @@
 //! `make hosts`: the long comparisons. It runs other projects' test suites with and without rgmon,
-//! and rgmon's own tests on other libcs and compilers. The method is in docs/platforms.md.
+//! rgmon's own tests on other libcs and compilers, and a job on NFS. The method is in
+//! hosts/README.md.
 
 mod case;
 mod compare;
@@ -9,7 +10,7 @@ mod suites;
 mod tools;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser};
@@ -52,7 +53,10 @@ fn part_names() -> PossibleValuesParser {
     let platforms = Platform::value_variants().iter().filter_map(Platform::to_possible_value);
     let all_suites = PossibleValue::new("suites").help("All of those, with and without rgmon");
     let all_platforms = PossibleValue::new("platforms").help("The runtime's tests on all of those");
-    PossibleValuesParser::new(suites.chain([all_suites]).chain(platforms).chain([all_platforms]))
+    let nfs = PossibleValue::new("nfs").help("Ranks that merge over NFS, in a virtual machine");
+    PossibleValuesParser::new(
+        suites.chain([all_suites]).chain(platforms).chain([all_platforms, nfs]),
+    )
 }
 
 fn parse_variable(text: &str) -> Result<String> {
@@ -72,11 +76,25 @@ impl Options {
     }
 }
 
+/// The script prints its results, or why it cannot run.
+fn merges_over_nfs(options: &Options) -> Result<bool> {
+    let script = rgmon_tests::repository().join("hosts/scripts/nfs.sh");
+    let status = Command::new(script).arg(options.library.with_file_name(".")).status();
+    Ok(status.context("cannot run nfs.sh")?.success())
+}
+
 fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let suites = options.chosen("suites", Suite::has_quick_cases);
     let platforms = options.chosen("platforms", Platform::is_quick);
     let suites_agree = suites.is_empty() || compare::run(&suites, &options)?;
     let platforms_pass = platforms.is_empty() || platforms::run(&platforms, &options)?;
-    Ok(if suites_agree && platforms_pass { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let wants_all = options.parts.is_empty() && options.only.is_empty() && !options.quick;
+    let wants_nfs = wants_all || options.parts.iter().any(|part| part == "nfs");
+    let nfs_passes = !wants_nfs || merges_over_nfs(&options)?;
+    Ok(if suites_agree && platforms_pass && nfs_passes {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

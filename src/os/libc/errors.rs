@@ -32,6 +32,8 @@ pub fn error_text(error: Errno) -> Option<&'static str> {
         ENOSYS => "Function not implemented",
         ELOOP => "Too many levels of symbolic links",
         EOPNOTSUPP => "Operation not supported",
+        ENOLCK => "No locks available",
+        ETIMEDOUT => "Timed out",
         ECONNREFUSED => "Connection refused",
         ESTALE => "Stale file handle",
         EDQUOT => "Disk quota exceeded",
