@@ -79,6 +79,8 @@ pub mod note {
     pub const MERGE_ID: &str = "merge_id";
     pub const MERGED_NS: &str = "merged_ns";
     pub const JOB: &str = "job";
+    /// `ORIGIN_NS,START_NS,END_NS`: when the profile began, and the stretch that its times cover.
+    pub const TIMELINE: &str = "timeline";
     pub const USER_NS: &str = "user_ns";
     pub const SYSTEM_NS: &str = "system_ns";
     pub const SAMPLES: &str = "samples";

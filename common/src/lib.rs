@@ -6,3 +6,4 @@ pub mod format;
 pub mod hand_in;
 pub mod request;
 pub mod sample;
+pub mod times;

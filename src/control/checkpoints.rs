@@ -1,9 +1,13 @@
 //! When to write the profile in case the process ends unseen, by SIGKILL or a raw exit. The gaps grow
 //! with the CPU time used, so a long run has few. It runs in the handler of each tick.
+//!
+//! One is also due before the ring of times overwrites what no checkpoint has had, so that `rgmon run`
+//! can piece together the times of the whole run.
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::os::clock::{self, SECOND};
+use crate::sampling::ring::{self, RING};
 use crate::settings;
 use crate::signals::go;
 
@@ -28,6 +32,9 @@ static DUE: AtomicU64 = AtomicU64::new(0);
 /// When to read that clock next, on the monotonic one. `u64::MAX` if there are no checkpoints.
 static NEXT_LOOK: AtomicU64 = AtomicU64::new(u64::MAX);
 
+/// The ring's position at the latest checkpoint.
+static POSITION: AtomicU64 = AtomicU64::new(0);
+
 fn cpu_time() -> u64 {
     clock::read(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
 }
@@ -44,6 +51,7 @@ pub fn start() {
     let tick = SECOND / u64::from(settings::get().hz);
     DUE.store(used + loss.nanos.max(used / loss.one_in).saturating_sub(tick), Relaxed);
     NEXT_LOOK.store(0, Relaxed);
+    POSITION.store(RING.position(), Relaxed);
 }
 
 /// Whether a checkpoint is due. If so, the next is planned.
@@ -51,6 +59,10 @@ pub fn take_if_due() -> bool {
     let next_look = NEXT_LOOK.load(Relaxed);
     if next_look == u64::MAX {
         return false;
+    }
+    if RING.position().saturating_sub(POSITION.load(Relaxed)) >= ring::CAPACITY / 4 * 3 {
+        start();
+        return true;
     }
     let now = clock::monotonic();
     if now < next_look {

@@ -1,5 +1,7 @@
 //! Clocks, in nanoseconds.
 
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use libc::{clockid_t, timespec, timeval};
 
 use super::{Result, filled};
@@ -13,6 +15,24 @@ pub fn read(clock: clockid_t) -> Result<u64> {
 
 pub fn monotonic() -> u64 {
     read(libc::CLOCK_MONOTONIC).unwrap_or(0)
+}
+
+/// Unlike the monotonic clock, it goes on while the machine is suspended.
+pub fn since_boot() -> u64 {
+    read(libc::CLOCK_BOOTTIME).unwrap_or(0)
+}
+
+/// When [`since_boot`] was 0, since 1970. It stays the very same until someone sets the time.
+pub fn boot_time() -> u64 {
+    const TOLERANCE: u64 = SECOND / 1000;
+    static KNOWN: AtomicU64 = AtomicU64::new(0);
+    let (before, real, after) =
+        (since_boot(), read(libc::CLOCK_REALTIME).unwrap_or(0), since_boot());
+    let (earliest, latest) = (real.saturating_sub(after), real.saturating_sub(before));
+    if !(earliest.saturating_sub(TOLERANCE)..=latest + TOLERANCE).contains(&KNOWN.load(Relaxed)) {
+        KNOWN.store(earliest.midpoint(latest), Relaxed);
+    }
+    KNOWN.load(Relaxed)
 }
 
 /// The calling thread's CPU time, unless a sandbox withholds it.

@@ -8,6 +8,7 @@ pub mod tally;
 
 use crate::guard::Guard;
 use crate::os::{Result, clock};
+use crate::sampling::ring;
 use regions::Regions;
 use stopwatch::Stopwatch;
 use tally::{Contents, EMPTY, Tally};
@@ -21,6 +22,8 @@ pub struct Profile<'a> {
     pub began: u64,
     /// The same, but a reset does not change it.
     pub started: u64,
+    /// When it began and when it was taken, on the ring's clock.
+    pub moments: [u64; 2],
     pub resets: u64,
     pub is_before_exec: bool,
     /// The process goes on, and will write again.
@@ -35,6 +38,8 @@ pub struct Recording {
     stopwatch: Stopwatch,
     regions: Regions,
     began: u64,
+    /// The same on the ring's clock.
+    first_moment: u64,
     started: u64,
     resets: u64,
 }
@@ -47,6 +52,7 @@ impl Recording {
             stopwatch: Stopwatch::new(),
             regions: Regions::new(),
             began: 0,
+            first_moment: 0,
             started: 0,
             resets: 0,
         }
@@ -55,9 +61,14 @@ impl Recording {
     /// Starts over with tables that are empty.
     pub fn begin(&mut self) {
         (self.baseline, self.stopwatch, self.resets) = (Tally::new(), Stopwatch::new(), 0);
-        self.began = clock::read(libc::CLOCK_REALTIME).unwrap_or(0);
+        self.begin_now();
         self.started = self.began;
         let _ = self.regions.restart(&self.baseline);
+    }
+
+    fn begin_now(&mut self) {
+        self.began = clock::read(libc::CLOCK_REALTIME).unwrap_or(0);
+        self.first_moment = ring::now();
     }
 
     /// For a child that was forked while another thread was changing this.
@@ -76,7 +87,7 @@ impl Recording {
         let mut baseline = Tally::new();
         baseline.add(&self.snapshot)?;
         self.baseline = baseline;
-        self.began = clock::read(libc::CLOCK_REALTIME).unwrap_or(0);
+        self.begin_now();
         self.resets += 1;
         self.regions.restart(&self.baseline)
     }
@@ -103,12 +114,14 @@ impl Recording {
     ) -> Result {
         self.snapshot.take_snapshot(guard, self.stopwatch.read())?;
         let (now, began, started, resets) = (&self.snapshot, self.began, self.started, self.resets);
+        let moments = [self.first_moment, ring::now()];
         let mut show = |region, contents: Contents| {
             visit(Profile {
                 contents,
                 region,
                 began,
                 started,
+                moments,
                 resets,
                 is_before_exec: false,
                 is_dump: false,
@@ -119,6 +132,7 @@ impl Recording {
         } else {
             Ok(())
         };
-        show(None, Contents { earlier: &EMPTY, since: &self.baseline, now }).and(regions)
+        let main = Contents { earlier: &EMPTY, earlier_positions: &[], since: &self.baseline, now };
+        show(None, main).and(regions)
     }
 }

@@ -4,9 +4,12 @@
 
 use super::tally::{Contents, EMPTY, Tally};
 use crate::os::{Errno, Result};
-use crate::store::{keep, keep_bytes};
+use crate::sampling::ring::RING;
+use crate::store::{Buffer, keep, keep_bytes};
 
 const LONGEST_NAME: usize = 100;
+/// How often a region forgets the ranges that the ring has overwritten.
+const RANGES_PER_PRUNING: usize = 1024;
 
 /// A name goes into file names, where it must not be a path, a hidden file or an option.
 pub fn is_valid_name(name: &[u8]) -> bool {
@@ -20,7 +23,27 @@ struct Region {
     /// How many beginnings have had no end.
     depth: u64,
     tally: Tally,
+    /// The ranges of the ring's positions in which it was open.
+    positions: Buffer<[u64; 2]>,
     older: Option<&'static mut Region>,
+}
+
+impl Region {
+    fn add_positions(&mut self, [start, end]: [u64; 2]) {
+        match self.positions.last_mut() {
+            _ if start == end => {}
+            Some([_, last_end]) if *last_end == start => *last_end = end,
+            _ => {
+                if self.positions.len().is_multiple_of(RANGES_PER_PRUNING) {
+                    // The first stays, to show that the ring has lost some.
+                    let (first, oldest) = (self.positions.first().copied(), RING.oldest());
+                    self.positions.retain(|range| range[1] > oldest || Some(*range) == first);
+                }
+                // The region's totals are right without it.
+                let _ = self.positions.push([start, end]);
+            }
+        }
+    }
 }
 
 pub struct Regions {
@@ -50,6 +73,7 @@ impl Regions {
                 name: keep_bytes(name)?,
                 depth: 0,
                 tally: Tally::new(),
+                positions: Buffer::new(),
                 older: None,
             })?;
             region.older = self.newest.take();
@@ -76,6 +100,7 @@ impl Regions {
     /// last boundary. It changes nothing if it fails.
     fn catch_up(&mut self, now: &Tally) -> Result {
         let Self { newest, boundary, news } = self;
+        let positions = [boundary.position(), now.position()];
         news.set_to_difference(now, boundary)?;
         for step in [Tally::make_room_for, Tally::add] {
             step(boundary, news)?;
@@ -87,6 +112,11 @@ impl Regions {
             });
             outcome?;
         }
+        for_each(newest, |region| {
+            if region.depth > 0 {
+                region.add_positions(positions);
+            }
+        });
         Ok(())
     }
 
@@ -94,7 +124,7 @@ impl Regions {
     pub fn restart(&mut self, now: &Tally) -> Result {
         let mut is_any_open = false;
         for_each(&mut self.newest, |region| {
-            region.tally = Tally::new();
+            (region.tally, region.positions) = (Tally::new(), Buffer::new());
             is_any_open |= region.depth > 0;
         });
         self.boundary.clear();
@@ -103,7 +133,10 @@ impl Regions {
 
     /// For a child that was forked while another thread was changing a tally.
     pub fn abandon_tallies(&mut self) {
-        for_each(&mut self.newest, |region| region.tally.abandon());
+        for_each(&mut self.newest, |region| {
+            region.tally.abandon();
+            core::mem::forget(core::mem::replace(&mut region.positions, Buffer::new()));
+        });
         self.boundary.abandon();
         self.news.abandon();
     }
@@ -118,8 +151,9 @@ impl Regions {
         for_each(&mut self.newest, |region| {
             let (since, now) =
                 if region.depth > 0 { (&self.boundary, now) } else { (&EMPTY, &EMPTY) };
-            outcome =
-                outcome.and(visit(region.name, Contents { earlier: &region.tally, since, now }));
+            let (earlier, earlier_positions) = (&region.tally, &*region.positions);
+            let contents = Contents { earlier, earlier_positions, since, now };
+            outcome = outcome.and(visit(region.name, contents));
         });
         outcome
     }

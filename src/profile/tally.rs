@@ -1,5 +1,6 @@
 //! Counts and times as of one moment, or between two moments.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::amounts::Amounts;
@@ -7,7 +8,7 @@ use super::stopwatch::Times;
 use crate::guard::Guard;
 use crate::modules::CallArc;
 use crate::os::Result;
-use crate::sampling::{self, stacks::STORE, stacks::StackId};
+use crate::sampling::{self, ring::RING, stacks::STORE, stacks::StackId};
 use crate::{counting, patching};
 
 #[derive(Clone, Copy)]
@@ -18,6 +19,8 @@ pub enum Total {
     Samples,
     ShortenedSamples,
     LostCalls,
+    /// Of the ring. In a snapshot, that is the position of the next.
+    Entries,
 }
 
 pub struct Tally {
@@ -25,14 +28,14 @@ pub struct Tally {
     arcs: Amounts,
     /// Nanoseconds, by the stack's id.
     stacks: Amounts,
-    totals: [u64; 6],
+    totals: [u64; 7],
 }
 
 pub static EMPTY: Tally = Tally::new();
 
 impl Tally {
     pub const fn new() -> Self {
-        Self { arcs: Amounts::new(), stacks: Amounts::new(), totals: [0; 6] }
+        Self { arcs: Amounts::new(), stacks: Amounts::new(), totals: [0; 7] }
     }
 
     /// Keeps the memory.
@@ -60,8 +63,14 @@ impl Tally {
         let [samples, shortened, lost] =
             [&sampling::SAMPLES, &sampling::SHORTENED_SAMPLES, &counting::LOST_CALLS]
                 .map(|total| total.load(Relaxed));
-        self.totals = [times.wall, times.user, times.system, samples, shortened, lost];
+        self.totals =
+            [times.wall, times.user, times.system, samples, shortened, lost, RING.position()];
         Ok(())
+    }
+
+    /// Of a snapshot: where in the ring it was taken.
+    pub fn position(&self) -> u64 {
+        self.totals[Total::Entries as usize]
     }
 
     /// Becomes what has been recorded between two snapshots.
@@ -103,6 +112,8 @@ impl Tally {
 #[derive(Clone, Copy)]
 pub struct Contents<'a> {
     pub earlier: &'a Tally,
+    /// The ranges of the ring's positions in which `earlier` was recorded.
+    pub earlier_positions: &'a [[u64; 2]],
     pub since: &'a Tally,
     pub now: &'a Tally,
 }
@@ -126,6 +137,12 @@ impl<'a> Contents<'a> {
 
     pub fn stacks(self) -> impl Iterator<Item = (StackId, u64)> + 'a {
         self.now.stacks.combined(&self.earlier.stacks, &self.since.stacks).filter(is_positive)
+    }
+
+    /// Those of the ring's entries that belong to the profile, in order.
+    pub fn positions(self) -> impl Iterator<Item = Range<u64>> + 'a {
+        let earlier = self.earlier_positions.iter().map(|[start, end]| *start..*end);
+        earlier.chain(core::iter::once(self.since.position()..self.now.position()))
     }
 
     pub fn total(self, total: Total) -> u64 {

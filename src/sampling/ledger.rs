@@ -10,7 +10,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::stacks::StackId;
+use super::ring::Sampled;
 
 /// So many samples share a stretch of time in the kernel. Giving each the time since the one before
 /// would favour the first after a gap.
@@ -24,7 +24,7 @@ const MOST_SILENT_TICKS: u32 = 8;
 
 /// Where the time goes.
 pub trait Accounts {
-    fn add(&mut self, stack: StackId, nanos: u64);
+    fn add(&mut self, sample: Sampled, nanos: u64);
     fn add_unsampled(&mut self, nanos: u64);
 }
 
@@ -55,10 +55,11 @@ pub struct Ledger {
     attributed: u64,
     /// During a pause: when that began. The clock then counts as standing still.
     paused_at: Option<u64>,
-    /// The stack of the latest sample, or 0.
-    pub last_stack: StackId,
+
+    /// Its stack is 0 if there is none.
+    pub last_sample: Sampled,
     /// The tick's samples that have no weight yet.
-    batch: ArrayVec<StackId, BATCH>,
+    batch: ArrayVec<Sampled, BATCH>,
     fine: Option<Fine>,
 }
 
@@ -93,7 +94,7 @@ impl Ledger {
     /// Forgets the samples and the time so far.
     pub fn discard(&mut self, now: u64) {
         self.attributed = self.paused_at.unwrap_or(now);
-        self.last_stack = 0;
+        self.last_sample = Sampled::default();
         self.batch.clear();
         self.fine = self.fine.map(|fine| Fine { backlog: 0, ..fine });
     }
@@ -109,7 +110,7 @@ impl Ledger {
     /// Weighs a sample of the fine clock, which took `cost` to record.
     pub fn add_fine_sample(
         &mut self,
-        stack: StackId,
+        sample: Sampled,
         now: u64,
         period: u64,
         cost: u64,
@@ -127,8 +128,8 @@ impl Ledger {
         let taken_up = backlog.div_ceil(BACKLOG_PARTS);
         let nanos = (period + taken_up).min(self.unattributed(now));
         self.attributed += nanos;
-        self.last_stack = stack;
-        accounts.add(stack, nanos);
+        self.last_sample = sample;
+        accounts.add(sample, nanos);
         let backlog = backlog - taken_up + lost_signals * period;
         self.fine = Some(Fine { period, fired_at: now, backlog, silent_ticks: 0 });
     }
@@ -150,18 +151,18 @@ impl Ledger {
         self.fine = None;
     }
 
-    pub fn add_tick_sample(&mut self, stack: StackId, now: u64, accounts: &mut impl Accounts) {
-        self.last_stack = stack;
-        self.batch.push(stack);
+    pub fn add_tick_sample(&mut self, sample: Sampled, now: u64, accounts: &mut impl Accounts) {
+        self.last_sample = sample;
+        self.batch.push(sample);
         if self.fine.is_none() || self.batch.is_full() {
             self.share(now, accounts);
         }
     }
 
     /// Gives a sample all the time since the last, however long that is.
-    pub fn add_late_sample(&mut self, stack: StackId, now: u64, accounts: &mut impl Accounts) {
-        self.last_stack = stack;
-        accounts.add(stack, self.take(self.unattributed(now)));
+    pub fn add_late_sample(&mut self, sample: Sampled, now: u64, accounts: &mut impl Accounts) {
+        self.last_sample = sample;
+        accounts.add(sample, self.take(self.unattributed(now)));
     }
 
     /// Gives away the time that no later sample should get. Call before the times are read.
@@ -211,8 +212,8 @@ impl Ledger {
         let (nanos, samples) = (self.time_for_ticks(now), self.batch.len() as u64);
         let is_fair = samples != 0 && nanos <= self.most_for(samples);
         let each = if is_fair { nanos / samples } else { self.periods.timer };
-        for stack in self.batch.take() {
-            accounts.add(stack, self.take(each));
+        for sample in self.batch.take() {
+            accounts.add(sample, self.take(each));
         }
         if !is_fair {
             accounts.add_unsampled(self.take(nanos - each * samples));
@@ -229,9 +230,13 @@ mod tests {
     const PERIODS: Periods = Periods { kernel_tick: 4 * MS, timer: 4 * MS, wanted: MS };
     const UNSAMPLED: usize = 0;
 
+    fn at(stack: u32) -> Sampled {
+        Sampled { stack, moment: 0 }
+    }
+
     impl Accounts for [u64; 4] {
-        fn add(&mut self, stack: StackId, nanos: u64) {
-            self[stack as usize] += nanos;
+        fn add(&mut self, sample: Sampled, nanos: u64) {
+            self[sample.stack as usize] += nanos;
         }
 
         fn add_unsampled(&mut self, nanos: u64) {
@@ -242,8 +247,8 @@ mod tests {
     #[test]
     fn a_stray_tick_does_not_get_the_time_that_no_sample_saw() {
         let (mut ledger, mut times) = (Ledger::new(0, PERIODS), [0; 4]);
-        ledger.add_tick_sample(1, 3 * MS, &mut times);
-        ledger.add_tick_sample(2, 103 * MS, &mut times);
+        ledger.add_tick_sample(at(1), 3 * MS, &mut times);
+        ledger.add_tick_sample(at(2), 103 * MS, &mut times);
         assert_eq!(ledger.close(123 * MS, &mut times), 0);
         assert_eq!(times, [116 * MS, 3 * MS, 4 * MS, 0]);
     }
@@ -251,10 +256,10 @@ mod tests {
     #[test]
     fn ticks_in_the_kernel_share_equally_what_the_fine_clock_missed() {
         let (mut ledger, mut times) = (Ledger::new(0, PERIODS), [0; 4]);
-        ledger.add_fine_sample(1, MS, MS, 0, &mut times);
-        ledger.add_tick_sample(2, 10 * MS, &mut times);
-        ledger.add_tick_sample(3, 11 * MS, &mut times);
-        ledger.add_fine_sample(1, 12 * MS, MS, 0, &mut times);
+        ledger.add_fine_sample(at(1), MS, MS, 0, &mut times);
+        ledger.add_tick_sample(at(2), 10 * MS, &mut times);
+        ledger.add_tick_sample(at(3), 11 * MS, &mut times);
+        ledger.add_fine_sample(at(1), 12 * MS, MS, 0, &mut times);
         assert_eq!(ledger.close(12 * MS, &mut times), 0);
         assert_eq!(times, [0, 2 * MS, 5 * MS, 5 * MS]);
     }
@@ -271,10 +276,10 @@ mod tests {
             for (event, stack, nanos) in events {
                 now += nanos;
                 match event {
-                    0 => ledger.add_fine_sample(stack, now, MS, nanos / 8, &mut times),
+                    0 => ledger.add_fine_sample(at(stack), now, MS, nanos / 8, &mut times),
                     1 => ledger.skip_fine_sample(now),
                     2 => ledger.note_user_tick(now, &mut times),
-                    3 => ledger.add_tick_sample(stack, now, &mut times),
+                    3 => ledger.add_tick_sample(at(stack), now, &mut times),
                     4 => ledger.settle(now, &mut times),
                     5 => ledger.leave_fine_clock(now, &mut times),
                     _ => {

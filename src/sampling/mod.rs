@@ -1,7 +1,7 @@
 //! Sampled CPU time.
 //!
 //! [`clocks`] signal each thread. Its `observer` then takes a sample, and its `recorder` stores that
-//! in [`stacks`], with the weight that its `ledger` gives.
+//! in [`stacks`], with the weight that its `ledger` gives. The [`ring`] keeps when that was.
 
 pub mod clocks;
 mod kernel;
@@ -9,6 +9,7 @@ mod ledger;
 mod observer;
 mod recorder;
 mod rhythm;
+pub mod ring;
 mod short_processes;
 mod short_threads;
 pub mod stacks;
@@ -153,6 +154,7 @@ impl Part for Sampling {
             *observer.take_over(child).0 = Observer::default();
         }
         STORE.clear(child);
+        ring::RING.clear(child);
         short_threads::clear();
         SAMPLES.store(0, Relaxed);
         SHORTENED_SAMPLES.store(0, Relaxed);

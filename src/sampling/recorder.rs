@@ -6,12 +6,14 @@
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use rgmon_common::sample::{Clock, Sampling};
+use rgmon_common::times::NANOS_PER_MICRO;
 
 use super::clocks;
 use super::ledger::{Accounts, Ledger, Periods};
+use super::ring::Sampled;
 use super::short_processes::Youth;
 use super::short_threads;
-use super::stacks::{Label, STORE, StackId};
+use super::stacks::{Label, STORE};
 use crate::guard::{Guard, Lock};
 use crate::modules::Frame;
 use crate::os::clock;
@@ -66,12 +68,12 @@ pub struct Recorder {
 struct Stored(Label);
 
 impl Accounts for Stored {
-    fn add(&mut self, stack: StackId, nanos: u64) {
-        STORE.add_time(stack, nanos);
+    fn add(&mut self, sample: Sampled, nanos: u64) {
+        sample.add_time(nanos);
     }
 
     fn add_unsampled(&mut self, nanos: u64) {
-        STORE.add_time(STORE.intern(self.0, &[Frame::UNSAMPLED]).0, nanos);
+        Sampled::now(STORE.intern(self.0, &[Frame::UNSAMPLED]).0).add_time(nanos);
     }
 }
 
@@ -108,18 +110,19 @@ impl Recorder {
         let mut accounts = self.accounts(now);
         let label = Label { sampling, ..accounts.0 };
         let (stack, was_shortened) = STORE.intern(label, frames);
+        let sample = Sampled::now(stack);
         match weight {
             Weight::Fine { period, cost } => {
                 self.end_youth();
-                self.ledger.add_fine_sample(stack, now, period, cost, &mut accounts);
+                self.ledger.add_fine_sample(sample, now, period, cost, &mut accounts);
             }
             Weight::Tick => {
                 if is_first {
-                    STORE.add_time(stack, self.youth.first_excess(self.ledger.unattributed(now)));
+                    sample.add_time(self.youth.first_excess(self.ledger.unattributed(now)));
                 }
-                self.ledger.add_tick_sample(stack, now, &mut accounts);
+                self.ledger.add_tick_sample(sample, now, &mut accounts);
             }
-            Weight::SharedTick => self.ledger.add_late_sample(stack, now, &mut accounts),
+            Weight::SharedTick => self.ledger.add_late_sample(sample, now, &mut accounts),
         }
         SAMPLES.fetch_add(1, Relaxed);
         SHORTENED_SAMPLES.fetch_add(was_shortened.into(), Relaxed);
@@ -154,11 +157,12 @@ impl Recorder {
     /// `short_threads` and `short_processes` deal with a thread that was too short for that.
     pub fn close(&mut self, guard: &Guard, now: u64) {
         let tail = self.ledger.close(now, &mut self.accounts(now));
-        let last_stack = self.ledger.last_stack;
+        let Sampled { stack: last_stack, moment } = self.ledger.last_sample;
         if self.youth.lasts() {
             self.youth.settle(guard, now, tail, last_stack);
         } else if last_stack != 0 {
-            STORE.add_time(last_stack, tail);
+            // The thread may have slept for long since.
+            Sampled { stack: last_stack, moment: moment + tail / NANOS_PER_MICRO }.add_time(tail);
         } else if let Some(routine) = self.routine {
             short_threads::add_unsampled(routine, tail);
         }

@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use rgmon_common::sample::{Clock, Sampling};
 
+use super::ring::Sampled;
 use super::stacks::{Label, STORE};
 use crate::modules::Frame;
 
@@ -38,7 +39,7 @@ pub fn first_sample(routine: Frame, label: Label, frames: &[Frame]) {
     if let Some(pool) = pool(routine) {
         let (stack, _) = STORE.intern(Label { tid: 0, ..label }, frames);
         pool.stack.store(stack, Relaxed);
-        STORE.add_time(stack, pool.waiting.swap(0, Relaxed));
+        Sampled::now(stack).add_time(pool.waiting.swap(0, Relaxed));
     }
 }
 
@@ -46,7 +47,7 @@ pub fn first_sample(routine: Frame, label: Label, frames: &[Frame]) {
 pub fn add_unsampled(routine: Frame, nanos: u64) {
     match pool(routine).map(|pool| (pool, pool.stack.load(Relaxed))) {
         Some((pool, 0)) => drop(pool.waiting.fetch_add(nanos, Relaxed)),
-        Some((_, stack)) => STORE.add_time(stack, nanos),
+        Some((_, stack)) => Sampled::now(stack).add_time(nanos),
         None => give_to_routine(routine, nanos),
     }
 }
@@ -54,7 +55,8 @@ pub fn add_unsampled(routine: Frame, nanos: u64) {
 fn give_to_routine(routine: Frame, nanos: u64) {
     if nanos != 0 {
         let sampling = Sampling { clock: Some(Clock::Tick), kernel: None };
-        STORE.add_time(STORE.intern(Label { sampling, ..Label::default() }, &[routine]).0, nanos);
+        let (stack, _) = STORE.intern(Label { sampling, ..Label::default() }, &[routine]);
+        Sampled::now(stack).add_time(nanos);
     }
 }
 

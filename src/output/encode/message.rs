@@ -22,6 +22,7 @@ pub mod field {
     pub const PERIOD: u64 = 12;
     pub const COMMENT: u64 = 13;
     pub const DEFAULT_SAMPLE_TYPE: u64 = 14;
+    pub const TIMES: u64 = rgmon_common::times::FIELD as u64;
 }
 
 /// Our own field of `Mapping`: the bytes of a path that is not UTF-8, and so cannot be a string.

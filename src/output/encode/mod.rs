@@ -7,6 +7,7 @@ pub mod message;
 mod pprof;
 pub mod protobuf;
 mod stream;
+pub mod times;
 
 use crate::guard::Guard;
 use crate::modules::{self, Frame};

@@ -7,10 +7,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use rgmon_common::format::{self, label, note};
 use rgmon_common::sample::{Clock, Kernel};
 
-use super::library_calls;
 use super::message::{Header, Mapping, Message, SMALL, field, write_location};
 use super::protobuf::{self, NUMBER_BYTES, Writer};
 use super::stream::{Sink, Stream};
+use super::{library_calls, times};
 use crate::arch::PAGE;
 use crate::modules::{self, CallArc, Frame, Module, exports};
 use crate::os::{Result, Text};
@@ -53,6 +53,7 @@ pub fn encode(profile: Profile, sink: Sink) -> Result {
     encoder.arcs(profile)?;
     encoder.library_calls(profile)?;
     encoder.stacks(profile)?;
+    times::encode(profile, &mut encoder.out)?;
     // Last, as the list then has every module that a frame names.
     encoder.mappings()?;
     encoder.out.stream.flush()

@@ -153,7 +153,8 @@ fn try_merge(
     let known = entry.map(|entry| entry.member).or_else(|| Member::awaited_in(old?, &own));
     let member = known.unwrap_or_else(|| {
         let is_notable = old.is_none() || settings::get().rank.is_some() || family::is_founder();
-        let fits = old.map_or(0, |old| old.message.len()) + message.len() <= APART_UP_TO;
+        let fits =
+            old.map_or(0, Source::bytes_without_times) + own.bytes_without_times() <= APART_UP_TO;
         Member::new(&own, is_notable && fits && !is_rest)
     });
     let share =

@@ -6,6 +6,7 @@
 mod processes;
 mod samples;
 mod source;
+mod times;
 mod wire;
 
 use rgmon_common::format::{self, note};
@@ -77,6 +78,7 @@ impl<'a> Sum<'a> {
             added.member.add_to(&mut samples, withdrawn, -1)?;
         }
         let executable = added.member.add_to(&mut samples, added.source, 1)?;
+        samples.times.drop_oldest()?;
         Ok(Self { samples, old, added, executable })
     }
 
@@ -92,6 +94,7 @@ impl<'a> Sum<'a> {
             processes::encode(self.old, self.added, &mut out)?;
             let first = if self.takes_lead() { self.executable.mapping } else { 1 };
             self.samples.encode(first.into(), &mut out)?;
+            self.samples.times.encode(self.sources(), &self.samples.stack_numbers()?, &mut out)?;
             out.stream.flush()
         })
     }

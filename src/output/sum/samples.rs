@@ -3,11 +3,13 @@
 use rgmon_common::format::label;
 
 use super::source::Source;
+use super::times::Times;
 use super::wire::{self, MALFORMED};
 use crate::os::Result;
 use crate::output::encode::field;
 use crate::output::encode::message::{Mapping, Message};
 use crate::output::encode::protobuf::{self, NUMBER_BYTES, SLACK, Writer};
+use crate::output::encode::times::ABSENT;
 use crate::sampling::stacks::MAX_DEPTH;
 use crate::store::{Buffer, Interner};
 
@@ -72,6 +74,7 @@ pub struct Samples<'a> {
     /// Each is a `Sample` message without its values.
     keys: Interner,
     amounts: Buffer<Amounts>,
+    pub times: Times,
 }
 
 /// The sum's ids for those that a source uses, which count up from 1.
@@ -110,7 +113,7 @@ impl<'a> Samples<'a> {
         keys.expect(most_samples, like.message.len())?;
         let mut amounts = Buffer::new();
         amounts.make_room(most_samples)?;
-        Ok(Self { strings, mappings: Buffer::new(), locations, keys, amounts })
+        Ok(Self { strings, mappings: Buffer::new(), locations, keys, amounts, times: Times::new() })
     }
 
     pub fn string(&mut self, text: &[u8]) -> Result<u64> {
@@ -130,7 +133,7 @@ impl<'a> Samples<'a> {
         }
         ids.locations.extend_with(source.locations + 1, 0)?;
         let mut room = [0; MOST_KEY_BYTES + SLACK];
-        let mut rest = source.message;
+        let (mut rest, mut stacks) = (source.message, Buffer::new());
         while let Some(next) = wire::field(&mut rest)? {
             match next.id {
                 field::FUNCTION => {
@@ -141,10 +144,17 @@ impl<'a> Samples<'a> {
                 field::LOCATION => self.add_location(next.bytes, &mut ids)?,
                 field::SAMPLE => {
                     let key = Writer::over(&mut room);
-                    self.add_sample(source, next.bytes, &ids.locations, labels, times, key)?;
+                    let stack =
+                        self.add_sample(source, next.bytes, &ids.locations, labels, times, key)?;
+                    stack.map_or(Ok(()), |number| stacks.push(number))?;
                 }
                 _ => {}
             }
+        }
+        if times > 0 {
+            self.times.add(source, &stacks)?;
+        } else {
+            self.times.withdraw(source, &stacks)?;
         }
         Ok(executable.unwrap_or_default())
     }
@@ -180,6 +190,7 @@ impl<'a> Samples<'a> {
         Ok(())
     }
 
+    /// Returns its number in the sum, if it is a stack.
     #[inline(always)]
     fn add_sample(
         &mut self,
@@ -189,7 +200,7 @@ impl<'a> Samples<'a> {
         labels: Labels,
         times: i64,
         mut key: Writer,
-    ) -> Result {
+    ) -> Result<Option<u32>> {
         let mut next_bytes = || wire::field(&mut message)?.map(|it| it.bytes).ok_or(MALFORMED);
         let (mut locations, mut values): (&[u8], &[u8]) = (next_bytes()?, next_bytes()?);
         let (calls, nanos) = (wire::varint(&mut values)?, wire::varint(&mut values)?);
@@ -217,7 +228,7 @@ impl<'a> Samples<'a> {
         let amounts = &mut self.amounts[number];
         amounts.calls = amounts.calls.wrapping_add(calls.wrapping_mul(times.cast_unsigned()));
         amounts.nanos = amounts.nanos.wrapping_add(nanos.wrapping_mul(times.cast_unsigned()));
-        Ok(())
+        Ok((nanos != 0).then_some(number as u32))
     }
 
     /// `own` are the sample's `Label` fields. Says if they mark it as a call into a library.
@@ -300,6 +311,17 @@ impl<'a> Samples<'a> {
             })?;
         }
         Ok(())
+    }
+
+    /// For each sample: its number among the stacks that [`Self::encode`] writes, or [`ABSENT`].
+    pub fn stack_numbers(&self) -> Result<Buffer<u32>> {
+        let (mut numbers, mut stacks) = (Buffer::new(), 0);
+        for amounts in self.amounts.iter() {
+            let is_stack = at_least_zero(amounts.nanos) != 0;
+            numbers.push(if is_stack { stacks } else { ABSENT })?;
+            stacks += u32::from(is_stack);
+        }
+        Ok(numbers)
     }
 
     /// A location's address in the process whose module was moved so, if it is in that module.

@@ -12,6 +12,7 @@ pub struct Source<'a> {
     comments: Buffer<&'a [u8]>,
     /// Each is a `Mapping` message.
     pub mappings: Buffer<&'a [u8]>,
+    pub time_blocks: Buffer<&'a [u8]>,
     pub locations: usize,
     pub samples: usize,
     /// In nanoseconds, the first two since 1970.
@@ -27,6 +28,7 @@ impl<'a> Source<'a> {
             strings: Buffer::new(),
             comments: Buffer::new(),
             mappings: Buffer::new(),
+            time_blocks: Buffer::new(),
             locations: 0,
             samples: 0,
             began: 0,
@@ -42,6 +44,7 @@ impl<'a> Source<'a> {
                 // The runtime writes each string before its first use.
                 field::COMMENT => source.comments.push(source.string(next.number)?)?,
                 field::MAPPING => source.mappings.push(next.bytes)?,
+                field::TIMES => source.time_blocks.push(next.bytes)?,
                 field::TIME_NANOS => source.began = next.number,
                 field::DURATION_NANOS => duration = next.number,
                 field::PERIOD => source.period = next.number,
@@ -50,6 +53,11 @@ impl<'a> Source<'a> {
         }
         source.ended = source.began.saturating_add(duration);
         Ok(source)
+    }
+
+    /// The size of all that a sum cannot drop.
+    pub fn bytes_without_times(&self) -> usize {
+        self.message.len() - self.time_blocks.iter().map(|block| block.len()).sum::<usize>()
     }
 
     pub fn string(&self, index: u64) -> Result<&'a [u8]> {

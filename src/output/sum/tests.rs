@@ -2,9 +2,11 @@ use std::collections::BTreeMap;
 
 use proptest::{collection::vec, prelude::*};
 use rgmon_common::format::label;
+use rgmon_common::times::Entry;
 
 use super::*;
 use crate::output::encode::message::Mapping;
+use crate::output::encode::times::{Blocks, Timeline};
 use crate::output::encode::{collect, field, gzip, protobuf};
 
 /// A process: where its executable lies, whether it is kept apart, and its samples, each as offsets
@@ -38,6 +40,12 @@ fn encode(pid: u64, (page, _, samples): &Process) -> Vec<u8> {
                 })
             })?;
         }
+        let mut blocks = Blocks::new(&mut out);
+        for ((_, nanos), stack) in samples.iter().filter(|it| it.0.len() > 2).zip(0..) {
+            blocks.push(Entry::of_sample(stack, pid * 100_000 + stack, *nanos))?;
+        }
+        blocks.flush()?;
+        Timeline { origin: pid, start: pid, end: u64::MAX }.encode(&mut out)?;
         let mapping =
             Mapping { start, limit: start + 4096, offset: 0, path: b"/\xff", build_id: b"" };
         out.mapping(9, &mapping)?;
@@ -48,6 +56,46 @@ fn encode(pid: u64, (page, _, samples): &Process) -> Vec<u8> {
 fn message_of(sum: &Sum) -> Vec<u8> {
     let mut file = collect(|sink| sum.encode_pprof(Stamp { id: 1, job: 2, merged: 3 }, sink));
     gzip::unwrap(&mut file).unwrap().to_vec()
+}
+
+/// The nanoseconds of each stack of a file: from its samples, and from its times.
+fn stacks_and_times(source: &Source) -> [Vec<u64>; 2] {
+    let (mut stacks, mut rest) = (Vec::new(), source.message);
+    while let Some(mut next) = wire::field(&mut rest).unwrap() {
+        if next.id == field::SAMPLE {
+            let [_, mut values] = [(); 2].map(|()| wire::field(&mut next.bytes).unwrap().unwrap());
+            let [_, nanos] = [(); 2].map(|()| wire::varint(&mut values.bytes).unwrap());
+            stacks.extend(Some(nanos).filter(|nanos| *nanos > 0));
+        }
+    }
+    let (mut timed, numbers) = (vec![0; stacks.len()], Vec::from_iter(0..stacks.len() as u32));
+    let add = |entry: Entry| {
+        timed[entry.stack as usize] += entry.nanos;
+        Ok(())
+    };
+    times::visit(source, &numbers, add).unwrap();
+    [stacks, timed]
+}
+
+#[test]
+fn a_sum_keeps_the_latest_times_and_says_where_they_start() {
+    let count = times::LEAST_KEPT as u64 * 3 / 4;
+    let process = (1, false, vec![(vec![1, 2, 3], 1); count as usize]);
+    let messages = [2, 1].map(|pid| encode(pid, &process));
+    let [later, earlier] = messages.each_ref().map(|message| Source::parse(message).unwrap());
+    let share = |source| Share {
+        source,
+        withdrawn: None,
+        member: Member::new(source, false),
+        is_new: true,
+    };
+    let first = message_of(&Sum::new(None, share(&later)).unwrap());
+    let both =
+        message_of(&Sum::new(Some(&Source::parse(&first).unwrap()), share(&earlier)).unwrap());
+    let both = Source::parse(&both).unwrap();
+    assert_eq!(stacks_and_times(&both), [[2 * count], [times::LEAST_KEPT as u64]]);
+    let last_dropped = 100_000 + 2 * count - times::LEAST_KEPT as u64 - 1;
+    assert_eq!(times::timeline_of(&both).unwrap().start, last_dropped * 1000);
 }
 
 proptest! {
@@ -79,6 +127,8 @@ proptest! {
             let mut found = BTreeMap::new();
             times.chain(arcs).for_each(|(key, amount)| *found.entry(key).or_insert(0) += amount);
             prop_assert_eq!(&found, &expected);
+            let [stacks, timed] = stacks_and_times(&Source::parse(&message_of(&sum)).unwrap());
+            prop_assert_eq!(stacks, timed);
             count += process.2.len() as u64;
             let written = message_of(&sum);
             drop(old);
