@@ -74,6 +74,7 @@ impl Input {
 pub fn model_of(raw: &RawProfile, options: &Options) -> Result<Profile> {
     ensure!(raw.info.watched || options.measure != Measure::Wall, "the profile {NOT_WATCHED}");
     options.check_processes(&[&raw.info])?;
+    options.window(&raw.info)?;
     let _progress = Progress::start("Adding up");
     let profile = Profile::new(raw, options);
     options.check_matches(&profile)?;

@@ -14,7 +14,11 @@ impl Profile {
             return Self::build(raw, options, None);
         };
         let verdict = options.looks_for_idle_threads().then(|| {
-            let whole = Self::build(raw, &Options { idle: false, ..options.clone() }, None);
+            let whole = Self::build(
+                raw,
+                &Options { idle: false, from: None, to: None, ..options.clone() },
+                None,
+            );
             Verdict::new(&whole, &kept)
         });
         let mut profile = Self::build(&raw.subset(&kept, false), options, verdict.as_ref());
@@ -25,7 +29,9 @@ impl Profile {
 
     fn build(raw: &RawProfile, options: &Options, verdict: Option<&Verdict>) -> Self {
         let places = Places::new(raw, options);
-        let (processes, process_ids) = processes::list(raw);
+        let window = options.window(&raw.info).ok().flatten();
+        let info = window.as_ref().map_or_else(|| raw.info.clone(), |it| raw.info_within(it));
+        let (processes, process_ids) = processes::list(raw, &info);
         let keeps_waits = options.keep_waits || options.measure == Measure::Wall;
         let has_openmp = raw.mappings.iter().any(|it| openmp::is_runtime_library(&it.name()));
         let is_kept = |state: &State| match state {
@@ -37,10 +43,11 @@ impl Profile {
         let (stacks, threads) = stacks_and_threads(raw, &places, &process_ids, is_kept);
         let time = |is_counted: fn(&State) -> bool| {
             let stacks = raw.stacks.iter().filter(|stack| is_counted(&stack.state));
-            stacks.map(|stack| stack.nanos).fold(0, u64::saturating_add)
+            let nanos = stacks.map(|it| window.as_ref().map_or(it.nanos, |to| it.times.within(to)));
+            nanos.fold(0, u64::saturating_add)
         };
         let mut profile = Self {
-            info: raw.info.clone(),
+            info,
             measure: options.measure,
             unfiltered_nanos: time(|state| *state == State::Running),
             wait_nanos: time(|state| matches!(state, State::Waiting(_))),
@@ -61,7 +68,7 @@ impl Profile {
         profile.link_openmp_regions();
         profile.note_named_subjects(&options.subjects);
         profile.select(options);
-        profile.apply_measure(options, verdict);
+        profile.apply_measure(options, window.as_ref(), verdict);
         profile.hide(options);
         profile.set_wait_leaves(options.wait_leaf);
         options.roots.iter().for_each(|&dimension| profile.add_root_frames(dimension));
@@ -95,12 +102,14 @@ fn stacks_and_threads(
         if stack.state == State::Queued {
             let queued = &mut threads[thread].queued_nanos;
             *queued = queued.saturating_add(stack.nanos);
+            threads[thread].queued_times.add(&stack.times);
             continue;
         }
         stacks.push(Stack {
             frames: places.frames_of(&stack.frames),
             thread,
             nanos: stack.nanos,
+            times: stack.times.clone(),
             run: raw.info.run_index(stack.run),
             state: stack.state.clone(),
             sampling: stack.sampling,

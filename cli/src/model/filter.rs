@@ -4,7 +4,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use regex::Regex;
 
-use super::{Dimension, Frame, Function, Measure, Profile, RunInfo, Thread, WaitLeaf};
+use super::{
+    Dimension, Frame, Function, Measure, Moment, Profile, RunInfo, Thread, Times, WaitLeaf,
+};
 
 const HIDDEN: &str = "[hidden]";
 
@@ -27,6 +29,12 @@ pub struct Options {
     /// Keep only this thread's time, by id or by name
     #[arg(long, value_name = "TID")]
     pub thread: Vec<String>,
+    /// Keep only the time after S: seconds from the start, from the end if negative, or a time of day
+    #[arg(long, value_name = "S", allow_hyphen_values = true)]
+    pub from: Option<Moment>,
+    /// Keep only the time before S; with either of the two, calls are left out
+    #[arg(long, value_name = "S", allow_hyphen_values = true)]
+    pub to: Option<Moment>,
     /// Keep only this process's time and calls; HOST:PID tells equal PIDs apart
     #[arg(long, value_name = "PID")]
     pub process: Vec<String>,
@@ -83,7 +91,8 @@ impl Options {
             ensure!(found, "no thread is `{wanted}`; `rgmon report --threads` lists them");
         }
         if let Some(pattern) = self.focus.first() {
-            ensure!(!profile.functions.is_empty(), "no function matches `{pattern}`");
+            let when = if profile.is_window() { " in this stretch of time" } else { "" };
+            ensure!(!profile.functions.is_empty(), "no function matches `{pattern}`{when}");
         }
         Ok(())
     }
@@ -124,7 +133,7 @@ impl Profile {
             .collect();
         self.stacks.retain(|stack| kept[stack.thread]);
         for (thread, _) in self.threads.iter_mut().zip(kept).filter(|(_, is_kept)| !is_kept) {
-            thread.queued_nanos = 0;
+            (thread.queued_nanos, thread.queued_times) = (0, Times::default());
         }
         self.keep_calls_of(vec![false; self.functions.len()]);
     }

@@ -3,12 +3,14 @@
 //! Views read `stacks`, `self_nanos` and `total_nanos`, and need not know which measure these
 //! are in. This file makes that choice once, for all of them.
 
+use std::ops::Range;
+
 use clap::ValueEnum;
 use foldhash::HashMap;
 use rgmon_common::format::mark;
 
 use super::idle::Verdict;
-use super::{Frame, Options, Profile, State, Wait};
+use super::{Frame, Options, Profile, Stack, State, Wait};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Measure {
@@ -45,24 +47,38 @@ pub enum WaitLeaf {
 }
 
 impl Profile {
-    /// Leaves in `stacks` only what the measure counts, and fills in `waits` on request.
-    pub(super) fn apply_measure(&mut self, options: &Options, verdict: Option<&Verdict>) {
+    /// Leaves in `stacks` only what the measure counts in the window, and fills in `waits` on request.
+    pub(super) fn apply_measure(
+        &mut self,
+        options: &Options,
+        window: Option<&Range<u64>>,
+        verdict: Option<&Verdict>,
+    ) {
         if options.profiler_apart {
-            self.set_profiler_aside(options.keep_set_aside);
+            self.set_profiler_aside();
         }
         let is_waiting = |state: &State| matches!(state, State::Waiting(_));
         if options.keep_waits {
             self.waits = self.stacks.iter().filter(|it| is_waiting(&it.state)).cloned().collect();
         }
         if options.measure != Measure::Wall {
-            return self.stacks.retain(|stack| !is_waiting(&stack.state));
+            self.stacks.retain(|stack| !is_waiting(&stack.state));
         }
         // Whoever asks for certain threads or functions wants to see all of their time.
         if options.looks_for_idle_threads() && self.calls_match_time {
             self.find_idle_stacks(verdict);
         }
+        // Only now, or a thread that is stuck for the whole window would seem idle.
+        if let Some(window) = window {
+            self.keep_window(window);
+        }
         if !options.idle {
             self.set_idle_stacks_aside();
+        }
+        self.profiler_nanos =
+            self.profiler_stacks.iter().map(|stack| stack.nanos).fold(0, u64::saturating_add);
+        if !options.keep_set_aside {
+            self.profiler_stacks.clear();
         }
     }
 
@@ -95,15 +111,9 @@ impl Profile {
     }
 
     /// Takes the CPU time spent in the profiler out of the stacks, and so out of every total.
-    fn set_profiler_aside(&mut self, keeps_stacks: bool) {
-        self.stacks.retain(|stack| {
-            let is_profiler = stack.state == State::Running
-                && self.functions[stack.frames[0].function].name == mark::PROFILER;
-            if is_profiler {
-                self.profiler_nanos = self.profiler_nanos.saturating_add(stack.nanos);
-                self.profiler_stacks.extend(keeps_stacks.then(|| stack.clone()));
-            }
-            !is_profiler
-        });
+    fn set_profiler_aside(&mut self) {
+        let is_profiler =
+            |stack: &mut Stack| self.functions[stack.frames[0].function].name == mark::PROFILER;
+        self.profiler_stacks = self.stacks.extract_if(.., is_profiler).collect();
     }
 }

@@ -13,18 +13,21 @@ mod openmp;
 mod places;
 mod processes;
 mod sampling;
+mod slices;
 mod spread;
 mod subjects;
 mod system_code;
 mod tally;
 mod titles;
+mod unusual;
+mod window;
 
 use std::path::PathBuf;
 
 use rgmon_common::format::mark;
 use rgmon_common::sample::Sampling;
 
-pub use crate::raw::{RunInfo, Shares, State, Text, Wait, WaitKind};
+pub use crate::raw::{RunInfo, Shares, Span, State, Text, Timeline, Times, Wait, WaitKind};
 pub use balance::{Balance, Peers, Slowest};
 pub use dimension::{Dimension, Group};
 pub use filter::Options;
@@ -33,7 +36,10 @@ pub use occupation::Occupation;
 pub use openmp::{OpenMp, RegionBalance};
 pub use processes::Process;
 pub use sampling::{Clocks, KernelTime};
+pub use slices::{Leader, Slice, Slices};
 pub use spread::{Range, Spread};
+pub use unusual::{Finding, Oddity};
+pub use window::Moment;
 
 /// Indices into the tables of a [`Profile`].
 pub type FunctionId = usize;
@@ -46,6 +52,7 @@ pub type FileId = usize;
 /// the escaping of the format being written.
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
+    /// Under `--from` and `--to`, it is that of the window, and so is all that is said of the run.
     pub info: RunInfo,
     /// What the times of stacks, functions, edges and modules are. Under `Calls`, they are CPU
     /// time.
@@ -168,6 +175,8 @@ pub struct Stack {
     pub frames: Vec<Frame>,
     pub thread: ThreadId,
     pub nanos: u64,
+    /// When it had that time, as far as `info.timeline` reaches.
+    pub times: Times,
     /// Which of the runs of `--repeat`; less than `info.runs()`.
     pub run: usize,
     /// Never `Queued`.
@@ -201,6 +210,7 @@ pub struct Thread {
     pub nanos: u64,
     pub wait_nanos: u64,
     pub queued_nanos: u64,
+    pub queued_times: Times,
     /// Its work was in step with the tick that sampled it, so its functions' shares are estimates.
     pub is_in_step: bool,
     /// It only waited, and that waiting is not in `stacks`.

@@ -39,9 +39,8 @@ impl Process {
     }
 }
 
-/// The model's processes, and the value of `Profile::process_ids`.
-pub(super) fn list(raw: &RawProfile) -> (Vec<Process>, Vec<ProcessId>) {
-    let info = &raw.info;
+/// The model's processes, and the value of `Profile::process_ids`. `info` is `raw`'s, or a window's.
+pub(super) fn list(raw: &RawProfile, info: &RunInfo) -> (Vec<Process>, Vec<ProcessId>) {
     let members = info.process_list();
     let names = names(&members);
     let mut order: Vec<usize> = (0..members.len()).collect();

@@ -8,7 +8,8 @@ use foldhash::HashMap;
 use rgmon_common::sample::Sampling;
 
 use super::{
-    Arc, Location, Mapping, Process, RawProfile, RunInfo, Shares, Stack, State, ThreadLabel,
+    Arc, Budget, Location, Mapping, Process, RawProfile, RunInfo, Shares, Stack, State,
+    ThreadLabel, Timeline, Times,
 };
 use crate::interner::Interner;
 
@@ -30,6 +31,10 @@ pub struct Sum {
     pooled: u64,
     /// The start and end of each profile's wall time.
     spans: Vec<(u64, u64)>,
+    timeline: Option<Timeline>,
+    /// Some profile has stacks without times, so the sum has none.
+    lacks_times: bool,
+    budget: Budget,
 }
 
 impl Sum {
@@ -110,6 +115,9 @@ impl Sum {
 
     /// `owners` has the index among our members of each of the profile's processes.
     fn add_samples(&mut self, profile: RawProfile, owners: &[Option<u32>]) {
+        self.timeline =
+            self.timeline.into_iter().chain(profile.info.timeline).reduce(Timeline::joined);
+        self.lacks_times |= profile.info.timeline.is_none() && !profile.stacks.is_empty();
         let sole = profile.info.sole_process();
         let owner = |process: Option<u32>| process.or(sole).and_then(|it| owners[it as usize]);
         let mappings: Vec<usize> = (profile.mappings.iter())
@@ -140,7 +148,11 @@ impl Sum {
         for mut stack in profile.stacks {
             stack.frames.iter_mut().for_each(|frame| *frame = locations[*frame]);
             stack.thread.process = owner(stack.thread.process);
+            self.budget.count(stack.times.spans().len());
             self.add_stack(stack);
+        }
+        if self.budget.is_exceeded() {
+            self.budget.coarsen(self.total.stacks.iter_mut().map(|stack| &mut stack.times));
         }
     }
 
@@ -178,6 +190,10 @@ impl Sum {
         let mut total = self.total;
         total.locations = self.locations.into_values();
         (total.info.start_nanos, total.info.wall_nanos) = covered_time(self.spans);
+        total.info.timeline = self.timeline.filter(|_| !self.lacks_times);
+        if self.lacks_times {
+            total.stacks.iter_mut().for_each(|stack| stack.times = Times::default());
+        }
         total.info.set_members(self.members, self.pooled);
         if total.info.sole_process().is_some() {
             total.arcs.iter_mut().for_each(|arc| arc.shares = Shares::default());
@@ -242,7 +258,10 @@ impl Sum {
         let key = (frames.clone(), thread.clone(), *run, state.clone(), *sampling);
         let index = *self.stacks.entry(key).or_insert(stacks.len());
         match stacks.get_mut(index) {
-            Some(known) => known.nanos = known.nanos.saturating_add(stack.nanos),
+            Some(known) => {
+                known.nanos = known.nanos.saturating_add(stack.nanos);
+                known.times.add(&stack.times);
+            }
             None => stacks.push(stack),
         }
     }

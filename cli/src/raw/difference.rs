@@ -1,10 +1,10 @@
-//! What a process added to its profile between two dumps.
+//! What a process added to its profile between two dumps, and what the earlier knows of the later.
 
 use std::path::Path;
 
 use foldhash::HashMap;
 
-use super::{Location, Process, RawProfile, Stack, Text};
+use super::{Location, Process, RawProfile, Span, Stack, Text, Timeline, Times};
 use crate::interner::Interner;
 
 /// What identifies a location whether or not it has been named.
@@ -78,10 +78,46 @@ impl RawProfile {
         for stack in &mut change.stacks {
             let process = stack.thread.process.filter(|_| new_sole.is_none());
             stack.nanos = times.take_from(stack.nanos, &stack_key(&new, stack, process));
+            stack.times = stack.times.split(stack.times.nanos().saturating_sub(stack.nanos)).1;
         }
         change.arcs.retain(|arc| arc.calls > 0);
         change.stacks.retain(|stack| stack.nanos > 0);
+        change.info.timeline = self.info.timeline.zip(earlier.info.timeline).map(|(now, then)| {
+            let origin = then.end.min(now.end - 1);
+            Timeline { origin, start: now.start.max(origin), ..now }
+        });
+        change.fit_times();
         change
+    }
+
+    /// Takes the times that one process has overwritten from an earlier dump of it.
+    pub fn recover_times(&mut self, earlier: &Self) {
+        let (Some(now), Some(then)) = (self.info.timeline, earlier.info.timeline) else { return };
+        if !now.lacks_older_times() || self.info.resets != earlier.info.resets {
+            return;
+        }
+        let mut places = Interner::default();
+        let (old, new) = (earlier.places(&mut places), self.places(&mut places));
+        let key = |places: &[usize], stack: &Stack| {
+            let frames: Vec<_> = stack.frames.iter().map(|&frame| places[frame]).collect();
+            (frames, stack.thread.clone(), stack.sampling)
+        };
+        let known: HashMap<_, _> = earlier.stacks.iter().map(|it| (key(&old, it), it)).collect();
+        let none = Stack::default();
+        for stack in &mut self.stacks {
+            let known = known.get(&key(&new, stack)).copied().unwrap_or(&none);
+            let missing = stack.nanos.saturating_sub(stack.times.nanos());
+            let never_timed = known.nanos.saturating_sub(known.times.nanos());
+            let (mut times, _) = known.times.split(missing.saturating_sub(never_timed));
+            // What neither dump has times for came between the two.
+            let between = Span::new(then.end..now.start, missing.saturating_sub(known.nanos));
+            times.add(&Times::from_iter([between]));
+            times.add(&stack.times);
+            stack.times = times;
+        }
+        let start = if then.lacks_older_times() { then.start } else { now.origin };
+        self.info.timeline = Some(Timeline { start: start.clamp(now.origin, now.end), ..now });
+        self.fit_times();
     }
 
     fn places<'a>(&'a self, places: &mut Interner<Place<'a>>) -> Vec<usize> {

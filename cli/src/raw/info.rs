@@ -1,6 +1,6 @@
 //! What a profile says about its run as a whole.
 
-use super::Process;
+use super::{Process, Timeline};
 
 /// Bounds the tables that are sized by the number of runs.
 pub const MOST_RUNS: u32 = 1000;
@@ -28,6 +28,8 @@ pub struct RunInfo {
     /// When profiling began, since the Unix epoch; 0 if unknown.
     pub start_nanos: u64,
     pub wall_nanos: u64,
+    /// `None` if the stacks have no times.
+    pub timeline: Option<Timeline>,
     pub user_nanos: u64,
     pub system_nanos: u64,
     /// The CPU time between samples.

@@ -8,6 +8,8 @@ mod info;
 mod process;
 mod shares;
 mod subset;
+mod timeline;
+mod times;
 mod wait;
 
 use std::path::{Path, PathBuf};
@@ -20,6 +22,8 @@ pub use identity::{Definition, Identity, Notation};
 pub use info::{MOST_RUNS, RunInfo};
 pub use process::{Part, Process, program_of};
 pub use shares::Shares;
+pub use timeline::Timeline;
+pub use times::{Budget, Span, Times, part_of};
 pub use wait::{NOT_SAMPLED, State, Wait, WaitKind};
 
 /// Shared text. Most names occur many times.
@@ -93,6 +97,8 @@ pub struct Stack {
     pub frames: Vec<usize>,
     pub thread: ThreadLabel,
     pub nanos: u64,
+    /// When it had that time, or the part of it that is known. Empty without a timeline.
+    pub times: Times,
     pub run: u32,
     pub state: State,
     pub sampling: Sampling,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use rgmon_common::format::mark;
 
-use super::{Location, RawProfile, SourceFrame, Stack, Text, ThreadLabel};
+use super::{Location, RawProfile, SourceFrame, Stack, Text, ThreadLabel, Times};
 
 /// The only frame of CPU time that was seen from outside, in a process that gave no profile.
 pub const NOT_SAMPLED: &str = "[not sampled]";
@@ -81,7 +81,10 @@ impl fmt::Display for Wait {
 
 impl RawProfile {
     /// Records how long each of these threads was ready to run without having a CPU.
-    pub fn add_queued_time(&mut self, threads: impl IntoIterator<Item = (ThreadLabel, u64)>) {
+    pub fn add_queued_time(
+        &mut self,
+        threads: impl IntoIterator<Item = (ThreadLabel, u64, Times)>,
+    ) {
         self.add_time_without_stacks(mark::RUN_QUEUE, &State::Queued, threads);
     }
 
@@ -90,17 +93,17 @@ impl RawProfile {
         &mut self,
         name: &'static str,
         state: &State,
-        threads: impl IntoIterator<Item = (ThreadLabel, u64)>,
+        threads: impl IntoIterator<Item = (ThreadLabel, u64, Times)>,
     ) {
         let mut mark = None;
-        for (thread, nanos) in threads.into_iter().filter(|(_, nanos)| *nanos > 0) {
+        for (thread, nanos, times) in threads.into_iter().filter(|(_, nanos, _)| *nanos > 0) {
             let mark = *mark.get_or_insert_with(|| {
                 let frames = vec![SourceFrame::without_source(name)];
                 self.locations.push(Location { frames, ..Location::default() });
                 self.locations.len() - 1
             });
             let (frames, state) = (vec![mark], state.clone());
-            self.stacks.push(Stack { frames, thread, nanos, state, ..Stack::default() });
+            self.stacks.push(Stack { frames, thread, nanos, times, state, ..Stack::default() });
         }
     }
 }

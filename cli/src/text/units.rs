@@ -62,12 +62,29 @@ pub fn local_time(nanos: u64) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
 }
 
+/// `14:05:59.120` in the local time zone, for nanoseconds since the Unix epoch.
+pub fn time_of_day(nanos: u64) -> String {
+    let time = Timestamp::from_nanosecond(nanos.into()).unwrap_or_default();
+    time.to_zoned_datetime(TimeZone::system()).strftime("%T%.3f").to_string()
+}
+
+/// `2025-03-09T13:05:59.120Z`, for nanoseconds since the Unix epoch.
+pub fn timestamp(nanos: u64) -> String {
+    format!("{:.3}", Timestamp::from_nanosecond(nanos.into()).unwrap_or_default())
+}
+
+/// Parses a length of time such as `1.5`, `1.5s`, `200ms`, `5m` or `2h`, of at most some years.
+pub fn parse_length(text: &str) -> Option<Duration> {
+    let units = [("ms", 0.001), ("s", 1.0), ("min", 60.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let (number, unit) = units.into_iter().find_map(|it| Some((text.strip_suffix(it.0)?, it.1)))?;
+    let seconds = number.parse::<f64>().ok()? * unit;
+    (0.0..=1e8).contains(&seconds).then(|| Duration::from_secs_f64(seconds))
+}
+
 /// Parses a command-line argument that gives a length of time in seconds.
 pub fn parse_seconds(text: &str) -> Result<Duration, String> {
-    match text.strip_suffix('s').unwrap_or(text).parse() {
-        Ok(seconds) if (0.01..=1e8).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err("expected a number of seconds, from 0.01 to 100000000".into()),
-    }
+    let length = parse_length(text).filter(|length| *length >= Duration::from_millis(10));
+    length.ok_or("expected a number of seconds, from 0.01 to 100000000".into())
 }
 
 /// At most `most` characters, of which the last is `…` if any are left out.

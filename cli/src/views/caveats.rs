@@ -31,6 +31,7 @@ pub fn caveats(profile: &Profile) -> Vec<String> {
 /// The caveats on the run itself, which hold for any choice of its threads and processes.
 pub fn run_caveats(profile: &Profile) -> Vec<String> {
     let topics = [
+        stretch_covered(profile),
         ended_by_signal(profile),
         cut_short(profile),
         several_jobs(profile),
@@ -69,6 +70,20 @@ fn some_processes(profile: &Profile) -> Option<String> {
         .then(|| format!("The filter leaves out the time and calls of {others}."))
 }
 
+fn stretch_covered(profile: &Profile) -> Option<String> {
+    let timeline = profile.info.timeline?;
+    let [start, end] = [timeline.start, timeline.end]
+        .map(|it| format!("{} s ({})", timeline.seconds(it), units::time_of_day(it)));
+    if timeline.is_window {
+        return Some(format!(
+            "This is only the time from {start} to {end}. Calls have no times, so they are left out."
+        ));
+    }
+    timeline
+        .lacks_older_times()
+        .then(|| format!("The timeline starts at {start}. Older time is only in the totals."))
+}
+
 fn ended_by_signal(profile: &Profile) -> Option<String> {
     profile.info.signal.as_ref().map(|signal| format!("The program was cut short by {signal}."))
 }
@@ -104,12 +119,16 @@ fn several_jobs(profile: &Profile) -> Option<String> {
 
 fn filtered(profile: &Profile) -> Option<String> {
     (!profile.calls_match_time).then(|| {
+        let calls = match profile.processes_left_out {
+            _ if profile.is_window() => "",
+            0 => " Calls are still those of the whole run.",
+            _ => " Calls are still those of whole processes.",
+        };
         format!(
-            "The filter kept {} of {} ({}). Calls are still those of {}.",
+            "The filter kept {} of {} ({}).{calls}",
             time(profile.sampled_nanos),
             time(profile.measured_nanos()),
             percent(kept_share(profile)),
-            if profile.processes_left_out > 0 { "whole processes" } else { "the whole run" },
         )
     })
 }

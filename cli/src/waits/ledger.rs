@@ -15,6 +15,8 @@ use foldhash::HashMap;
 
 use super::births::Birth;
 use super::clocks::Clocks;
+use super::trail::{Activity, Trail};
+use crate::raw::Budget;
 
 /// Settle after this many uncertain gaps: the first number if one wait has all the votes, else the
 /// second. Fewer would be unfair to rare waits, and more would let one phase of the program take
@@ -31,6 +33,8 @@ const MOST_PER_VOTE: f64 = 4.0;
 const LONGEST_GUESS_NANOS: u64 = 1_000_000;
 /// A longer life is never missed, so what is cut from its guesses stands for no other thread.
 const LONGEST_BRIEF_NANOS: u64 = 250_000_000;
+/// A thread's trail gets coarser beyond this.
+const MOST_SPANS: usize = 16 << 10;
 
 /// The evidence for one site since the last settlement. Both fields are in nanoseconds.
 #[derive(Clone, Copy, Default)]
@@ -72,12 +76,21 @@ pub struct Totals<Site> {
     pub queued_nanos: u64,
     /// For a whole life that was brief: what was cut from its guesses. See `missed`.
     pub surplus: Option<Vec<(Site, u64)>>,
+    pub trail: Trail<Activity<Site>>,
 }
 
 impl<Site> Default for Totals<Site> {
     fn default() -> Self {
-        let waits = HashMap::default();
-        Self { life_nanos: 0, cpu_nanos: 0, waits, unseen_nanos: 0, queued_nanos: 0, surplus: None }
+        let (waits, trail) = (HashMap::default(), Trail::new(Budget::new(MOST_SPANS)));
+        Self {
+            life_nanos: 0,
+            cpu_nanos: 0,
+            waits,
+            unseen_nanos: 0,
+            queued_nanos: 0,
+            surplus: None,
+            trail,
+        }
     }
 }
 
@@ -148,11 +161,14 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
     /// The thread has not run since the last look. `site` may name a new holder of its lock.
     pub fn still_waiting(&mut self, now: u64, site: &Site) {
         self.claims.entry(site.clone()).or_default().certain += now - self.latest.0;
+        let waiting = Activity::Waiting(site.clone());
+        self.totals.trail.note(waiting, self.latest.0..now, now - self.latest.0);
         (self.latest.0, self.site) = (now, Some(site.clone()));
     }
 
     /// The thread may have run since the last look. If it is waiting now, `clocks` must be exact.
     pub fn changed(&mut self, now: u64, clocks: Clocks, site: Option<Site>) {
+        self.extend_trail(now, clocks, site.as_ref());
         let gap = now - self.latest.0;
         for end in [self.site.take(), site.clone()].into_iter().flatten() {
             self.claims.entry(end).or_default().votes += gap / 2;
@@ -168,6 +184,27 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
         let enough = GAPS_PER_SETTLEMENT[usize::from(self.claims.len() > 1)];
         if self.uncertain_gaps >= enough || streak >= LONGEST_STREAK {
             self.settle();
+        }
+    }
+
+    /// Notes what the thread did between the last look and a new one, which found it changed.
+    fn extend_trail(&mut self, now: u64, clocks: Clocks, site: Option<&Site>) {
+        let ((then, before), trail) = (self.latest, &mut self.totals.trail);
+        let cpu = clocks.cpu_nanos.saturating_sub(before.cpu_nanos);
+        let off_cpu = (now - then).saturating_sub(cpu);
+        let queued = clocks.queued_nanos.zip(before.queued_nanos);
+        let queued = queued.map_or(0, |(after, before)| after.saturating_sub(before));
+        // The clocks lag, so they may show more than fits in the gap.
+        trail.note(Activity::Running, now.saturating_sub(cpu).min(then)..now, cpu);
+        trail.note(Activity::Queued, now.saturating_sub(queued).min(then)..now, queued);
+        if self.site.is_none() && site.is_none() {
+            trail.note(Activity::Unseen, then..now, off_cpu.saturating_sub(queued));
+        }
+        let middle = then.midpoint(now);
+        for (end, half) in [(self.site.as_ref(), then..middle), (site, middle..now)] {
+            if let Some(site) = end {
+                trail.note(Activity::Waiting(site.clone()), half, (now - then) / 2);
+            }
         }
     }
 

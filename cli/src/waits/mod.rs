@@ -21,6 +21,7 @@ mod record;
 mod refusal;
 mod restarted;
 mod thread;
+mod trail;
 mod unwind;
 
 use std::sync::Arc;

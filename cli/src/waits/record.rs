@@ -3,22 +3,23 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use foldhash::HashMap;
 use rgmon_common::format::mark;
 
-use super::kernel::Origin;
+use super::kernel::{self, Origin};
 use super::ledger::Totals;
 use super::missed::Likes;
 use super::reason::{self, Neighbours, Reason};
 use super::thread::{Site, Thread};
+use super::trail::{Activity, Trail};
 use super::unwind::{Frame, Module, ModuleId, Modules};
 use crate::binary::{Locator, Symbolizer};
 use crate::interner::Interner;
 use crate::raw::{
-    Location, Mapping, NOT_SAMPLED, Part, Process, RawProfile, RunInfo, SourceFrame, Stack, State,
-    ThreadLabel, Wait, WaitKind,
+    Budget, Location, Mapping, NOT_SAMPLED, Part, Process, RawProfile, RunInfo, SourceFrame, Span,
+    Stack, State, ThreadLabel, Timeline, Times, Wait, WaitKind,
 };
 
 /// As in the runtime: after this many threads, the short ones are pooled under their name.
@@ -34,7 +35,7 @@ const RUNTIME_ENTRIES: [&str; 2] = ["rgmon_run_guarded", "rgmon_signal_arrived"]
 type ThreadKey = (Origin, Option<u64>, String);
 
 #[derive(Default)]
-struct Times {
+struct ThreadTotals {
     cpu_nanos: u64,
     system_nanos: u64,
     waits: HashMap<Arc<Site>, u64>,
@@ -42,10 +43,12 @@ struct Times {
 }
 
 pub struct Record {
-    started: (SystemTime, Instant),
+    /// Since the Unix epoch, and on the monotonic clock.
+    started: (SystemTime, u64),
     wall_nanos: u64,
     samples: u64,
-    threads: HashMap<ThreadKey, Times>,
+    threads: HashMap<ThreadKey, ThreadTotals>,
+    trail: Trail<(ThreadKey, Activity<Arc<Site>>)>,
     /// By the sum of short threads that stands for those which were missed.
     brief: HashMap<ThreadKey, Likes<ThreadKey, Arc<Site>>>,
     /// The process with the lowest id, which is mostly the ancestor of the others.
@@ -56,10 +59,11 @@ pub struct Record {
 impl Record {
     pub fn new() -> Self {
         Self {
-            started: (SystemTime::now(), Instant::now()),
+            started: (SystemTime::now(), kernel::now()),
             wall_nanos: 0,
             samples: 0,
             threads: HashMap::default(),
+            trail: Trail::new(Budget::default()),
             brief: HashMap::default(),
             first: None,
             modules: Vec::new(),
@@ -78,6 +82,14 @@ impl Record {
             true => neighbours.ancestor.map(|it| (it, None, format!("children {}", thread.name))),
             false => Some((neighbours.origin, None, thread.name.clone())),
         };
+        // The threads that were missed waited when those like them did.
+        let missed = likes.as_ref().filter(|likes| totals.surplus.is_some() && **likes != key);
+        for (activity, spans) in totals.trail.iter() {
+            let missed = missed.filter(|_| matches!(activity, Activity::Waiting(_)));
+            for thread in missed.into_iter().chain([&key]) {
+                self.trail.extend((thread.clone(), activity.clone()), spans);
+            }
+        }
         let mut unseen_nanos = totals.unseen_nanos;
         if let Some((likes, surplus)) = likes.zip(totals.surplus) {
             let (likes, unseen) =
@@ -106,7 +118,7 @@ impl Record {
 
     /// `None` if no thread was watched.
     pub fn finish(mut self, modules: &Modules) -> Option<Self> {
-        self.wall_nanos = self.started.1.elapsed().as_nanos() as u64;
+        self.wall_nanos = kernel::now() - self.started.1;
         self.modules = modules.all().to_vec();
         for (missed, likes) in std::mem::take(&mut self.brief) {
             likes.share_out(|thread, site, nanos| {
@@ -136,6 +148,7 @@ impl Record {
                     frames,
                     thread: thread.clone(),
                     nanos,
+                    times: self.times_of(key, Activity::Waiting(site.clone())),
                     ..Stack::default()
                 });
                 sites.push(site);
@@ -173,10 +186,29 @@ impl Record {
             };
             stack.state = State::Waiting(wait);
         }
-        let cpu = self.threads.iter().map(|(key, it)| (label(key), it.cpu_nanos));
+        let threads = || self.threads.iter();
+        let cpu = threads()
+            .map(|(key, it)| (label(key), it.cpu_nanos, self.times_of(key, Activity::Running)));
         profile.add_time_without_stacks(NOT_SAMPLED, &State::Running, cpu);
-        profile.add_queued_time(self.threads.iter().map(|(key, it)| (label(key), it.queued_nanos)));
+        let queued = threads()
+            .map(|(key, it)| (label(key), it.queued_nanos, self.times_of(key, Activity::Queued)));
+        profile.add_queued_time(queued);
+        profile.fit_times();
         profile
+    }
+
+    /// When a thread did this. If nothing shows that it did, it was while nothing else was seen, or
+    /// else while it ran. The amounts are only in proportion.
+    fn times_of(&self, thread: &ThreadKey, activity: Activity<Arc<Site>>) -> Times {
+        let activities = [activity, Activity::Unseen, Activity::Running].into_iter();
+        let mut lists = activities.map(|activity| self.trail.get(&(thread.clone(), activity)));
+        let spans = lists.find(|spans| !spans.is_empty()).unwrap_or_default();
+        let since_epoch =
+            |moment: u64| (moment + self.start_nanos()).saturating_sub(self.started.1);
+        spans
+            .iter()
+            .map(|it| Span::new(since_epoch(it.start)..since_epoch(it.end), it.nanos))
+            .collect()
     }
 
     fn is_in_runtime(&self, frame: &Frame) -> bool {
@@ -226,6 +258,9 @@ impl Record {
             pid: self.first.map(|(pid, _)| pid as u32),
             start_nanos: self.start_nanos(),
             wall_nanos: self.wall_nanos,
+            timeline: Some(Timeline::over(
+                self.start_nanos()..self.start_nanos() + self.wall_nanos,
+            )),
             processes: members.len() as u64,
             members,
             watched: true,

@@ -109,7 +109,11 @@ impl Synthetic {
     }
 
     pub fn queued(mut self, milliseconds: u64) -> Self {
-        self.raw.add_queued_time([(self.thread.clone(), milliseconds * MILLISECOND)]);
+        self.raw.add_queued_time([(
+            self.thread.clone(),
+            milliseconds * MILLISECOND,
+            Default::default(),
+        )]);
         self
     }
 

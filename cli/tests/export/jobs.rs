@@ -102,7 +102,7 @@ fn random_rank(rank: u32, random: &mut TestRng) -> RawProfile {
         );
     }
     let worker = fixture.raw.stacks[0].thread.clone();
-    fixture.raw.add_queued_time([(worker, 7_654_321)]);
+    fixture.raw.add_queued_time([(worker, 7_654_321, Default::default())]);
     fixture.raw.info.wall_nanos = 2_000_000_000;
     fixture.raw
 }

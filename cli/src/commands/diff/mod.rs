@@ -159,6 +159,7 @@ impl Arguments {
         for (path, raw) in [&self.old, &self.new].into_iter().zip(&raw) {
             let has_measure = raw.info.watched || self.metric != Measure::Wall;
             ensure!(has_measure, "{}: it {NOT_WATCHED}", path.display());
+            self.options.window(&raw.info).with_context(|| path.display().to_string())?;
         }
         let options = Options {
             measure: self.metric,

@@ -53,6 +53,7 @@ fn without_addresses(profile: &Profile) -> RawProfile {
             frames: physical_frames.map(|frames| places.add(frames.to_vec())).collect(),
             thread: label(&profile.threads[stack.thread]),
             nanos: stack.nanos,
+            times: stack.times.clone(),
             run: stack.run as u32,
             state: stack.state.clone(),
             sampling: stack.sampling,
@@ -88,7 +89,8 @@ fn without_addresses(profile: &Profile) -> RawProfile {
     });
     let (mappings, locations) = (mappings.collect(), locations.collect());
     let mut raw = RawProfile { info: profile.info.clone(), mappings, locations, arcs, stacks };
-    raw.add_queued_time(profile.threads.iter().map(|thread| (label(thread), thread.queued_nanos)));
+    let queued = |it: &Thread| (label(it), it.queued_nanos, it.queued_times.clone());
+    raw.add_queued_time(profile.threads.iter().map(queued));
     raw
 }
 

@@ -16,12 +16,14 @@ use crate::live::family::{Family, Target};
 use crate::live::signals;
 use crate::live::snapshot::{Combined, Snapshot};
 use crate::model::{Options, Profile};
-use crate::text::{Progress, tell};
+use crate::raw::RawProfile;
+use crate::text::{Progress, tell, units};
 use crate::{files, views};
 
 pub const EXAMPLES: &str = "\
 Examples:
   rgmon dump 1234                              everything since the process started
+  rgmon dump 1234 --last 60                    the minute that has just passed
   rgmon dump 1234 --seconds 30 --children      the next 30 seconds, with its workers
   rgmon dump 1234 --seconds 30 --wall          with the time that its threads wait
   rgmon report \"$(rgmon dump 1234)\" --graph    the path is all that goes to standard output
@@ -41,6 +43,11 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = crate::text::units::parse_seconds)]
     seconds: Option<Duration>,
 
+    /// Only the last N seconds, which have already passed; calls are left out
+    #[arg(long, value_name = "N", value_parser = crate::text::units::parse_seconds)]
+    #[arg(conflicts_with_all = ["seconds", "wall"])]
+    last: Option<Duration>,
+
     /// Also record where threads wait; this works on a process without rgmon too
     #[arg(long, requires = "seconds")]
     wall: bool,
@@ -54,7 +61,7 @@ pub struct Arguments {
 }
 
 pub fn run(
-    Arguments { target, seconds, wall, output, debug_files }: Arguments,
+    Arguments { target, seconds, last, wall, output, debug_files }: Arguments,
 ) -> Result<ExitCode> {
     let mut family = Family::open(target)?;
     let destination = match output {
@@ -65,8 +72,11 @@ pub fn run(
     destination.check()?;
 
     let mut symbolizer = debug_files.symbolizer()?;
-    let Combined { profile, paused, failures, notes, warnings } =
+    let Combined { mut profile, paused, failures, notes, warnings } =
         collect(&mut family, seconds, wall, &mut symbolizer)?;
+    if let Some(length) = last {
+        keep_last(&mut profile, length).with_context(|| family.root().to_string())?;
+    }
     let written = destination.write(&profile.encode())?;
 
     views::print_summary(&Profile::new(&profile, &Options::for_summary(&profile.info)));
@@ -107,6 +117,21 @@ fn collect(
     signals::sleep_while(length, || family.is_alive());
     let _progress = naming();
     window.advance(family, symbolizer)
+}
+
+fn keep_last(profile: &mut RawProfile, length: Duration) -> Result<()> {
+    let timeline = profile.info.timeline()?;
+    let start = timeline.end.saturating_sub(length.as_nanos() as u64);
+    if start < timeline.start {
+        let cause = match timeline.lacks_older_times() {
+            true => "older samples have lost their times",
+            false => "profiling began or was reset then",
+        };
+        let known = units::duration(timeline.length() as f64);
+        tell(format_args!("the times reach back only {known}; {cause}"));
+    }
+    profile.keep_window(&(start.max(timeline.start)..timeline.end));
+    Ok(())
 }
 
 fn tell_some(sentences: &[String]) {

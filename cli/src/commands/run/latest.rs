@@ -1,4 +1,5 @@
-//! Keeps the latest profile of each part of each process, which holds all that earlier ones did.
+//! Keeps the latest profile of each part of each process, which holds all that earlier ones did
+//! but for the oldest times. Those are carried over.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -6,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use anyhow::{Context, Result};
 use foldhash::HashSet;
 
-use crate::raw::{RawProfile, RunInfo};
+use crate::raw::{Budget, RawProfile, RunInfo, Timeline};
 
 /// Adding profiles up would take CPU time from the program, so that waits until it has ended, or
 /// they take this much memory.
@@ -14,6 +15,8 @@ const MOST_BYTES_HELD: usize = 64 << 20;
 /// Of the processes that are added up early, those that lived less long are not kept apart. So a
 /// server that forks for each request can run for days.
 const LONG_LIFE_NANOS: u64 = 1_000_000_000;
+/// The times of one long run are made coarser beyond this.
+const MOST_SPANS: usize = 1 << 19;
 
 /// The PID, when profiling started in the process's current program, and the region.
 type Key = (Option<u32>, u64, Option<String>);
@@ -21,6 +24,8 @@ type Key = (Option<u32>, u64, Option<String>);
 struct Held {
     info: RunInfo,
     bytes: Vec<u8>,
+    /// The profile that this one replaced, if that has times which this one lacks.
+    earlier: Option<RawProfile>,
 }
 
 #[derive(Default)]
@@ -48,8 +53,11 @@ impl Latest {
             self.last_ones.push_back(key.clone());
         }
         self.bytes_held += bytes.len();
-        let replaced = self.held.insert(key, Held { info, bytes });
-        self.bytes_held -= replaced.map_or(0, |it| it.bytes.len());
+        let replaced = self.held.remove(&key);
+        self.bytes_held -= replaced.as_ref().map_or(0, |it| it.bytes.len());
+        let lacks_times = info.timeline.is_some_and(Timeline::lacks_older_times);
+        let earlier = replaced.filter(|_| lacks_times).and_then(|held| held.decode().ok());
+        self.held.insert(key, Held { info, bytes, earlier });
         Ok(())
     }
 
@@ -86,7 +94,13 @@ impl Latest {
 impl Held {
     fn decode(self) -> Result<RawProfile> {
         let pid = self.info.pid.unwrap_or(0);
-        RawProfile::decode(&self.bytes)
-            .with_context(|| format!("the profile of process {pid} is left out"))
+        let mut profile = RawProfile::decode(&self.bytes)
+            .with_context(|| format!("the profile of process {pid} is left out"))?;
+        if let Some(earlier) = self.earlier {
+            profile.recover_times(&earlier);
+            let times = profile.stacks.iter_mut().map(|stack| &mut stack.times);
+            Budget::new(MOST_SPANS).coarsen(times);
+        }
+        Ok(profile)
     }
 }

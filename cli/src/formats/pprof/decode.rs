@@ -13,7 +13,7 @@ use prost::Message;
 
 use super::fields::{self, Samples};
 use super::limits::{self, Expansion, Limits};
-use super::{foreign, gperftools, proto};
+use super::{foreign, gperftools, proto, times};
 use crate::raw::{Definition, Identity, Location, Mapping, RawProfile, RunInfo, SourceFrame, Text};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -51,7 +51,7 @@ impl RunInfo {
         let limits = Limits::for_file(bytes.len());
         let (bytes, _) = contents(bytes, &limits).ok()?;
         limits.check_size(limits::measure_top_level(&bytes).ok()?).ok()?;
-        let skipped = [&[fields::SAMPLE][..], &fields::CODE].concat();
+        let skipped = [&[fields::SAMPLE, rgmon_common::times::FIELD][..], &fields::CODE].concat();
         let message = fields::decode_without(&bytes, &skipped).ok()?;
         limits.check_expansion(&Expansion::new(&message)).ok()?;
         Decoder::new(&message).info().ok()
@@ -164,6 +164,7 @@ impl<'a> Decoder<'a> {
             ..RawProfile::default()
         };
         self.add_samples(&mut profile, samples, expansion)?;
+        times::decode(&self.message.times, &mut profile)?;
         Ok(profile)
     }
 

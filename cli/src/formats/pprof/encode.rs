@@ -10,7 +10,7 @@ use prost::Message;
 use rgmon_common::format;
 use rgmon_common::sample::{Clock, Kernel};
 
-use super::{SAMPLE_TYPES, fields, label, processes, proto};
+use super::{SAMPLE_TYPES, fields, label, processes, proto, times};
 use crate::binary::names::Name;
 use crate::interner::Interner;
 use crate::raw::{RawProfile, SourceFrame, State};
@@ -75,6 +75,7 @@ impl RawProfile {
             period: signed(self.info.period_nanos),
             comment: self.info.notes().iter().map(|note| strings.add(note)).collect(),
             default_sample_type: cpu.r#type,
+            times: times::encode(self),
             string_table: strings.0.into_values(),
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! Compression and references let a few kilobytes stand for millions of samples, frames or names.
 //! Each limit is a fixed allowance or a multiple of the file's size, whichever is more.
-//! `docs/names.md` lists them.
+//! `docs/limits.md` lists them.
 
 use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
@@ -35,7 +35,7 @@ pub struct Limits {
 #[derive(Clone, Copy, Default)]
 pub struct Size {
     records: u64,
-    /// In lists: a sample's locations and values, comments and aliases.
+    /// In lists: a sample's locations and values, comments, aliases and times.
     numbers: u64,
 }
 
@@ -164,6 +164,8 @@ enum Kind {
     /// A record with nothing inside that repeats.
     Leaf,
     Numbers,
+    /// A record that is a list of numbers.
+    Block,
 }
 
 impl Kind {
@@ -171,6 +173,7 @@ impl Kind {
         match (self, tag) {
             (Self::TopLevel, 1 | 6) => Some(Self::Leaf),
             (Self::TopLevel, 13) => Some(Self::Numbers),
+            (Self::Profile, rgmon_common::times::FIELD) => Some(Self::Block),
             (Self::Profile, 2) => Some(Self::Sample),
             (Self::Profile, 4) => Some(Self::Location),
             (Self::Profile, 5) => Some(Self::Function),
@@ -195,6 +198,11 @@ pub fn measure_top_level(message: &[u8]) -> Result<Size, DecodeError> {
     add_fields(message, Kind::TopLevel, &mut size).map(|()| size)
 }
 
+/// The last byte of a number has its top bit clear.
+fn numbers_in(list: &[u8]) -> u64 {
+    list.iter().filter(|&&byte| byte < 0x80).count() as u64
+}
+
 fn add_fields(mut bytes: &[u8], kind: Kind, size: &mut Size) -> Result<(), DecodeError> {
     while !bytes.is_empty() {
         let (tag, wire_type) = decode_key(&mut bytes)?;
@@ -206,8 +214,11 @@ fn add_fields(mut bytes: &[u8], kind: Kind, size: &mut Size) -> Result<(), Decod
             decode_varint(&mut content)?;
         }
         match field {
-            // The last byte of a number has its top bit clear.
-            Kind::Numbers => size.numbers += content.iter().filter(|&&it| it < 0x80).count() as u64,
+            Kind::Numbers => size.numbers += numbers_in(content),
+            Kind::Block => {
+                size.records += 1;
+                size.numbers += numbers_in(content);
+            }
             Kind::Leaf => size.records += 1,
             _ => {
                 size.records += 1;

@@ -10,6 +10,7 @@ mod notes;
 mod processes;
 pub mod proto;
 mod samples;
+mod times;
 
 use std::path::Path;
 

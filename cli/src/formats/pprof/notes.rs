@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use rgmon_common::format::{VERSION, note};
 
-use super::processes;
+use super::{processes, times};
 use crate::raw::{MOST_RUNS, RunInfo};
 
 /// Notes that only the command writes.
@@ -46,6 +46,7 @@ impl RunInfo {
             exit_status: text(EXIT_STATUS).and_then(|status| status.parse().ok()),
             signal: text(SIGNAL).map(String::from),
             cut_short: list(CUT_SHORT).filter_map(|pid| pid.parse().ok()).collect(),
+            timeline: times::timeline_from_notes(text),
             user_nanos: number(note::USER_NS).unwrap_or(0),
             system_nanos: number(note::SYSTEM_NS).unwrap_or(0),
             samples: number(note::SAMPLES).unwrap_or(0),
@@ -113,6 +114,7 @@ impl RunInfo {
         notes.extend(list_note(CUT_SHORT, &self.cut_short));
         notes.extend(list_note(RUN_CPU_NS, &self.run_cpu_nanos));
         notes.extend(list_note(note::MERGE_ID, &self.merge_ids));
+        notes.extend(self.timeline.into_iter().flat_map(times::notes));
         notes.extend(processes::notes(&self.members));
         notes
     }

@@ -36,6 +36,9 @@ pub struct Profile {
     pub comment: Vec<i64>,
     #[prost(int64, tag = "14")]
     pub default_sample_type: i64,
+    /// The blocks of [`rgmon_common::times`].
+    #[prost(bytes = "vec", repeated, tag = "1001")]
+    pub times: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

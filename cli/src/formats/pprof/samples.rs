@@ -10,7 +10,7 @@ use super::fields::Samples;
 use super::limits::Expansion;
 use super::processes::{Directory, Labels};
 use super::{SAMPLE_TYPES, label};
-use crate::raw::{Arc, RawProfile, Stack, State, Text, ThreadLabel, Wait, WaitKind};
+use crate::raw::{Arc, RawProfile, Stack, State, Text, ThreadLabel, Times, Wait, WaitKind};
 
 /// DNS allows 253 bytes, and Linux 64.
 const LONGEST_HOST: usize = 1024;
@@ -120,7 +120,8 @@ impl Decoder<'_> {
                 let frames = sample.location_id.iter().map(|&id| locations.find(id, "location"));
                 let frames = frames.collect::<Result<_>>()?;
                 let thread = thread.clone();
-                profile.stacks.push(Stack { frames, thread, nanos, run, state, sampling });
+                let times = Times::default();
+                profile.stacks.push(Stack { frames, thread, nanos, times, run, state, sampling });
             }
         }
         let unlisted = directory.into_unlisted();

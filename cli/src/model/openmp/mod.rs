@@ -24,6 +24,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Frame, FunctionId, Occupation, Profile, SourceLine, Stack};
 use crate::binary::names::openmp;
+use crate::raw::part_of;
 pub use balance::RegionBalance;
 use callers::{Callers, Team};
 use holders::Holders;
@@ -207,8 +208,9 @@ impl Linker {
         // What a team's workers are given must not in turn decide what they are given.
         inner.retain(|&index| frames[index].function != team.entry);
         for (path, nanos) in shares {
-            let linked =
-                Stack { frames: [&frames[..=outermost], &path].concat(), nanos, ..stack.clone() };
+            let frames = [&frames[..=outermost], &path].concat();
+            let times = stack.times.scaled_to(part_of(nanos, stack.times.nanos(), stack.nanos));
+            let linked = Stack { frames, nanos, times, ..stack.clone() };
             if !inner.is_empty() {
                 callers.learn(profile, &linked, &inner, &self.roles);
             }
