@@ -5,7 +5,7 @@
  * pkey, syscall, raw   makes it execute-only: by pkey_mprotect, by syscall(), or past libc
  * mremap, memfd, shm   moves it to shared memory. A child runs it first, and then this process.
  * private              moves it to a private copy, as for huge pages, which must stay as it is
- * breakpoint           sets one inside the prologue of a hot function, through /proc/self/mem
+ * breakpoint           sets one inside the prologue of a hot function, past libc
  * WHEN is `cold`, `hot` (after 100000 calls) or `paused` (after as many during a pause). */
 #include "common.h"
 #include <stdint.h>
@@ -62,9 +62,10 @@ UNCOUNTED static void set_breakpoint(void) {
     struct sigaction action = {.sa_sigaction = on_breakpoint, .sa_flags = SA_SIGINFO};
     CHECK(sigaction(SIGTRAP, &action, NULL) == 0);
     call_it(CALLS);
-    int memory = open("/proc/self/mem", O_RDWR);
     char *push = memchr((char *)saves_rbx + 4, 0x53, 8);
-    CHECK(push && pwrite(memory, "\xcc", 1, (off_t)push) == 1);
+    void *page = (void *)((uintptr_t)push & -(uintptr_t)PAGE);
+    CHECK(push && raw_mprotect(page, PAGE, READ_AND_RUN | PROT_WRITE) == 0);
+    *(volatile char *)push = '\xcc';
     SPIN(100);
     call_it(1000);
     SAY("hits %d", hits);

@@ -1,7 +1,8 @@
 /* Makes a direct and an indirect call hot, so that each gets a stub, and then single-steps through
  * both. It prints how many instructions of the stubs it met, and the calls that each function got.
  * sample      at the Nth of those instructions, uses CPU time N calls deep in `at_step`
- * interrupt   lets an ordinary signal arrive at each of them in turn, whose handler unwinds */
+ * interrupt   lets an ordinary signal arrive at each of them in turn, whose handler unwinds
+ * With -DROOM=N, it steps through the first N bytes of the two functions instead. */
 #include "common.h"
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -38,11 +39,19 @@ KEEP UNCOUNTED void at_step(int depth) {
     NOTHING();
 }
 
+UNCOUNTED static int is_of_interest(char *pc) {
+#ifdef ROOM
+    return (size_t)(pc - (char *)called_directly) < ROOM || (size_t)(pc - (char *)pointer) < ROOM;
+#else
+    Dl_info module;
+    return !dladdr(pc, &module);
+#endif
+}
+
 UNCOUNTED static void on_step(int signal, siginfo_t *info, void *context) {
     (void)signal, (void)info;
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
-    Dl_info module;
-    if (dladdr((void *)registers[REG_RIP], &module)) return;
+    if (!is_of_interest((char *)registers[REG_RIP])) return;
     steps++;
     if (!interrupt_at) at_step(steps);
     if (steps == interrupt_at) {

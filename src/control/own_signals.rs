@@ -48,7 +48,13 @@ pub fn serve_if_ours(info: &libc::siginfo_t) -> bool {
 /// can change to another. For ordinary code. Only the first call has any cost.
 pub fn give_way(obstacle: Obstacle) {
     if state::phase() != Phase::Dormant && !clocks::has_met(obstacle) {
-        enter(|guard| clocks::give_way(guard, obstacle));
+        enter(|guard| {
+            clocks::give_way(guard, obstacle);
+            // It may forbid us to put the hook back for a later thread.
+            if matches!(obstacle, Obstacle::Sandbox) {
+                patching::expect_thread(guard);
+            }
+        });
     }
 }
 

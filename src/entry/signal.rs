@@ -85,11 +85,6 @@ unsafe fn arrived(frame: SignalFrame) -> Option<HandlerEntry> {
     if is_fault(info) && guard::recover_from_fault(context) {
         return None;
     }
-    if is_fault(info) && signal == libc::SIGSEGV && patching::is_own_fault(context) {
-        // SAFETY: as the caller promised.
-        guarded(context, &mut |guard, at| unsafe { patching::recover_from_own_fault(guard, at) });
-        return None;
-    }
     // Only SIGSEGV and SIGBUS can interrupt the runtime, unless a sandbox refuses to block signals.
     if !is_fault(info) && (guard::is_entered() || mask_of(context).includes(actions::OWN_MASK)) {
         if cause == Cause::Program {

@@ -8,22 +8,14 @@ use core::ffi::CStr;
 use core::ops::Range;
 
 use gimli::{BaseAddresses, CieOrFde, DW_EH_PE_udata8, EhFrame, NativeEndian, UnwindSection};
-use libc::{Elf64_Ehdr, Elf64_Shdr};
-use rustix::fs::{self, CWD, Mode, OFlags};
 
-use crate::os::elf::Image;
-use crate::os::file::{AsFd, Descriptor};
+use crate::os::elf::{File, Image};
 use crate::os::memory::Pages;
 use crate::store::Buffer;
 
-/// Marks a section that is loaded.
-const SHF_ALLOC: u64 = 2;
-
 /// The new index, which lasts for ever, and the segment that holds the tables.
 pub fn build(image: &Image, file: &CStr) -> Option<(Range<usize>, Range<usize>)> {
-    let flags = OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
-    let file = Descriptor::from(fs::openat(CWD, file, flags, Mode::empty()).ok()?);
-    let section = find_section(&file, b".eh_frame\0")?;
+    let section = File::open(file)?.section_named(b".eh_frame\0")?;
     let start = image.bias.wrapping_add(section.sh_addr as usize);
     let tables = start..start.checked_add(section.sh_size as usize)?;
     // This also guards against a file that has been replaced since it was loaded.
@@ -63,28 +55,4 @@ fn sorted_functions(tables: &[u8], code: &Range<usize>) -> Option<Buffer<[usize;
     }
     functions.sort_unstable();
     (!functions.is_empty()).then_some(functions)
-}
-
-fn find_section<const N: usize>(file: &Descriptor, name: &[u8; N]) -> Option<Elf64_Shdr> {
-    let header: Elf64_Ehdr = read(file, 0)?;
-    let section = |index: u16| {
-        let offset = u64::from(index) * size_of::<Elf64_Shdr>() as u64;
-        read::<Elf64_Shdr>(file, header.e_shoff.checked_add(offset)?)
-    };
-    let names = section(header.e_shstrndx)?.sh_offset;
-    (0..header.e_shnum).map_while(section).find(|section| {
-        section.sh_flags & SHF_ALLOC != 0
-            && read(file, names.wrapping_add(section.sh_name.into())).as_ref() == Some(name)
-    })
-}
-
-/// `T` is a C structure of integers.
-fn read<T: Copy>(file: &Descriptor, offset: u64) -> Option<T> {
-    let mut value = core::mem::MaybeUninit::<T>::uninit();
-    // SAFETY: the slice is exactly the value's bytes, which may be uninitialised.
-    let bytes: &mut [core::mem::MaybeUninit<u8>] =
-        unsafe { core::slice::from_raw_parts_mut(value.as_mut_ptr().cast(), size_of::<T>()) };
-    let (_, unread) = rustix::io::pread(file.as_fd(), bytes, offset).ok()?;
-    // SAFETY: all its bytes were read, and any bytes are a valid `T`.
-    unread.is_empty().then(|| unsafe { value.assume_init() })
 }

@@ -62,6 +62,8 @@ pub struct HotArcs {
     callers: Buffer<Callers>,
     /// From a callee's frame to its position in those two, plus 1.
     positions: Map,
+    /// By module, the answers of [`Self::may_patch_itself`].
+    patches_itself: Map,
     /// One bit for each arc that needs no more looking at.
     settled: Buffer<u64>,
     /// The rest is scratch space for one review.
@@ -82,6 +84,7 @@ impl HotArcs {
             to_callee_stubs: Buffer::new(),
             callers: Buffer::new(),
             positions: Map::new(),
+            patches_itself: Map::new(),
             settled: Buffer::new(),
             candidates: Buffer::new(),
             outdated: Buffer::new(),
@@ -239,6 +242,7 @@ impl HotArcs {
         }
         if arc.caller.module() == arc.callee.module()
             && !self.is_debugged
+            && !self.may_patch_itself(reader, module)?
             && let Some(call) = reader.call_before(module, module.address(arc.caller.address()))
             && self.add_caller_stub(reader, module, call, (hook_call, hook), record)?
         {
@@ -248,6 +252,18 @@ impl HotArcs {
             self.add_to_callee_stub(module.load, hook_call, record)?;
         }
         Ok(calls >= CALLS_FOR_CALLEE_STUB)
+    }
+
+    /// Whether the module may write over its functions through `/proc/self/mem`, as some mocking
+    /// libraries do. No wrapper sees that, and a caller stub would skip the change until the next sample.
+    fn may_patch_itself(&mut self, reader: &mut Reader, module: Loaded) -> Result<bool> {
+        const NO: u64 = 1;
+        const YES: u64 = 2;
+        let answer = self.patches_itself.value([module.module.id.into(), 0])?;
+        if *answer == 0 {
+            *answer = if reader.has_constant(module, b"/mem\0") { YES } else { NO };
+        }
+        Ok(*answer == YES)
     }
 
     /// False unless `call` goes directly to a prologue that we understand, which ends in `hook_call`.

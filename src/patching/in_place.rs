@@ -2,7 +2,7 @@
 //!
 //! A module is changed once, while no other thread can be running it. A function gets a count in its
 //! [room](super::rooms) if it has one, or else an [increment](super::increments) if the process has one
-//! thread. Any other keeps the hook.
+//! thread. Any other keeps the hook, and so do [split functions](super::split_functions).
 //!
 //! These counters run on during a pause. Their calls are *collected*, that is moved to the ordinary
 //! counts, before each snapshot and pause, and are thrown away when the pause ends.
@@ -10,9 +10,9 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::increments::Increments;
-use super::rooms::{Choice, Rooms};
+use super::rooms::Rooms;
 use super::writer::{Change, Writer};
-use super::{hooked_functions, reader};
+use super::{hooked_functions, reader, split_functions};
 use crate::guard::Guard;
 use crate::modules::{self, Load, Loaded};
 use crate::os::{self, Result, fork::NewChild};
@@ -36,7 +36,7 @@ enum Threads {
 }
 
 pub struct InPlace {
-    increments: Increments,
+    pub increments: Increments,
     rooms: Rooms,
     covered: Buffer<Load>,
     threads: Threads,
@@ -68,10 +68,9 @@ impl InPlace {
     }
 
     pub fn start(&mut self) {
-        // The archive cannot wrap these functions.
-        let may_start_unseen_threads = modules::runtime_is_in_executable()
-            && (os::libc::may_start_unseen_threads()
-                || os::libc::executable_imports(&[c"thrd_create"]));
+        // The archive cannot wrap the functions with which libc starts threads of its own.
+        let may_start_unseen_threads =
+            modules::runtime_is_in_executable() && os::libc::may_start_unseen_threads();
         if os::libc::is_single_threaded() && !may_start_unseen_threads {
             self.threads = Threads::One;
         }
@@ -91,9 +90,13 @@ impl InPlace {
         self.covered.push(module.load)?;
         let is_alone = self.threads == Threads::One && writer.is_alone();
         let (mut calls, mut rooms) = (Buffer::new(), Buffer::new());
+        let split = split_functions::entries(module)?;
         hooked_functions::visit(module, |prologue| {
             if module.module.is_executable() {
                 state::INSTRUMENTED.store(true, Relaxed);
+            }
+            if split.binary_search(&prologue.entry).is_ok() {
+                return Ok(());
             }
             if let Some(room) = self.rooms.find(module.load, prologue)? {
                 rooms.push(room)?;
@@ -104,18 +107,6 @@ impl InPlace {
         })?;
         // SAFETY: as the caller promised.
         unsafe { self.increments.add(writer, &mut calls).and(self.rooms.fill(writer, &mut rooms)) }
-    }
-
-    /// Gives the chosen functions the hook back. Rooms stay as they are if other threads may be in them.
-    ///
-    /// # Safety
-    /// Their modules stay loaded meanwhile.
-    pub unsafe fn undo(&mut self, writer: &mut Writer, is_chosen: Choice) -> Result {
-        // SAFETY: as the caller promised.
-        unsafe {
-            self.increments.undo(writer, &|it| is_chosen(it.original.range(), it))?;
-            if writer.is_alone() { self.rooms.empty(writer, is_chosen) } else { Ok(()) }
-        }
     }
 
     pub fn expect_thread(&mut self, guard: &Guard, writer: &mut Writer) {
@@ -140,7 +131,7 @@ impl InPlace {
         self.undo_increments(guard, writer);
         let is_alone = self.threads == Threads::One && writer.is_alone();
         self.threads = Threads::Unseen;
-        let is_chosen = |_, change: &Change| is_reachable(guard, is_alone, change);
+        let is_chosen = |change: &Change| is_reachable(guard, is_alone, change);
         // SAFETY: each module is found loaded just now, under the patcher's lock.
         let changed = unsafe {
             let emptied = if is_alone { self.rooms.empty(writer, &is_chosen) } else { Ok(()) };

@@ -3,11 +3,10 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{PATCHER, rooms, stubs};
+use super::{rooms, stubs};
 use crate::arch::registers::Registers;
 use crate::arch::stub::{self, Exit};
 use crate::arch::{PAGE, hook, room};
-use crate::guard::Guard;
 use crate::os::memory;
 
 /// For a thread that was interrupted in a stub or in a room's count, the equivalent state outside it,
@@ -52,30 +51,4 @@ pub unsafe fn before_handler(context: &mut libc::ucontext_t) {
         // SAFETY: as the caller promised.
         unsafe { exit.take(context) };
     }
-}
-
-/// Whether a fault is a caller stub's, which has found its callee's code unreadable.
-pub fn is_own_fault(context: &libc::ucontext_t) -> bool {
-    stubs::find(Registers::interrupted(context).pc())
-        .is_some_and(|(shape, offset)| shape.bypass_if_reading_code(offset).is_some())
-}
-
-/// Takes that stub out of use, and lets the thread go on. The program has made its code execute-only,
-/// by a way that no wrapper sees.
-///
-/// # Safety
-/// `context` is that of the fault, which the calling thread has just had.
-pub unsafe fn recover_from_own_fault(guard: &Guard, context: &mut libc::ucontext_t) {
-    let pc = Registers::interrupted(context).pc();
-    if let Some((shape, offset)) = stubs::find(pc)
-        && let Some((place, byte)) = shape.bypass_if_reading_code(offset)
-    {
-        // If this fails, each call faults and recovers.
-        // SAFETY: the byte changes only the condition of a jump.
-        let _ = unsafe {
-            PATCHER.take(guard).hot_arcs.stub_writer.overwrite(pc - offset + place, byte)
-        };
-    }
-    // SAFETY: as the caller promised.
-    unsafe { before_handler(context) };
 }

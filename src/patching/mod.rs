@@ -17,6 +17,7 @@ mod reader;
 mod room_counters;
 mod rooms;
 mod site_queue;
+mod split_functions;
 mod stubs;
 mod switching;
 mod writer;
@@ -36,14 +37,16 @@ use code_pages::Direction;
 pub use hooked_functions::may_call_hook;
 use hot_arcs::HotArcs;
 use in_place::InPlace;
-pub use interrupts::{before_handler, is_own_fault, leave_stub, recover_from_own_fault};
+pub use interrupts::{before_handler, leave_stub};
 use switching::Switcher;
 use writer::{Change, Writer};
 
 /// The least time between two comparisons of the stubs with the code that they skip, in nanoseconds.
 const COMPARISON_PERIOD: u64 = 7_000_000;
-/// The same for looking at the counters of counts in place, and for a debugger.
+/// The same for looking at the counters of counts in place.
 const CHECK_PERIOD: u64 = 100_000_000;
+/// A debugger stops the process to attach, so we look for one after this long without a sample.
+const LEAST_STOP: u64 = 100_000_000;
 
 struct Patcher {
     /// False if `RGMON_PATCH` is not on, or the system has refused it.
@@ -139,7 +142,8 @@ pub fn collect_counts(guard: &Guard) {
     patcher_if_in_place(guard).inspect(|patcher| patcher.in_place.collect(guard));
 }
 
-/// Call before a thread is created that will begin by being given its record.
+/// Call before a thread is created that will begin by being given its record, and before a sandbox
+/// forbids changes to code.
 pub fn expect_thread(guard: &Guard) {
     if let Some(mut patcher) = patcher_if_in_place(guard) {
         let Patcher { in_place, writer, .. } = &mut *patcher;
@@ -162,12 +166,15 @@ pub fn may_patch(range: &Range<usize>) -> bool {
 
 /// Undoes our changes in a range of code, and makes no more there. Call before the program changes
 /// the protection of that range, since it may go on to patch the code itself.
-pub fn leave_to_program(guard: &Guard, range: Range<usize>) {
+///
+/// Counts in place stay. They have been there from the start, so the program may have saved a few of
+/// their bytes, to put back later. But increments go from code that we will not be able to read.
+pub fn leave_to_program(guard: &Guard, range: Range<usize>, stays_readable: bool) {
     let mut patcher = PATCHER.take(guard);
     let Patcher { writer, hot_arcs, switcher, in_place, .. } = &mut *patcher;
     let is_inside = |code: Range<usize>, it: &Change| overlap(&code, &range) && !it.load.is_gone();
     let has_site_inside = |it: &Change| is_inside(it.original.range(), it);
-    // A caller stub reads its callee's code, which may be about to become unreadable.
+    // A caller stub would skip what the program writes over its callee's start.
     let touches = |it: &Change| has_site_inside(it) || is_inside(hot_arcs::skipped_code(it).0, it);
     // SAFETY: each change is in a module that the program is working on, and so keeps loaded.
     let outcomes = unsafe {
@@ -176,7 +183,7 @@ pub fn leave_to_program(guard: &Guard, range: Range<usize>) {
             writer.write(&mut switcher.switched_off, Direction::Undo, &has_site_inside),
             writer.write(&mut hot_arcs.to_callee_stubs, Direction::Undo, &has_site_inside),
             writer.write(&mut hot_arcs.to_caller_stubs, Direction::Undo, &touches),
-            in_place.undo(writer, &is_inside),
+            in_place.increments.undo(writer, &|it| !stays_readable && has_site_inside(it)),
         ]
     };
     switcher.switched_off.retain(|change| change.is_applied);
@@ -200,12 +207,12 @@ pub fn on_sample(guard: &Guard, is_in_sandbox: bool) {
     if now.wrapping_sub(*checked_at) >= CHECK_PERIOD {
         *checked_at = now;
         in_place.check_counters(guard, writer);
-        // A descriptor of ours could take the number that another thread is about to expect.
-        if !hot_arcs.to_caller_stubs.is_empty() && !is_in_sandbox && writer.is_alone() {
-            hot_arcs.is_debugged |= code::is_traced();
-        }
     }
-    if now.wrapping_sub(*compared_at) >= COMPARISON_PERIOD {
+    let since_compared = now.wrapping_sub(*compared_at);
+    if since_compared >= LEAST_STOP && !hot_arcs.to_caller_stubs.is_empty() && !is_in_sandbox {
+        hot_arcs.is_debugged |= code::is_traced();
+    }
+    if since_compared >= COMPARISON_PERIOD {
         *compared_at = now;
         let dropped = hot_arcs.drop_outdated_stubs(guard, writer, is_in_sandbox);
         patcher.give_up_after(dropped);

@@ -86,6 +86,14 @@ impl Reader {
         self.read(module, address, &mut bytes).map(|()| bytes)
     }
 
+    /// Whether these bytes are among the module's constants, which lie beside its unwind tables.
+    pub fn has_constant<const N: usize>(&mut self, module: Loaded, wanted: &[u8; N]) -> bool {
+        let Some((_, segment)) = module.unwind_tables() else { return false };
+        let (start, end) = (segment.as_ptr().addr(), segment.as_ptr_range().end.addr());
+        (start & !(PAGE - 1)..end).step_by(PAGE).all(|page| self.is_readable(page))
+            && segment.array_windows().any(|bytes| bytes == wanted)
+    }
+
     /// The prologue of the function at `entry`, if we understand it. Its code goes into `room`.
     pub fn prologue<'r>(
         &mut self,

@@ -34,8 +34,8 @@ pub struct Rooms {
     pub counters: RoomCounters,
 }
 
-/// Chooses a change by the code that it covers.
-pub type Choice<'a> = &'a dyn Fn(Range<usize>, &Change) -> bool;
+/// Chooses a room by its function's call to the hook.
+type Choice<'a> = &'a dyn Fn(&Change) -> bool;
 
 impl Room {
     fn code(&self) -> Range<usize> {
@@ -43,7 +43,7 @@ impl Room {
     }
 
     fn is_filled_and(&self, is_chosen: Choice) -> bool {
-        self.call.is_applied && is_chosen(self.code(), &self.call)
+        self.call.is_applied && is_chosen(&self.call)
     }
 }
 

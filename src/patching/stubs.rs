@@ -7,7 +7,7 @@
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
 use core::ops::Range;
-use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::*};
+use core::sync::atomic::{AtomicUsize, Ordering::*};
 
 use super::code_pages::{READ_AND_RUN, WRITE_AND_RUN};
 use crate::arch::PAGE;
@@ -131,17 +131,6 @@ impl StubWriter {
         }
         area.stubs.store(count + 1, Release);
         Ok(Some((start, stub.entry)))
-    }
-
-    /// Replaces one byte of a stub.
-    ///
-    /// # Safety
-    /// A thread may run the stub with either the old byte or the new.
-    pub unsafe fn overwrite(&mut self, address: usize, byte: u8) -> Result {
-        self.open(address..address + 1)?;
-        // SAFETY: the byte is now writable.
-        unsafe { AtomicU8::from_ptr(address as *mut u8) }.store(byte, SeqCst);
-        self.seal()
     }
 
     /// Frees the areas of the libraries that have gone.

@@ -5,12 +5,11 @@
 //! exports only names that Rust defines, but lists them in a version script, where they are
 //! patterns. A name such as `syste[m]` therefore gets `system` exported.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::threads::create_thread;
 use crate::control::{self, exec, own_signals};
-use crate::os::libc::next::{self, Routine};
+use crate::os::libc::next;
 use crate::os::{self, Errno, to_c};
 use crate::sampling::clocks;
 use crate::signals::{actions, timer_signal};
@@ -88,22 +87,4 @@ fn cancelling(arguments: Arguments, call: &dyn Fn() -> isize) -> isize {
         clocks::hold_thread_timers(guard, false);
     });
     result
-}
-
-/// libc's `thrd_create` would bypass our `pthread_create`. A C11 start function returns an `int`
-/// and not a pointer, which does no harm, as `thrd_join` keeps only an `int` of the result.
-#[unsafe(export_name = "thrd_creat[e]")]
-unsafe extern "C" fn thrd_create(
-    handle: *mut c_void,
-    routine: Routine,
-    argument: *mut c_void,
-) -> c_int {
-    const THRD_ERROR: c_int = 2;
-    const THRD_NOMEM: c_int = 3;
-    // SAFETY: a C11 thread is a POSIX thread with the default attributes.
-    match unsafe { create_thread(handle, core::ptr::null(), routine, argument) } {
-        0 => 0,
-        libc::ENOMEM => THRD_NOMEM,
-        _ => THRD_ERROR,
-    }
 }

@@ -60,7 +60,7 @@ unsafe extern "C" fn rgmon_watched_syscall(
                 unchanged()
             }
             libc::SYS_mprotect | libc::SYS_pkey_mprotect => {
-                protection::before_change(first, second);
+                protection::before_change(first, second, third as c_int);
                 unchanged()
             }
             libc::SYS_exit_group => {

@@ -1,5 +1,5 @@
-//! The wrapper of `pthread_create`. A new thread starts in `rgmon_thread_entry`, which gives it a
-//! record and a timer, so that it is sampled even if it never calls a hook.
+//! The wrappers of `pthread_create` and `thrd_create`. A new thread starts in `rgmon_thread_entry`,
+//! which gives it a record and a timer, so that it is sampled even if it never calls a hook.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
@@ -23,9 +23,27 @@ unsafe extern "C" fn pthread_create(
     unsafe { create_thread(handle, attributes, routine, argument) }
 }
 
+/// libc's `thrd_create` would bypass our `pthread_create`. A C11 start function returns an `int`
+/// and not a pointer, which does no harm, as `thrd_join` keeps only an `int` of the result.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn thrd_create(
+    handle: *mut c_void,
+    routine: Routine,
+    argument: *mut c_void,
+) -> c_int {
+    const THRD_ERROR: c_int = 2;
+    const THRD_NOMEM: c_int = 3;
+    // SAFETY: a C11 thread is a POSIX thread with the default attributes.
+    match unsafe { create_thread(handle, core::ptr::null(), routine, argument) } {
+        0 => 0,
+        libc::ENOMEM => THRD_NOMEM,
+        _ => THRD_ERROR,
+    }
+}
+
 /// # Safety
 /// As for `pthread_create`.
-pub(super) unsafe fn create_thread(
+unsafe fn create_thread(
     handle: *mut c_void,
     attributes: *const c_void,
     routine: Routine,

@@ -22,7 +22,6 @@ pub enum Memory {
 /// The size of an operand.
 #[derive(Clone, Copy)]
 enum Width {
-    Byte,
     Double,
     Quad,
 }
@@ -149,16 +148,10 @@ impl Assembler {
         self.with_memory(Width::Quad, (COMPARE_WITH_REGISTER, left as u8), right);
     }
 
-    /// Compares memory with a constant of one byte or of four.
-    pub fn compare_immediate(&mut self, left: Memory, right: &[u8]) {
-        let width = if right.len() == 1 { Width::Byte } else { Width::Double };
-        let left = match left {
-            // The distance is from the instruction's end.
-            Memory::Near(address) => Memory::Near(address - right.len()),
-            other => other,
-        };
-        self.with_memory(width, COMPARE_IMMEDIATE, left);
-        self.bytes(right);
+    /// Compares 32 bits of memory, which is not [`Memory::Near`], with a constant.
+    pub fn compare_immediate(&mut self, left: Memory, right: u32) {
+        self.with_memory(Width::Double, COMPARE_IMMEDIATE, left);
+        self.bytes(&right.to_le_bytes());
     }
 
     pub fn increment(&mut self, counter: Memory) {
@@ -203,8 +196,6 @@ impl Assembler {
             self.bytes(&[FS_PREFIX]);
         }
         match width {
-            // The byte form has the opcode before.
-            Width::Byte => self.bytes(&[opcode - 1]),
             Width::Double => self.bytes(&[opcode]),
             Width::Quad => self.bytes(&[REX_W, opcode]),
         }

@@ -22,7 +22,7 @@ const ADDRESS_SIZE_PREFIX: u8 = 0x67;
 const REX_B: u8 = 1;
 
 pub struct Prologue<'a> {
-    pub(super) entry: usize,
+    pub entry: usize,
     /// The hook that a call in this place would go to.
     pub hook: Hook,
     /// All that a stub skips and that a breakpoint could be put on. It ends with the call's opcode.
@@ -70,16 +70,6 @@ impl<'a> Prologue<'a> {
             // first instruction, would put the file's back.
             (5, true, Hook::Mcount) => Some(self.call.with_prefix(ADDRESS_SIZE_PREFIX)),
             _ => None,
-        }
-    }
-
-    /// The offsets of the bytes that a jump to other code would overwrite first. The start of a room
-    /// counts. Where there is an `endbr64`, the jump may come after it.
-    pub(super) fn first_bytes(&self) -> Range<usize> {
-        match self.skipped.len() {
-            _ if self.room.start != 0 => 1..5,
-            4.. => 0..4,
-            _ => 0..1,
         }
     }
 }

@@ -57,8 +57,6 @@ pub enum Shape {
         entry_distance: u8,
         /// The length and the checksum of the callee's code that the stub skips.
         skipped: (u8, u32),
-        /// The instruction that reads the callee's first bytes.
-        check: u8,
         /// The instruction after the increment.
         counted: u8,
         /// The copy of the rest of the prologue, followed by the jump into the callee.
@@ -93,7 +91,7 @@ pub struct Stub {
 fn load_counters(code: &mut Assembler, scratch: Register, counter: u32) -> ForwardJump {
     code.load(scratch, ThreadLocal(hook::thread_words_offset() as i32));
     let limit = At(scratch, layout::COUNTERS_METERED_LIMIT as i32);
-    code.compare_immediate(limit, &counter.to_le_bytes());
+    code.compare_immediate(limit, counter);
     code.jump_if(BelowOrEqual)
 }
 
@@ -103,7 +101,6 @@ impl Stub {
     /// ```text
     ///           push  %rbp
     ///           if (!load_counters()) goto give_way
-    /// check:    if (the callee's first bytes have changed) goto give_way
     ///           incq  counter(%rbp)
     /// counted:  mov   %rsp, %rbp          or, for __fentry__:  pop %rbp
     /// copy:     (the rest of the prologue)
@@ -112,16 +109,11 @@ impl Stub {
     ///           jmp   callee
     /// ```
     ///
-    /// A program may write a jump over a function's start by a way that no wrapper sees, such as
-    /// `/proc/self/mem`, and then relies on it at once. That is why the first bytes are checked on every
-    /// call. `rbp` is the scratch register because a prologue saves it anyway.
+    /// `rbp` is the scratch register because a prologue saves it anyway.
     pub fn for_caller(start: usize, prologue: &Prologue, counter: u32) -> Self {
         let mut code = Assembler::new(start);
         code.push(Rbp);
         let beyond_limit = load_counters(&mut code, Rbp, counter);
-        let (check, first) = (code.offset() as u8, prologue.first_bytes());
-        code.compare_immediate(Near(prologue.entry + first.start), &prologue.skipped[first]);
-        let has_changed = code.jump_if(NotEqual);
         code.increment(At(Rbp, counter as i32));
         let counted = code.offset() as u8;
         match prologue.hook {
@@ -133,7 +125,6 @@ impl Stub {
         code.jump(prologue.call.range().end);
 
         let give_way = code.offset() as u8;
-        code.land(has_changed);
         code.land(beyond_limit);
         code.pop(Rbp);
         code.jump(prologue.entry);
@@ -141,16 +132,8 @@ impl Stub {
         let (original, entry_distance) =
             (prologue.entry + prologue.rest_offset, prologue.rest_offset as u8);
         let skipped = (prologue.skipped.len() as u8, crc32fast::hash(prologue.skipped));
-        let shape = Shape::Caller {
-            original,
-            counter,
-            entry_distance,
-            skipped,
-            check,
-            counted,
-            copy,
-            give_way,
-        };
+        let shape =
+            Shape::Caller { original, counter, entry_distance, skipped, counted, copy, give_way };
         Self { assembler: code, shape, entry: start }
     }
 
@@ -230,15 +213,6 @@ impl Shape {
         };
         let entry = original - usize::from(entry_distance);
         Some((entry..entry + usize::from(length), checksum))
-    }
-
-    /// If the instruction at `offset` is the one that reads the callee's code: the offset and the new
-    /// value of a byte that makes the stub always give way before it gets there.
-    pub fn bypass_if_reading_code(&self, offset: usize) -> Option<(usize, u8)> {
-        const SHORT_JUMP: u8 = 0xeb;
-        let is_check = matches!(*self, Self::Caller { check, .. } if offset == check.into());
-        // The instruction before is the short conditional jump to the way out.
-        is_check.then(|| (offset - 2, SHORT_JUMP))
     }
 
     /// `registers` are those of a thread that was interrupted `offset` bytes into the stub, and `read`

@@ -46,6 +46,7 @@ next_functions! {
     pub FORK: unsafe extern "C" fn() -> c_int = c"_Fork";
     pub MLOCKALL: extern "C" fn(c_int) -> c_int = c"mlockall";
     MPROTECT: unsafe extern "C" fn(*mut c_void, usize, c_int) -> c_int = c"mprotect";
+    pub PRCTL: unsafe extern "C" fn(c_int, usize, usize, usize, usize) -> c_int = c"prctl";
     pub SIGACTION: SetAction = c"sigaction";
     pub PTHREAD_CREATE: Create = c"pthread_create";
     pub(super) CREATE_KEY: CreateKey = c"pthread_key_create";

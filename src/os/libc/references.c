@@ -57,7 +57,7 @@ const void *const rgmon_optional[] = {
  * weakly: on a glibc before 2.34, that would fail every link without -pthread. */
 __asm__(
     /* The functions above. Before 2.34, any name in libpthread.a brings in the whole of it. */
-    ".globl thrd_create, pthread_barrier_init, posix_spawnp, tss_create, tss_set\n"
+    ".globl __thrd_create, thrd_exit, pthread_barrier_init, posix_spawnp, tss_create, tss_set\n"
     ".globl __pthread_setcanceltype, __pthread_getcpuclockid, __gnu_get_libc_version\n"
     /* GCC's libraries take pthread_key_create for a sign that these are there too. */
     ".globl __pthread_self, __pthread_equal, ___pthread_once, ___pthread_join, ___pthread_detach\n"

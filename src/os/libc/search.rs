@@ -55,13 +55,16 @@ pub fn is_defined_earlier(name: &CStr) -> bool {
 
 /// Whether the executable refers to any of these symbols of a library. It takes no lock.
 pub fn executable_imports(names: &[&CStr]) -> bool {
+    const STB_WEAK: u8 = 2;
     let Some(image) = Image::of_executable() else { return false };
     let Some(symbols) = Symbols::of(&image) else { return false };
     let relocations = [LINKAGE_RELOCATIONS, OTHER_RELOCATIONS].map(|tags| image.relocations(tags));
     // SAFETY: they are the executable's own.
     let mut used =
         relocations.into_iter().flatten().filter_map(|it| unsafe { symbols.of_relocation(it) });
-    used.any(|(symbol, name)| symbol.st_shndx == 0 && names.contains(&name))
+    // The archive itself refers weakly to several.
+    let is_weak = |symbol: &libc::Elf64_Sym| symbol.st_info >> 4 == STB_WEAK;
+    used.any(|(symbol, name)| symbol.st_shndx == 0 && !is_weak(symbol) && names.contains(&name))
 }
 
 #[cfg(test)]

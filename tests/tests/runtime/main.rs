@@ -14,6 +14,7 @@ mod execs;
 mod fine_clock;
 mod footprint;
 mod forks;
+mod in_place;
 mod library_calls;
 mod life_cycle;
 mod loader_lock;

@@ -44,6 +44,14 @@ fn compare_with_glibc(scratch: &Scratch, program: &Program, workload: impl Fn(Ru
             "{whole:.3} of stacks reach main\n{profile}"
         );
     });
+
+    let by_callers = scratch.profile("rgmon.pb");
+    let (printed, _) = measure(program.command().preloaded().env("RGMON_COUNT", "functions"));
+    assert_eq!(printed, expected);
+    let in_place = scratch.profile("rgmon.pb");
+    assert_eq!(in_place.counts(), by_callers.counts());
+    let unknown = in_place.calls_where(|arc| arc.caller.function == "[unknown caller]");
+    assert!(unknown > in_place.calls_where(|_| true) / 10 * 9);
 }
 
 #[test]

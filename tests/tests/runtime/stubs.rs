@@ -11,18 +11,26 @@ fn run_patched(program: &Program, arguments: &str) -> Outcome {
     command.args(arguments.split_whitespace()).run().assert_clean()
 }
 
-/// Runs `stepped_stubs.c` with each kind of prologue, and checks its counts. `check` is given the
-/// number of instructions in the stubs.
+/// Runs `stepped_stubs.c` with each kind of prologue and of room, and checks its counts. `check` is
+/// given the number of instructions in the stubs or rooms.
 fn step_through_stubs(mode: &str, check: impl Fn(&Scratch, usize)) {
     let scratch = Scratch::new();
-    let builds = [("gcc", "-O2"), ("gcc", "-O2 -mfentry -fcf-protection"), ("clang", "-O2")];
-    each(&scratch, builds, |(compiler, flags)| {
+    let with_room = format!("-O2 {ROOM} -DROOM=34");
+    let builds = [
+        ("gcc", "-O2", "callers"),
+        ("gcc", "-O2 -mfentry -fcf-protection", "callers"),
+        ("clang", "-O2", "callers"),
+        ("gcc", &with_room, "functions"),
+        ("clang", &with_room, "functions"),
+    ];
+    each(&scratch, builds, |(compiler, flags, count)| {
         let build = scratch.build("stepped_stubs.c").compiler(compiler);
         let program = build.flags(flags.split(' ')).compile();
-        let outcome = run_patched(&program, mode);
+        let settings = [("RGMON_PATCH", "1"), ("RGMON_HZ", "1000"), ("RGMON_COUNT", count)];
+        let outcome = program.command().envs(settings).arg(mode).run().assert_clean();
         assert_calls(&scratch, &program, &CALLEES.map(|name| (name, outcome.number("calls"))));
         let steps = outcome.number("steps");
-        assert!(steps > 15, "only {steps} instructions ran in stubs");
+        assert!(steps > 10, "only {steps} instructions ran in stubs");
         check(&scratch, steps);
     });
 }
@@ -115,6 +123,14 @@ fn a_debuggers_step_enters_a_hot_function() {
     let gdb = gdb.args(script.iter().flat_map(|command| ["-ex", command]));
     let outcome = gdb.arg("--args").arg(&program.path).args(["hot_then_pauses", "10"]).run();
     assert!(outcome.stdout.contains("#0  first_leaf ()"), "{outcome}");
+}
+
+#[test]
+fn a_tracer_that_attaches_to_a_busy_program_finds_its_calls_as_they_were_compiled() {
+    let scratch = Scratch::new();
+    let program = scratch.build("traced_late.c").compile();
+    let outcome = run_patched(&program, "");
+    assert_eq!(["before", "after"].map(|when| outcome.number::<u8>(when)), [1, 0]);
 }
 
 #[test]

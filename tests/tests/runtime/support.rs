@@ -11,6 +11,9 @@ pub const PRELOADED_AND_STATIC: [Link; 2] = [Link::Preloaded, Link::Static];
 /// The values of `RGMON_PATCH`, under both of which counts must be exact.
 pub const PATCHING: [&str; 2] = ["0", "1"];
 
+/// What `rgmon flags --count functions` adds.
+pub const ROOM: &str = "-mfentry -fpatchable-function-entry=34";
+
 /// The user `nobody`.
 pub const NOBODY: u32 = 65534;
 
