@@ -7,10 +7,40 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use clap::ValueEnum;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
 
 use crate::files;
+
+/// The compiler's flags that let a function count its calls in place, on any thread.
+///
+/// The count takes 19 bytes after the room's first no-op, which clang may make 15 bytes long. With
+/// `-mfentry`, a function needs no frame for a hook that it will not call.
+pub const ROOM_FLAGS: [&str; 2] = ["-mfentry", "-fpatchable-function-entry=34"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Count {
+    /// Each function's calls from each of its callers
+    #[value(alias = "1")]
+    Callers,
+    /// Only each function's calls, at nearly the speed of a plain build
+    Functions,
+    /// Nothing: only sample, and switch the calls of the hook off
+    #[value(alias = "0")]
+    None,
+}
+
+impl Count {
+    /// The value of `RGMON_COUNT`. A program may be linked with a runtime that knows only the digits.
+    pub fn setting(self) -> &'static str {
+        match self {
+            Self::Callers => "1",
+            Self::Functions => "functions",
+            Self::None => "0",
+        }
+    }
+}
 
 /// A file of `scripts/build-runtime.sh`, with its path under a prefix.
 macro_rules! built {

@@ -1,9 +1,12 @@
-//! Finds the forms of `-pg` code that are not a plain call of the hook.
+//! Tells the forms of `-pg` code apart.
 
-use object::{Object, ObjectKind, ObjectSection};
+use object::{
+    Object, ObjectKind, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
+};
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::elf::Elf;
+use super::elf::{Elf, HOOKS};
+use super::x86_64;
 
 /// With `-mcmodel=large` a call is a `movabs`, which loads the target or an offset from the global
 /// offset table, and then one of: `call *%reg`; `add %r11,%r10; call *%r10`; `call *(%reg,%reg)`.
@@ -15,6 +18,15 @@ const NOP: &str = r"\x0f\x1f\x44\x00\x00";
 /// `push %rbp; mov %rsp,%rbp`, further pushes, and `sub $n,%rsp`.
 const PROLOGUE: &str =
     r"\x55\x48\x89\xe5(?:\x53|\x41[\x54-\x57])*(?:\x48\x83\xec.|\x48\x81\xec.{4})?";
+
+/// Room for a count, which takes 19 bytes after the first no-op. gcc's no-ops are single bytes. Those
+/// of clang are long, and differ from an assembler's padding in their operands.
+const GCC_ROOM: &str = r"\x90{20}";
+const CLANG_NOP: &str = r"[\x2e\x66]*\x0f\x1f(?:\x84\x00\x00\x02\x00\x00|\x80\x00\x02\x00\x00|\x44\x00\x08|\x40\x08|\x00)";
+const COUNT_BYTES: usize = 19;
+
+/// A call through a pointer, or a direct call that the linker has made of one.
+const SIX_BYTE_CALL: &str = r"(?:\xff\x15|\x67\xe8).{4}";
 
 fn pattern(bytes: &str) -> Regex {
     let mut builder = RegexBuilder::new(bytes);
@@ -70,4 +82,34 @@ pub fn has_nops_for_hook(file: &Elf) -> bool {
             || file.imports(&["__monstartup"]) && after_prologue.is_match(code)
     };
     file.parsed().kind() != ObjectKind::Dynamic && code(file).into_iter().any(has_one)
+}
+
+/// Whether `-fpatchable-function-entry` has left enough room for the runtime to count there.
+pub fn has_room_for_counts(file: &Elf) -> bool {
+    let (gcc, clang) = (pattern(GCC_ROOM), pattern(&format!("{CLANG_NOP}((?:{CLANG_NOP})+)")));
+    let has_room = |(_, code): (u64, &[u8])| {
+        gcc.is_match(code) || clang.captures_iter(code).any(|room| room[1].len() >= COUNT_BYTES)
+    };
+    code(file).into_iter().any(has_room)
+}
+
+/// Whether the calls of the hook are long enough for an increment to take their place.
+pub fn has_six_byte_hook_calls(file: &Elf) -> bool {
+    let parsed = file.parsed();
+    let names_hook = |target: RelocationTarget| {
+        let RelocationTarget::Symbol(index) = target else { return false };
+        let symbol = parsed.dynamic_symbol_table().and_then(|it| it.symbol_by_index(index).ok());
+        symbol.is_some_and(|it| it.name().is_ok_and(|name| HOOKS.contains(&name)))
+    };
+    let relocations = parsed.dynamic_relocations().into_iter().flatten();
+    let slots = relocations.filter(|(_, it)| names_hook(it.target())).map(|(slot, _)| slot);
+    // The runtime leaves a direct call of `__fentry__` alone, as it is a function's first instruction.
+    let targets: Vec<u64> = slots.chain(file.address_of("mcount")).collect();
+    let call = pattern(SIX_BYTE_CALL);
+    let calls_hook = |(address, code): (u64, &[u8])| {
+        let operand =
+            |end: usize| x86_64::call_operand(&code[..end], address.wrapping_add(end as u64));
+        call.find_iter(code).filter_map(|it| operand(it.end())).any(|it| targets.contains(&it))
+    };
+    file.code_segments().any(calls_hook)
 }

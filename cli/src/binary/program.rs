@@ -56,6 +56,14 @@ impl Obstacle {
     }
 }
 
+/// When a module's functions can count their calls in their own code, under `RGMON_COUNT=functions`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum InPlace {
+    Never,
+    WithOneThread,
+    Always,
+}
+
 pub struct Binary(pub Elf);
 
 /// A library that the loader would load, or look for in vain.
@@ -175,6 +183,18 @@ impl Binary {
         let mut hooks = HOOKS.iter().filter_map(|hook| self.0.address_of(hook));
         hooks.any(|hook| hook_calls::has_large_call_of(&self.0, hook))
             || self.0.imports(&HOOKS) && !hook_calls::large_call_operands(&self.0).is_empty()
+    }
+
+    /// `None` if it has no calls of the hook, or only the link will tell.
+    pub fn counts_in_place(&self) -> Option<InPlace> {
+        match self.calls_hook()? {
+            false => None,
+            true if self.has_large_hook_calls() => Some(InPlace::Never),
+            true if hook_calls::has_room_for_counts(&self.0) => Some(InPlace::Always),
+            true if self.is_object_file() => None,
+            true if hook_calls::has_six_byte_hook_calls(&self.0) => Some(InPlace::WithOneThread),
+            true => Some(InPlace::Never),
+        }
     }
 
     /// Whether `-mnop-mcount` has taken the place of all calls of the hook.

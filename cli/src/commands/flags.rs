@@ -6,13 +6,14 @@ use std::io::{self, Write};
 use anyhow::Result;
 use clap::Args;
 
-use crate::runtime;
+use crate::runtime::{self, Count, ROOM_FLAGS};
 
 const EXAMPLES: &str = "\
 Examples:
   cc -O2 -g prog.c $(rgmon flags)                       link the shared library
   cc -O2 -g prog.c $(rgmon flags --static)              link the archive; -static may be added
   musl-gcc -O2 -g prog.c $(rgmon flags --musl)          link the library for musl
+  cc -O2 -g prog.c $(rgmon flags --count functions)     for counts in place on any thread
   make CFLAGS=\"-O2 $(rgmon flags --cflags)\" LDFLAGS=\"$(rgmon flags --libs)\"";
 
 #[derive(Args, Debug)]
@@ -24,6 +25,9 @@ pub struct Arguments {
     /// Build against musl, not glibc
     #[arg(long)]
     musl: bool,
+    /// How it will count; `functions` adds the flags that leave room for a count in each function
+    #[arg(long, value_name = "WHAT")]
+    count: Option<Count>,
     /// Print only the compiler's flags
     #[arg(long)]
     cflags: bool,
@@ -38,6 +42,10 @@ impl Arguments {
         let folder = if self.musl { runtime::MUSL_FOLDER } else { runtime::GLIBC_FOLDER };
         let [include, lib] = ["include", folder].map(|it| prefix.join(it).display().to_string());
         let mut flags = vec!["-pg".into()];
+        // With link-time optimisation, the code is made while linking.
+        if self.count == Some(Count::Functions) {
+            flags.extend(ROOM_FLAGS.map(String::from));
+        }
         if self.cflags || !self.libs {
             flags.push(format!("-I{include}"));
             flags.extend(self.musl.then(|| format!("-I{lib}/include")));

@@ -11,6 +11,7 @@ mod every_address;
 mod foreign;
 mod gmon;
 mod identity;
+mod in_place;
 mod keeping;
 mod library_calls;
 mod losses;

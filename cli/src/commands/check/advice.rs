@@ -2,12 +2,19 @@
 
 use super::{Findings, Runtime};
 use crate::binary::platform::Libc;
-use crate::binary::program::Obstacle;
+use crate::binary::program::{InPlace, Obstacle};
+use crate::runtime::ROOM_FLAGS;
 
 impl Findings {
     /// Paragraphs, of which the last is the next step. `command` is how the user runs the program.
     pub(super) fn advice(&self, command: &str) -> Vec<String> {
-        let parts = [self.on_loading(), self.on_counting(), self.on_runtime(), self.on_names()];
+        let parts = [
+            self.on_loading(),
+            self.on_counting(),
+            self.on_room(),
+            self.on_runtime(),
+            self.on_names(),
+        ];
         parts.into_iter().flatten().chain([format!("Next: {}", self.next_step(command))]).collect()
     }
 
@@ -82,6 +89,21 @@ impl Findings {
             (Some(false), _) => format!("{lead} compile and link with -pg."),
             _ => return None,
         })
+    }
+
+    fn on_room(&self) -> Option<String> {
+        let (when, what) = match self.in_place {
+            _ if self.has_large_model => return None,
+            Some(InPlace::Never) => ("", "it".into()),
+            Some(InPlace::WithOneThread) => (" with threads too", "it".into()),
+            _ if self.libraries_without_room.is_empty() => return None,
+            _ => (" everywhere", self.libraries_without_room.join(", ")),
+        };
+        Some(format!(
+            "For `--count functions` to be fast{when}, compile {what} with {}, as `rgmon flags \
+             --count functions` does. The counts are exact either way.",
+            ROOM_FLAGS.join(" ")
+        ))
     }
 
     fn on_runtime(&self) -> Option<String> {

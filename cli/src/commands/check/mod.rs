@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use crate::binary::platform::{self, Libc};
-use crate::binary::program::{self, Binary, Dependency};
+use crate::binary::program::{self, Binary, Dependency, InPlace};
 use crate::text::Column::Left;
 use crate::text::{Page, Table, Tone};
 use crate::{binary, files};
@@ -47,6 +47,9 @@ struct Findings {
     linked: Option<bool>,
     has_large_model: bool,
     has_nops: bool,
+    in_place: Option<InPlace>,
+    /// The libraries with `-pg` that have no room for counts.
+    libraries_without_room: Vec<String>,
     has_names: bool,
     has_lines: bool,
     counted_libraries: Vec<String>,
@@ -111,6 +114,11 @@ impl Findings {
             glibc_version: glibc.and_then(|it| platform::glibc_version(&it.file.as_ref()?.0)),
             has_large_model: binary.has_large_hook_calls(),
             has_nops: binary.has_nops_for_hook(),
+            in_place: binary.counts_in_place(),
+            libraries_without_room: names(|it| {
+                let counted = it.file.as_ref().filter(|file| file.0.imports(&binary::elf::HOOKS));
+                counted.is_some_and(|file| file.counts_in_place() != Some(InPlace::Always))
+            }),
             binary,
             libc,
             compiled,
@@ -155,6 +163,12 @@ impl Findings {
         if !self.binary.is_static() && !self.binary.is_object_file() {
             let libraries = self.counted_libraries.join(", ");
             fact("libraries with -pg", if libraries.is_empty() { "none" } else { &libraries });
+        }
+        match self.in_place {
+            Some(InPlace::Always) => fact("counts in place", "yes, on any thread"),
+            Some(InPlace::WithOneThread) => fact("counts in place", "while it has one thread"),
+            Some(InPlace::Never) => fact("counts in place", "no"),
+            None => {}
         }
         fact("function names", if self.has_names { "yes" } else { "no, it is stripped" });
         fact("source lines", answer(Some(self.has_lines)));

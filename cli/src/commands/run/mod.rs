@@ -18,7 +18,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::mpsc;
 use std::{env, io, panic, thread};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
 use rgmon_common::hand_in::{self, Run};
@@ -29,6 +29,7 @@ use crate::binary::program::{self, Binary, Obstacle};
 use crate::input::{DEFAULT_FILE, DebugFiles};
 use crate::model::{Options, Profile, RunInfo};
 use crate::raw::{MOST_RUNS, State};
+use crate::runtime::Count;
 use crate::text::{Page, Tone, tell, units};
 use crate::{files, process_tree, runtime, views};
 use child::{Ended, Supervisor};
@@ -53,6 +54,7 @@ Examples:
   rgmon run --repeat 5 -o old.pb ./prog       five runs, for `rgmon diff` to see the noise
   rgmon run --lib-calls ./prog                who calls malloc, strlen or write, and how often
   rgmon run --wall ./prog                     with the time that its threads wait
+  rgmon run --count functions ./prog          each function's calls, at next to no cost
   rgmon run --no-counts ./prog                a -pg build, with the times of a plain one
   mpirun -np 64 rgmon run ./prog              a file for each rank, for `rgmon report --processes`
 
@@ -71,8 +73,11 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MOST_RUNS)))]
     repeat: u32,
-    /// Only sample, and switch the calls of the hook off
-    #[arg(long)]
+    /// What to count in code that was built with -pg [default: callers]
+    #[arg(long, value_name = "WHAT")]
+    count: Option<Count>,
+    /// The same as --count none
+    #[arg(long, conflicts_with = "count")]
     no_counts: bool,
     /// Leave the program's code in memory unchanged; counting is slower
     #[arg(long)]
@@ -97,6 +102,10 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn execute(&self) -> Result<ExitCode> {
+        ensure!(
+            self.lib_calls.is_none() || self.count() != Count::None,
+            "--lib-calls counts calls, so it cannot be used with --count none"
+        );
         let program = program::find_program(&self.command[0])?;
         let output = Output::new(self.output.clone(), self.quiet)?;
         let mut workspace = Workspace::new()?;
@@ -139,6 +148,18 @@ impl Arguments {
         } else {
             child::end_like(status)
         })
+    }
+
+    /// Of the environment's choices, only that of functions is taken over. A `0` there is often meant
+    /// for other programs, or comes from a run around this one.
+    fn count(&self) -> Count {
+        let inherited = env::var("RGMON_COUNT").unwrap_or_default();
+        match self.count {
+            Some(count) => count,
+            None if self.no_counts => Count::None,
+            None if inherited.trim().eq_ignore_ascii_case("functions") => Count::Functions,
+            None => Count::Callers,
+        }
     }
 
     /// Stops at the first run that fails.
@@ -190,7 +211,6 @@ impl Arguments {
     }
 
     fn command(&self, program: &Path, library: &Path, folder: &Path) -> Command {
-        let switch = |is_on: bool| if is_on { "1" } else { "0" };
         let mut command = Command::new(program);
         (command.arg0(&self.command[0]).args(&self.command[1..]))
             .env("LD_PRELOAD", appended("LD_PRELOAD", library.as_os_str()))
@@ -200,8 +220,8 @@ impl Arguments {
             .env("RGMON_ALWAYS", "1")
             .env("RGMON_HZ", self.hz.unwrap_or(DEFAULT_HZ).to_string())
             .env("RGMON_START_HZ", self.hz.unwrap_or(START_HZ).to_string())
-            .env("RGMON_PATCH", switch(!self.no_patch))
-            .env("RGMON_COUNT", switch(!self.no_counts))
+            .env("RGMON_PATCH", if self.no_patch { "0" } else { "1" })
+            .env("RGMON_COUNT", self.count().setting())
             .envs(self.lib_calls.iter().map(|list| ("RGMON_LIB_CALLS", list)))
             .env_remove("RGMON_DIR")
             .env_remove("RGMON_FORMATS");
@@ -236,7 +256,7 @@ impl Arguments {
         if let Some(sentence) = unprofiled_time(&profile.info) {
             page.paragraph(&sentence, Tone::Plain)?;
         }
-        if profile.calls().is_none() && !self.no_counts && self.lib_calls.is_none() {
+        if profile.calls().is_none() && self.count() != Count::None && self.lib_calls.is_none() {
             page.paragraph("For exact call counts, compile with -pg. `--lib-calls` counts library calls with no rebuild.", Tone::Faint)?;
         }
         if profile.system_share() > 0.5 && !self.wall && self.lib_calls.is_none() {
