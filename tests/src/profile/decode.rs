@@ -10,12 +10,19 @@ use prost::Message;
 use super::symbols::Symbols;
 use super::{Arc, Frame, Module, Profile, Stack, proto};
 
+impl proto::Profile {
+    /// An entry of the string table.
+    pub fn text(&self, index: i64) -> String {
+        String::from_utf8_lossy(&self.string_table[index as usize]).into()
+    }
+}
+
 pub fn decode(bytes: &[u8]) -> Profile {
     let mut plain = Vec::new();
     GzDecoder::new(bytes).read_to_end(&mut plain).expect("a whole gzip stream");
     let raw = proto::Profile::decode(&*plain).expect("a profile.proto message");
     assert_eq!(raw.text(0), "", "the first string must be empty");
-    let types = raw.sample_type.iter().map(|it| [raw.text(it.kind), raw.text(it.unit)]);
+    let types = raw.sample_type.iter().map(|it| [raw.text(it.r#type), raw.text(it.unit)]);
     assert_eq!(types.collect::<Vec<_>>(), [["calls", "count"], ["cpu", "nanoseconds"]]);
     assert_counts_up("mapping", raw.mapping.iter().map(|it| it.id));
     assert_counts_up("location", raw.location.iter().map(|it| it.id));
@@ -27,7 +34,7 @@ pub fn decode(bytes: &[u8]) -> Profile {
     for sample in &raw.sample {
         let frames: Vec<_> = sample.location_id.iter().map(|id| frames[id].clone()).collect();
         let label = |key: &str| sample.label.iter().find(|label| raw.text(label.key) == key);
-        let text = |key: &str| label(key).map(|label| raw.text(label.text)).unwrap_or_default();
+        let text = |key: &str| label(key).map(|label| raw.text(label.str)).unwrap_or_default();
         match (&sample.value[..], &frames[..]) {
             (&[calls @ (1..), 0], [callee, caller]) => arcs.push(Arc {
                 caller: caller.clone(),
@@ -37,7 +44,7 @@ pub fn decode(bytes: &[u8]) -> Profile {
             (&[0, nanoseconds @ (0..)], [_, ..]) => stacks.push(Stack {
                 frames,
                 seconds: nanoseconds as f64 / 1e9,
-                tid: label("tid").map(|label| label.number as u32),
+                tid: label("tid").map(|label| label.num as u32),
                 thread: text("thread"),
                 clock: text("clock"),
                 kernel: text("kernel"),

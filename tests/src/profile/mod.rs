@@ -1,6 +1,7 @@
 //! Reads `rgmon.pb` with prost, and names its addresses from the modules' symbol tables.
 
 mod decode;
+#[path = "../../../cli/src/formats/pprof/proto.rs"]
 pub mod proto;
 mod symbols;
 

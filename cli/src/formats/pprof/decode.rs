@@ -13,7 +13,7 @@ use prost::Message;
 
 use super::fields::{self, Samples};
 use super::limits::{self, Expansion, Limits};
-use super::{foreign, gperftools, proto, times};
+use super::{NOTATIONS, foreign, gperftools, proto, times};
 use crate::raw::{Definition, Identity, Location, Mapping, RawProfile, RunInfo, SourceFrame, Text};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -202,7 +202,7 @@ impl<'a> Decoder<'a> {
                 name,
             }),
             aliases: aliases.collect::<Result<_>>()?,
-            notation: proto::NOTATIONS.get(function.notation as usize).copied().unwrap_or_default(),
+            notation: NOTATIONS.get(function.notation as usize).copied().unwrap_or_default(),
         };
         Ok(SourceFrame {
             symbol: optional(function.system_name)?.unwrap_or(self.text(function.name)?.clone()),

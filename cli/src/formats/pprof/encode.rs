@@ -10,7 +10,7 @@ use prost::Message;
 use rgmon_common::format;
 use rgmon_common::sample::{Clock, Kernel};
 
-use super::{SAMPLE_TYPES, fields, label, processes, proto, times};
+use super::{NOTATIONS, SAMPLE_TYPES, fields, label, processes, proto, times};
 use crate::binary::names::Name;
 use crate::interner::Interner;
 use crate::raw::{RawProfile, SourceFrame, State};
@@ -240,7 +240,7 @@ fn function(id: u64, frame: &SourceFrame, strings: &mut Strings) -> proto::Funct
     };
     let Some(identity) = &frame.identity else { return function };
     function.alias = identity.aliases.iter().map(|alias| strings.add(&**alias)).collect();
-    let notation = proto::NOTATIONS.iter().position(|known| *known == identity.notation);
+    let notation = NOTATIONS.iter().position(|known| *known == identity.notation);
     function.notation = notation.unwrap_or(0) as u32;
     if let Some(definition) = &identity.definition {
         function.definition_file = strings.add(&*definition.file);

@@ -18,10 +18,11 @@ use anyhow::{Context, Result};
 use rgmon_common::format;
 
 use crate::files;
-use crate::raw::{RawProfile, RunInfo};
+use crate::raw::{Notation, RawProfile, RunInfo};
 
 /// All sample types, in the order of a sample's values. Only `--wall` gives the last two.
 const SAMPLE_TYPES: [(&str, &str); 4] = [format::CALLS, format::CPU, format::WAIT, format::QUEUED];
+const NOTATIONS: [Notation; 3] = [Notation::Symbol, Notation::Cpp, Notation::Ada];
 
 /// Labels that only the command writes.
 mod label {

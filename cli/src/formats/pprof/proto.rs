@@ -1,13 +1,10 @@
 //! The messages of pprof's `profile.proto`, as far as rgmon uses them.
 //!
 //! Every `i64` that stands for text is an index into [`Profile::string_table`]. Fields from
-//! 1001 up are our own, and other readers skip them.
+//! 1001 up are our own, and other readers skip them. The tests of the runtime include this file, so
+//! it imports nothing of the command's.
 
 use prost::Message;
-
-use crate::raw::Notation;
-
-pub const NOTATIONS: [Notation; 3] = [Notation::Symbol, Notation::Cpp, Notation::Ada];
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Profile {
@@ -130,7 +127,7 @@ pub struct Function {
     pub filename: i64,
     #[prost(int64, tag = "5")]
     pub start_line: i64,
-    /// With `start_line`, these three are a [`crate::raw::Definition`].
+    /// With `start_line`, these three are a `Definition`.
     #[prost(int64, tag = "1001")]
     pub definition_file: i64,
     #[prost(int64, tag = "1002")]
@@ -139,7 +136,7 @@ pub struct Function {
     pub definition_name: i64,
     #[prost(int64, repeated, tag = "1004")]
     pub alias: Vec<i64>,
-    /// The index of a [`crate::raw::Notation`] in [`NOTATIONS`].
+    /// An index of `NOTATIONS`.
     #[prost(uint32, tag = "1005")]
     pub notation: u32,
 }
