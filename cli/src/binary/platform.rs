@@ -94,6 +94,31 @@ pub fn is_go(file: &Elf) -> bool {
     file.parsed().section_by_name(".go.buildinfo").is_some()
 }
 
+/// A language for which `-pg` is no way to get counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    Go,
+    Rust,
+    /// The file is the interpreter.
+    Python,
+}
+
+/// It goes by what `strip` leaves.
+pub fn language(file: &Elf) -> Option<Language> {
+    let parsed = file.parsed();
+    let has = |section: &str, text: &str| {
+        let bytes = parsed.section_by_name(section).and_then(|it| it.data().ok());
+        bytes.is_some_and(|bytes| pattern(text).is_match(bytes))
+    };
+    if is_go(file) {
+        Some(Language::Go)
+    } else if has(".comment", "rustc version") {
+        Some(Language::Rust)
+    } else {
+        has(".dynstr", "Py_(Bytes)?Main").then_some(Language::Python)
+    }
+}
+
 /// The processor that `program` is built for, unless that is x86_64.
 pub fn other_processor(program: &Elf) -> Option<String> {
     (!program.is_x86_64()).then(|| name_of(program.parsed().architecture()))

@@ -15,8 +15,8 @@ use crate::views::flat::{self, Detail, Sort};
 use crate::views::speedup::{Assumption, Forecast};
 use crate::views::tree::{self, Direction, TreeBuilder};
 use crate::views::{
-    OVERVIEW_WAITS, Views, graph, groups, json, lines, openmp, print_heading_and_tables,
-    print_notes, processes, spread, waits,
+    MOST_NOTES, NextStep, OVERVIEW_WAITS, Topic, Views, graph, groups, json, lines, notes, openmp,
+    print_heading_and_tables, print_notes, processes, waits,
 };
 
 /// How much a terminal is shown unless `--limit` says otherwise: rows of a list, and entries that
@@ -53,13 +53,13 @@ pub struct Arguments {
     /// Annotated source of the busiest functions, or of those named
     #[arg(long, value_name = "RE", require_equals = true, help_heading = "Views")]
     lines: Option<Option<String>>,
-    /// Waiting by kind and target, each with its main callers
+    /// Waiting by kind and caller, each with its targets
     #[arg(long, help_heading = "Views")]
     waits: bool,
     /// Time by thread, with each one's top functions
     #[arg(long, help_heading = "Views")]
     threads: bool,
-    /// Time by process or rank: which is the slow one, and in which function
+    /// Time by process; of ranks or workers, which is the slow one and in which function
     #[arg(long, help_heading = "Views")]
     processes: bool,
     /// Time and calls by executable and library
@@ -72,7 +72,7 @@ pub struct Arguments {
     #[arg(long, help_heading = "Views")]
     json: bool,
 
-    /// Show at most N rows or entries; 0 shows all [default: a screenful on a terminal, else all]
+    /// Show at most N rows or entries; 0 shows all, and every note [default: a screenful on a terminal, else all]
     #[arg(long, short = 'n', value_name = "N", help_heading = "Layout")]
     limit: Option<usize>,
     /// The order of functions [default: self, or total for --graph]
@@ -108,7 +108,8 @@ impl Arguments {
         options.keep_waits =
             self.json || (self.threads || self.processes) && options.measure == Measure::Wall;
         let profile = input::model_of(&raw, &options)?;
-        let views = self.views(&profile)?;
+        let cells = Cells::new(&profile, NextStep::AddOptions);
+        let views = self.views(&cells)?;
         let mut page = Page::stdout();
         if self.json {
             let mut functions = self.sort.unwrap_or(Sort::SelfTime).order(&profile);
@@ -118,7 +119,7 @@ impl Arguments {
                 .then(|| Profile::new(&raw, &Options { measure: Measure::Cpu, ..options }));
             page.json(&json::Report::new(&profile, on_cpu.as_ref(), &functions, &views))?;
         } else {
-            self.print(&profile, &views, &mut page)?;
+            self.print(&cells, &views, &mut page)?;
             page.finish()?;
         }
         if self.input.files.is_empty() && !profile.info.estimated {
@@ -134,12 +135,15 @@ impl Arguments {
         named.chain(self.speedup.iter().map(|it| &it.function)).cloned().collect()
     }
 
-    fn views(&self, profile: &Profile) -> Result<Views> {
+    fn views(&self, cells: &Cells) -> Result<Views> {
+        let (profile, start_up) = (cells.profile, (!self.json).then_some(&cells.start_up));
         let trees = |pattern: &Option<String>, direction| -> Result<_> {
             let Some(pattern) = pattern else { return Ok(None) };
             let mut roots = profile.find_subject(pattern)?;
             roots.sort_by_key(|&id| Reverse(profile.functions[id].total_nanos));
-            Ok(Some(TreeBuilder::new(profile, direction).trees(&roots, self.depth.into())))
+            Ok(Some(
+                TreeBuilder::new(profile, direction, start_up).trees(&roots, self.depth.into()),
+            ))
         };
         let has_forecast = !self.speedup.is_empty();
         Ok(Views {
@@ -162,7 +166,11 @@ impl Arguments {
             None => self.sort.unwrap_or(Sort::SelfTime).order(profile),
         };
         let has_source = functions.iter().any(|&id| profile.functions[id].source.is_some());
-        ensure!(has_source, "there are no source lines; build with -g and profile again");
+        ensure!(
+            has_source,
+            "there are no source lines; build with -g, or for Cargo with \
+             CARGO_PROFILE_RELEASE_DEBUG=true, and profile again"
+        );
         Ok(lines::tally(profile, &functions))
     }
 
@@ -174,70 +182,60 @@ impl Arguments {
         }
     }
 
-    fn print(&self, profile: &Profile, views: &Views, page: &mut Page) -> io::Result<()> {
-        let cells = Cells::new(profile);
+    fn print(&self, cells: &Cells, views: &Views, page: &mut Page) -> io::Result<()> {
+        let (profile, lists_all) = (cells.profile, self.limit == Some(0));
         let (rows, entries) = (self.limit(page, SCREEN_ROWS), self.limit(page, SCREEN_ENTRIES));
         let mut tables = Vec::new();
-        let mut legend = Vec::new();
         if self.waits {
-            tables.push(waits::table(&cells, entries));
-            legend.push(waits::LEGEND);
+            tables.push(waits::table(cells, entries, lists_all));
         }
         if self.graph {
-            tables.push(graph::table(&cells, self.sort.unwrap_or(Sort::Total), entries));
-            legend.push(graph::LEGEND);
+            tables.push(graph::table(cells, self.sort.unwrap_or(Sort::Total), entries));
         }
         for (trees, direction) in
             [(&views.callers, Direction::Callers), (&views.callees, Direction::Callees)]
         {
             if let Some(trees) = trees {
-                tables.push(tree::table(&cells, trees, direction, entries));
-                legend.extend(profile.calls().map(|_| tree::LEGEND));
+                tables.push(tree::table(cells, trees, direction, entries));
             }
         }
         if let Some(functions) = &views.lines {
             let mut sources = self.input.binaries.sources(&self.source_dir, profile);
-            tables.push(lines::table(&cells, functions, &mut sources, entries));
-            legend.push(lines::LEGEND);
+            tables.push(lines::table(cells, functions, &mut sources, entries));
         }
         if self.threads {
-            tables.push(groups::thread_table(&cells, entries));
-            let spread = groups::thread_spread_table(&cells, entries);
-            legend.extend((!spread.is_empty() && !self.processes).then_some(spread::LEGEND));
-            let regions = openmp::table(&cells, entries);
-            legend.extend((!regions.is_empty()).then_some(openmp::LEGEND));
+            tables.push(groups::thread_table(cells, entries));
+            let spread = groups::thread_spread_table(cells, entries);
+            let regions = openmp::table(cells, entries);
             tables.extend([spread, regions]);
         }
         if self.processes {
             // Even a pipe gets a summary, as the view's point is to single out a few.
             let entries = self.limit.map_or(SCREEN_ENTRIES, |_| entries);
-            let limits = processes::Limits { entries, lists_all: self.limit == Some(0) };
-            let (own_tables, own_legend) = processes::tables(&cells, limits);
-            tables.extend(own_tables);
-            legend.extend(own_legend);
+            let limits = processes::Limits { entries, lists_all };
+            tables.extend(processes::tables(cells, limits));
         }
-        tables.extend(self.modules.then(|| groups::module_table(&cells, rows)));
-        let mut hint = None;
-        if tables.is_empty() && views.forecast.is_none() {
-            hint = processes::hint(profile, "--processes");
+        tables.extend(self.modules.then(|| groups::module_table(cells, rows)));
+        let mut notes = notes(profile, &cells.next_step);
+        if !tables.is_empty() || views.forecast.is_some() {
+            // Whoever has chosen a view needs no advice on which to choose.
+            notes.retain(|(topic, _)| *topic != Topic::Advice);
+        } else {
             let sort = self.sort.unwrap_or(Sort::SelfTime);
             let mut rows = rows;
             if profile.measure == Measure::Wall {
-                tables.push(waits::overview(&cells, OVERVIEW_WAITS));
-                legend.push(waits::LEGEND);
+                tables.push(waits::overview(cells, OVERVIEW_WAITS));
                 rows = self.limit(page, SCREEN_ROWS - 2 * OVERVIEW_WAITS);
             }
-            tables.push(flat::table(&cells, sort, rows, Detail::Full));
+            tables.push(flat::table(cells, sort, rows, Detail::Full));
         }
 
         print_heading_and_tables(page, profile, &tables)?;
         if let Some(forecast) = &views.forecast {
             page.blank()?;
-            forecast.print(&cells, page)?;
+            forecast.print(cells, page)?;
         }
-        legend.dedup();
-        legend.extend(cells.legend());
-        let legend = [legend, hint.iter().map(String::as_str).collect()].concat();
-        print_notes(page, profile, &legend)
+        let most_notes = if lists_all { usize::MAX } else { MOST_NOTES };
+        print_notes(page, cells, &cells.legend(), notes, most_notes)
     }
 }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
+use super::commands::are_alike;
 use super::{Dimension, FunctionId, Group, Occupation, ProcessId, Profile, Spread, State};
 use crate::text::units::counted;
 
@@ -45,6 +46,9 @@ pub struct Peers {
     pub slowest: Option<Slowest>,
     /// Most members ran for a few samples at most. Their sampled times are right only on average.
     pub is_short_lived: bool,
+    /// They are ranks, or have one command, and so should have equal work. Compilers of different
+    /// files should not.
+    pub are_workers: bool,
 }
 
 pub struct Slowest {
@@ -163,7 +167,11 @@ impl Profile {
         let cpu = members.iter().filter_map(|&id| self.processes[id].cpu_nanos);
         let is_short_lived = self.info.has_cpu_time()
             && median(cpu.map(|nanos| nanos as f64)) < balance.few_samples_nanos as f64;
-        Peers { title, members, outliers, slowest, is_short_lived }
+        let is_like_first =
+            |&id: &ProcessId| are_alike(&self.processes[id].command, &first.command);
+        let are_workers =
+            members.len() > 1 && (first.rank.is_some() || members.iter().all(is_like_first));
+        Peers { title, members, outliers, slowest, is_short_lived, are_workers }
     }
 
     /// The callers of the function that makes `process` slow have the same excess as that function.

@@ -200,12 +200,6 @@ impl Profile {
         }
     }
 
-    /// The share of the time that `--my-code` would give to callers.
-    pub fn system_share(&self) -> f64 {
-        let system = self.functions.iter().filter(|function| self.is_system_code(function));
-        self.share(system.map(|function| function.self_nanos).sum())
-    }
-
     /// Adds a function that stands for no code, such as `[hidden]`, and returns a frame of it.
     pub(super) fn add_mark(&mut self, name: &str) -> Frame {
         let module = self.modules.len() - 1;

@@ -2,6 +2,7 @@
 
 mod balance;
 mod build;
+mod commands;
 mod dimension;
 mod estimate;
 mod filter;
@@ -15,6 +16,7 @@ mod processes;
 mod sampling;
 mod slices;
 mod spread;
+mod start_up;
 mod subjects;
 mod system_code;
 mod tally;
@@ -38,6 +40,7 @@ pub use processes::Process;
 pub use sampling::{Clocks, KernelTime};
 pub use slices::{Leader, Slice, Slices};
 pub use spread::{Range, Spread};
+pub use start_up::StartUp;
 pub use unusual::{Finding, Oddity};
 pub use window::Moment;
 
@@ -258,10 +261,18 @@ impl Profile {
         self.unfiltered_nanos.saturating_add(waiting)
     }
 
-    /// How many samples [`Self::measured_nanos`] rests on.
-    pub fn samples(&self) -> u64 {
+    /// How many samples, and looks at a waiting thread, [`Self::measured_nanos`] rests on.
+    pub fn observations(&self) -> u64 {
         let waiting = if self.measure == Measure::Wall { self.info.wait_samples } else { 0 };
         self.info.samples.saturating_add(waiting)
+    }
+
+    /// Whether anything is known of where the time went. The clocks alone do not tell.
+    pub fn has_times(&self) -> bool {
+        let is_placed = |function: &Function| {
+            function.self_nanos > 0 && ![mark::UNSAMPLED, mark::PROFILER].contains(&&*function.name)
+        };
+        self.sampled_nanos > 0 && (self.info.samples > 0 || self.functions.iter().any(is_placed))
     }
 
     /// The share of the CPU time that the profiler took, whether or not it has a row.

@@ -13,7 +13,7 @@ impl Profile {
     pub fn find_subject(&self, pattern: &str) -> Result<Vec<FunctionId>> {
         let named = self.functions_named(pattern);
         if !named.is_empty() {
-            return Ok(named);
+            return Ok(named.into_iter().map(|id| self.users_main(id)).collect());
         }
         ensure!(
             !self.named_subjects.iter().any(|name| name == pattern),

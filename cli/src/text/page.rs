@@ -107,9 +107,12 @@ impl Row {
         self.cells.split_last_mut().map_or(&mut [], |(_, figures)| figures)
     }
 
-    /// Faint text after the last cell.
+    /// Adds faint text after the last cell, and after any earlier remark.
     pub fn remark(&mut self, remark: String) -> &mut Self {
-        self.remark = remark;
+        if !self.remark.is_empty() && !remark.is_empty() {
+            self.remark += GAP;
+        }
+        self.remark += &remark;
         self
     }
 }

@@ -1,11 +1,13 @@
 //! The sentences under a report, on what could mislead its reader.
 
+use std::cmp::Reverse;
+
 use foldhash::{HashMap, HashSet};
 use rgmon_common::format::mark;
 
-use super::sampling;
-use crate::model::{Measure, Profile, Stack, State};
-use crate::raw::NOT_SAMPLED;
+use super::{NextStep, processes, sampling};
+use crate::model::{FunctionId, Measure, Profile, Stack, State};
+use crate::raw::{NOT_SAMPLED, Timeline};
 use crate::text::units::{self, counted, percent};
 
 /// Below this, a share of 10% is uncertain by about a third of itself.
@@ -14,37 +16,66 @@ const FEW_SAMPLES: u64 = 100;
 const NOTICEABLE_NANOS: u64 = 100_000_000;
 const NOTICEABLE_SHARE: f64 = 0.1;
 const MOST_PIDS_NAMED: usize = 8;
+const MOST_OWNERS_NAMED: usize = 2;
 
-pub fn caveats(profile: &Profile) -> Vec<String> {
-    let topics = [
-        some_processes(profile),
-        filtered(profile),
-        sampling::in_step(profile),
-        few_samples(profile),
-        sampling::unsampled(profile),
-        sampling::page_faults(profile),
-        idle_threads(profile),
-    ];
-    topics.into_iter().flatten().chain(run_caveats(profile)).collect()
+/// What a note is about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Topic {
+    /// It holds for any choice of the run's threads and processes.
+    Run,
+    /// It holds for the figures as they were chosen.
+    Figures,
+    /// It warns of nothing, and only suggests another view.
+    Advice,
 }
 
-/// The caveats on the run itself, which hold for any choice of its threads and processes.
-pub fn run_caveats(profile: &Profile) -> Vec<String> {
-    let topics = [
-        stretch_covered(profile),
-        ended_by_signal(profile),
-        cut_short(profile),
-        several_jobs(profile),
-        off_cpu(profile),
-        queued(profile),
-        cut_waits(profile),
-        missing_samples(profile),
-        not_sampled(profile),
-        counting_cost(profile),
-        library_calls(profile),
-        unmatched_imports(profile),
+/// All notes, the one that matters most first: what is missing from the figures, then what makes
+/// them misleading, then where to look next, and last what is only good to know.
+pub fn notes(profile: &Profile, next_step: &NextStep) -> Vec<(Topic, String)> {
+    use Topic::{Advice, Figures, Run};
+    let notes = [
+        (Run, ended_by_signal(profile)),
+        (Run, window(profile)),
+        (Figures, filtered(profile)),
+        (Run, lost_calls(profile)),
+        (Run, cut_short(profile)),
+        (Run, several_jobs(profile)),
+        (Run, unmatched_imports(profile)),
+        (Run, estimated(profile)),
+        (Figures, sampling::in_step(profile)),
+        (Run, missing_samples(profile)),
+        (Run, not_sampled(profile)),
+        (Figures, sampling::unsampled(profile)),
+        (Run, shortened_stacks(profile)),
+        (Run, off_cpu(profile)),
+        (Figures, idle_threads(profile, next_step)),
+        (Figures, few_samples(profile)),
+        (Figures, some_processes(profile)),
+        (Run, nameless_code(profile, next_step)),
+        (Figures, sampling::page_faults(profile)),
+        (Advice, processes::hint(profile, next_step)),
+        (Advice, library_time(profile, next_step)),
+        (Run, counting_cost(profile)),
+        (Run, cut_waits(profile)),
+        (Run, crowded(profile)),
+        (Run, paused(profile)),
+        (Run, short_timeline(profile)),
+        (Run, library_calls(profile)),
     ];
-    topics.into_iter().flatten().chain(nameless_code(profile)).chain(losses(profile)).collect()
+    notes.into_iter().filter_map(|(topic, text)| Some((topic, text?))).collect()
+}
+
+fn notes_on(profile: &Profile, topics: &[Topic]) -> Vec<String> {
+    let notes = notes(profile, &NextStep::AddOptions).into_iter();
+    notes.filter(|(topic, _)| topics.contains(topic)).map(|(_, text)| text).collect()
+}
+
+pub fn caveats(profile: &Profile) -> Vec<String> {
+    notes_on(profile, &[Topic::Run, Topic::Figures])
+}
+
+pub fn run_caveats(profile: &Profile) -> Vec<String> {
+    notes_on(profile, &[Topic::Run])
 }
 
 fn time(nanos: u64) -> String {
@@ -59,9 +90,9 @@ fn kept_share(profile: &Profile) -> f64 {
     }
 }
 
-/// About how many samples the figures rest on.
-fn samples_shown(profile: &Profile) -> u64 {
-    (profile.samples() as f64 * kept_share(profile)).round() as u64
+/// About how many samples, and looks at waiting threads, the figures rest on.
+fn observations(profile: &Profile) -> u64 {
+    (profile.observations() as f64 * kept_share(profile)).round() as u64
 }
 
 fn some_processes(profile: &Profile) -> Option<String> {
@@ -70,18 +101,22 @@ fn some_processes(profile: &Profile) -> Option<String> {
         .then(|| format!("The filter leaves out the time and calls of {others}."))
 }
 
-fn stretch_covered(profile: &Profile) -> Option<String> {
-    let timeline = profile.info.timeline?;
-    let [start, end] = [timeline.start, timeline.end]
-        .map(|it| format!("{} s ({})", timeline.seconds(it), units::time_of_day(it)));
-    if timeline.is_window {
-        return Some(format!(
-            "This is only the time from {start} to {end}. Calls have no times, so they are left out."
-        ));
-    }
-    timeline
-        .lacks_older_times()
-        .then(|| format!("The timeline starts at {start}. Older time is only in the totals."))
+fn moment(timeline: &Timeline, nanos: u64) -> String {
+    format!("{} s ({})", timeline.seconds(nanos), units::time_of_day(nanos))
+}
+
+fn window(profile: &Profile) -> Option<String> {
+    let timeline = profile.info.timeline.filter(|it| it.is_window)?;
+    let [start, end] = [timeline.start, timeline.end].map(|nanos| moment(&timeline, nanos));
+    Some(format!(
+        "This is only the time from {start} to {end}. Calls have no times, so they are left out."
+    ))
+}
+
+fn short_timeline(profile: &Profile) -> Option<String> {
+    let timeline = profile.info.timeline.filter(|it| !it.is_window && it.lacks_older_times())?;
+    let start = moment(&timeline, timeline.start);
+    Some(format!("The timeline starts at {start}. Older time is only in the totals."))
 }
 
 fn ended_by_signal(profile: &Profile) -> Option<String> {
@@ -134,61 +169,77 @@ fn filtered(profile: &Profile) -> Option<String> {
 }
 
 fn few_samples(profile: &Profile) -> Option<String> {
-    if profile.sampled_nanos == 0 {
+    if !profile.has_times() {
         let sentence = "Too few samples: none was taken, so there are no times.";
         return (profile.idle_nanos == 0).then(|| sentence.into());
     }
-    let samples = samples_shown(profile);
     // The kernel's clocks give the CPU time of a process that has no samples.
     let is_by_clock = profile.info.has_only_waits() && profile.wait_nanos == 0;
-    (samples < FEW_SAMPLES && !is_by_clock).then(|| {
+    let count = Some(observations(profile)).filter(|count| *count < FEW_SAMPLES && !is_by_clock)?;
+    let lack = match profile.measure {
+        Measure::Wall => "Too little time".into(),
+        _ => format!("Too few samples ({count})"),
+    };
+    Some(format!(
+        "{lack} for the shares to be more than rough. Profile more work: a larger input, a longer \
+         time, or `rgmon run --repeat N`."
+    ))
+}
+
+fn idle_threads(profile: &Profile, next_step: &NextStep) -> Option<String> {
+    let idle = profile.threads.iter().filter(|thread| thread.is_idle).count() as u64;
+    (idle > 0).then(|| {
         format!(
-            "Too few samples ({samples}) for the shares to be more than rough. Profile more \
-             work: a larger input, a longer time, or `rgmon run --repeat N`."
+            "{} only waited, for {} in all. That is left out; {} shows it.",
+            counted(idle, "idle thread", "idle threads"),
+            time(profile.idle_nanos),
+            next_step.report("--idle")
         )
     })
 }
 
-fn idle_threads(profile: &Profile) -> Option<String> {
-    let idle = profile.threads.iter().filter(|thread| thread.is_idle).count() as u64;
-    (idle > 0).then(|| {
-        let (threads, time) =
-            (counted(idle, "idle thread", "idle threads"), time(profile.idle_nanos));
-        format!("{threads} only waited, for {time} in all. That is left out; `--idle` shows it.")
-    })
-}
-
-/// Says so if a profile of CPU time misses most of the story.
-fn off_cpu(profile: &Profile) -> Option<String> {
+/// The share of the time on a CPU, if that is so small that a profile of CPU time misses most of the
+/// story, and whether the rest was mostly waiting, if that is known.
+fn mostly_off_cpu(profile: &Profile) -> Option<(String, Option<bool>)> {
     let info = &profile.info;
     let busy = info.busy_share().filter(|&busy| busy < 0.5)?;
     if info.wall_nanos <= NOTICEABLE_NANOS || profile.measure == Measure::Wall {
         return None;
     }
-    let on_cpu = format!("it was on a CPU for {} of the time", percent(busy));
-    let advice = "To see where, add `--wall` to `rgmon run`, or to `rgmon dump --seconds N`.";
-    let off_cpu_nanos = info.wall_nanos - info.cpu_nanos();
-    if info.watched {
-        let sentence = format!("The program mostly waited: {on_cpu}. Add `--wall` to see where.");
-        return (profile.queued_nanos < off_cpu_nanos / 2).then_some(sentence);
-    }
-    Some(match info.blocked_nanos {
-        Some(blocked) if blocked < off_cpu_nanos / 2 => {
-            format!("The program was ready to run, but other work had the CPUs: {on_cpu}.")
-        }
-        Some(_) => format!("The program mostly waited: {on_cpu}. {advice}"),
-        None => format!(
-            "Either the program mostly waited, or other work had the CPUs: {on_cpu}. {advice}"
-        ),
-    })
+    let half = (info.wall_nanos - info.cpu_nanos()) / 2;
+    let has_waited = match info.watched {
+        true => Some(profile.queued_nanos < half),
+        false => info.blocked_nanos.map(|blocked| blocked >= half),
+    };
+    Some((format!("it was on a CPU for {} of the time", percent(busy)), has_waited))
 }
 
-fn queued(profile: &Profile) -> Option<String> {
+fn off_cpu(profile: &Profile) -> Option<String> {
+    let (on_cpu, has_waited) = mostly_off_cpu(profile)?;
+    let advice = match profile.info.watched {
+        true => "Add `--wall` to see where.",
+        false => "To see where, add `--wall` to `rgmon run`, or to `rgmon dump --seconds N`.",
+    };
+    match has_waited {
+        Some(true) => Some(format!("The program mostly waited: {on_cpu}. {advice}")),
+        Some(false) => None,
+        None => Some(format!(
+            "Either the program mostly waited, or other work had the CPUs: {on_cpu}. {advice}"
+        )),
+    }
+}
+
+fn crowded(profile: &Profile) -> Option<String> {
     let queued = profile.queued_nanos;
-    (queued > NOTICEABLE_NANOS && queued > profile.measured_nanos() / 4).then(|| {
+    if queued > NOTICEABLE_NANOS && queued > profile.measured_nanos() / 4 {
         let queued = time(queued);
-        format!("Threads were ready to run for {queued}, but had no CPU. That is not waiting.")
-    })
+        return Some(format!(
+            "Threads were ready to run for {queued}, but had no CPU. That is not waiting."
+        ));
+    }
+    let (on_cpu, has_waited) = mostly_off_cpu(profile)?;
+    (has_waited == Some(false))
+        .then(|| format!("The program was ready to run, but other work had the CPUs: {on_cpu}."))
 }
 
 fn cut_waits(profile: &Profile) -> Option<String> {
@@ -229,7 +280,7 @@ fn not_sampled(profile: &Profile) -> Option<String> {
 
 fn counting_cost(profile: &Profile) -> Option<String> {
     let is_large = profile.profiler_share() >= NOTICEABLE_SHARE;
-    (is_large && samples_shown(profile) >= FEW_SAMPLES && profile.calls().is_some()).then(|| {
+    (is_large && profile.info.samples >= FEW_SAMPLES && profile.calls().is_some()).then(|| {
         "The profiler's time is the cost of counting calls, which slows small functions most. \
          `rgmon run --no-counts` gives times without it."
             .into()
@@ -253,49 +304,69 @@ fn unmatched_imports(profile: &Profile) -> Option<String> {
     ))
 }
 
-/// Code without symbols has a row `[prog]`, or one like `prog+0x1a40` for each function.
-fn nameless_code(profile: &Profile) -> impl Iterator<Item = String> {
-    let mut nameless = vec![0.0; profile.modules.len()];
+/// Names the modules whose code without symbols has much of the time.
+fn nameless_code(profile: &Profile, next_step: &NextStep) -> Option<String> {
+    let mut shares = vec![0.0; profile.modules.len()];
     for function in profile.functions.iter().take_while(|function| function.self_nanos > 0) {
-        let module = &profile.modules[function.module].name;
-        let is_address = function.name.strip_prefix(module).is_some_and(|it| it.starts_with("+0x"));
-        if is_address || function.name == format!("[{module}]") {
-            nameless[function.module] += profile.share(function.self_nanos);
+        if profile.is_nameless(function) {
+            shares[function.module] += profile.share(function.self_nanos);
         }
     }
-    let modules = profile.modules.iter().zip(nameless);
-    let large =
-        modules.filter(|(module, share)| module.path.has_root() && *share >= NOTICEABLE_SHARE);
-    large.map(|(module, _)| {
+    let names: Vec<&str> = (profile.modules.iter().zip(shares))
+        .filter(|(module, share)| module.path.has_root() && *share >= NOTICEABLE_SHARE)
+        .map(|(module, _)| &*module.name)
+        .collect();
+    (!names.is_empty()).then(|| {
         format!(
-            "[{}] is code without symbols. For names, install its debug package or give an \
-             unstripped copy to `--exe`.",
-            module.name
+            "There is code without symbols in {}. For names, install the debug package, or give \
+             an unstripped copy to {}.",
+            names.join(" and "),
+            next_step.report("--exe COPY")
         )
     })
 }
 
-/// What the file's format or the runtime could not record.
-fn losses(profile: &Profile) -> Vec<String> {
-    let info = &profile.info;
-    let mut caveats = Vec::new();
-    if info.estimated {
-        caveats.push(
-            "A gmon.out has no stacks and no time in libraries. Times marked ~ are estimates \
-             that take all calls of a function to cost the same."
-                .into(),
-        );
+/// Names the user's functions that the libraries work for, if those have most of the time.
+fn library_time(profile: &Profile, next_step: &NextStep) -> Option<String> {
+    let mut times = HashMap::<FunctionId, u64>::default();
+    for (owner, nanos) in profile.owners().into_values().flatten() {
+        times.entry(owner).and_modify(|sum| *sum = sum.saturating_add(nanos)).or_insert(nanos);
     }
-    if info.paused {
-        caveats.push("Profiling was paused when this profile was written.".into());
-    }
-    if info.lost_calls > 0 {
-        let calls = counted(info.lost_calls, "call", "calls");
-        caveats.push(format!("{calls} could not be counted, as memory ran out."));
-    }
-    if info.shortened_samples > 0 {
-        let samples = counted(info.shortened_samples, "sample", "samples");
-        caveats.push(format!("The stack store was full, so {samples} lack outer frames."));
-    }
-    caveats
+    let mut owners: Vec<_> = times.into_iter().collect();
+    owners.sort_by_key(|&(id, nanos)| (Reverse(nanos), id));
+    let share: f64 = owners.iter().map(|(_, nanos)| profile.share(*nanos)).sum();
+    let named = owners.iter().take(MOST_OWNERS_NAMED).map(|&(id, nanos)| {
+        format!("{} ({})", profile.functions[id].name, percent(profile.share(nanos)))
+    });
+    (share > 0.5).then(|| {
+        format!(
+            "Libraries have {} of the time, most of all for {}. {} gives it to such callers.",
+            percent(share),
+            named.collect::<Vec<_>>().join(" and "),
+            next_step.report("--my-code")
+        )
+    })
+}
+
+fn estimated(profile: &Profile) -> Option<String> {
+    profile.info.estimated.then(|| {
+        "A gmon.out has no stacks and no time in libraries. Times marked ~ are estimates that take \
+         all calls of a function to cost the same."
+            .into()
+    })
+}
+
+fn paused(profile: &Profile) -> Option<String> {
+    profile.info.paused.then(|| "Profiling was paused when this profile was written.".into())
+}
+
+fn lost_calls(profile: &Profile) -> Option<String> {
+    let count = Some(profile.info.lost_calls).filter(|count| *count > 0)?;
+    Some(format!("{} could not be counted, as memory ran out.", counted(count, "call", "calls")))
+}
+
+fn shortened_stacks(profile: &Profile) -> Option<String> {
+    let count = Some(profile.info.shortened_samples).filter(|count| *count > 0)?;
+    let samples = counted(count, "sample", "samples");
+    Some(format!("The stack store was full, so {samples} lack outer frames."))
 }

@@ -1,9 +1,9 @@
 //! How figures and functions look in every view's tables.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 
-use super::sampling;
-use crate::model::{Function, FunctionId, KernelTime, Profile};
+use super::{NextStep, sampling};
+use crate::model::{Function, FunctionId, KernelTime, Profile, StartUp};
 use crate::text::{Row, Table, Tone, units};
 
 /// Stands for the callers that a filter has taken out, where their calls would be missed.
@@ -18,9 +18,11 @@ const TAIL_CALL: &str = "[tail call] It ends in a jump, so its last callee's tim
 /// has used, so that the legend explains only those.
 pub struct Cells<'a> {
     pub profile: &'a Profile,
-    marked_inlined: Cell<bool>,
-    marked_tail_call: Cell<bool>,
-    showed_kernel_time: Cell<bool>,
+    pub next_step: NextStep,
+    pub start_up: StartUp,
+    has_times: bool,
+    is_counted: bool,
+    legend: RefCell<Vec<&'static str>>,
 }
 
 pub fn calls(calls: Option<u64>) -> String {
@@ -83,9 +85,16 @@ fn folded_with(aliases: &[String]) -> Option<String> {
 }
 
 impl<'a> Cells<'a> {
-    pub fn new(profile: &'a Profile) -> Self {
-        let [marked_inlined, marked_tail_call, showed_kernel_time] = Default::default();
-        Self { profile, marked_inlined, marked_tail_call, showed_kernel_time }
+    pub fn new(profile: &'a Profile, next_step: NextStep) -> Self {
+        let (start_up, legend) = (profile.start_up(), RefCell::default());
+        let (has_times, is_counted) = (profile.has_times(), profile.calls().is_some());
+        Self { profile, next_step, start_up, has_times, is_counted, legend }
+    }
+
+    /// Whether a row for it would tell nothing, as one for `_start` does not.
+    pub fn only_leads_on(&self, id: FunctionId) -> bool {
+        let function = self.function(id);
+        self.start_up.functions[id] && function.self_nanos == 0 && function.calls.is_none()
     }
 
     pub fn function(&self, id: FunctionId) -> &'a Function {
@@ -102,7 +111,7 @@ impl<'a> Cells<'a> {
 
     /// Gives an empty cell if the profile has no samples, which hides the whole column.
     pub fn if_sampled(&self, cell: impl FnOnce() -> String) -> String {
-        if self.profile.sampled_nanos == 0 { String::new() } else { cell() }
+        if self.has_times { cell() } else { String::new() }
     }
 
     /// Puts `~` before a time that includes callees if that is an estimate, as from a `gmon.out`.
@@ -123,8 +132,8 @@ impl<'a> Cells<'a> {
 
     /// The part of `self_nanos` that was in the kernel. Empty where that does not matter.
     pub fn kernel(&self, kernel: KernelTime, self_nanos: u64) -> String {
-        let cell = sampling::kernel_cell(self.profile, kernel, self_nanos);
-        self.showed_kernel_time.update(|showed| showed || !cell.is_empty());
+        let cell = self.if_sampled(|| sampling::kernel_cell(self.profile, kernel, self_nanos));
+        self.explain_if(!cell.is_empty(), sampling::KERNEL_LEGEND);
         cell
     }
 
@@ -133,8 +142,8 @@ impl<'a> Cells<'a> {
         let module = &self.profile.modules[function.module];
         let shows_module =
             function.module != 0 && module.path.has_root() && !function.name.starts_with('[');
-        self.marked_inlined.update(|marked| marked || function.inlined);
-        self.marked_tail_call.update(|marked| marked || function.tail_calls);
+        self.explain_if(function.inlined && self.is_counted, INLINED);
+        self.explain_if(function.tail_calls, TAIL_CALL);
         let folded = folded_with(&function.aliases);
         let remarks = [
             shows_module.then_some(&*module.name),
@@ -146,12 +155,14 @@ impl<'a> Cells<'a> {
         row.remark(remarks.into_iter().flatten().collect::<Vec<_>>().join(" "))
     }
 
-    /// What the marks that were used mean.
-    pub fn legend(&self) -> impl Iterator<Item = &'static str> {
-        let is_counted = self.profile.calls().is_some();
-        let inlined = (self.marked_inlined.get() && is_counted).then_some(INLINED);
-        let tail_call = self.marked_tail_call.get().then_some(TAIL_CALL);
-        let kernel = self.showed_kernel_time.get().then_some(sampling::KERNEL_LEGEND);
-        [kernel, inlined, tail_call].into_iter().flatten()
+    /// Adds `text` to the legend, if what it explains is shown.
+    pub fn explain_if(&self, is_shown: bool, text: &'static str) {
+        if is_shown && !self.legend.borrow().contains(&text) {
+            self.legend.borrow_mut().push(text);
+        }
+    }
+
+    pub fn legend(&self) -> Vec<&'static str> {
+        self.legend.borrow().clone()
     }
 }

@@ -5,9 +5,14 @@ use std::cmp::Reverse;
 use clap::ValueEnum;
 
 use super::cells::{self, Cells};
-use crate::model::{Function, Profile};
+use crate::model::{Function, FunctionId, Profile};
 use crate::text::Column::{Left, Right};
 use crate::text::{Table, Tone, units};
+
+/// A library function with this share of the time is shown with the functions that it works for.
+const OWNED_SHARE: f64 = 0.01;
+/// One of those with this much of its time is named alone.
+const SOLE_OWNER_SHARE: f64 = 0.9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Sort {
@@ -74,6 +79,20 @@ fn thousandths(profile: &Profile) -> Vec<u64> {
     shares
 }
 
+/// `for parse`, or `for parse 75%, walk 25%`.
+fn works_for(cells: &Cells, function: &Function, owners: &[(FunctionId, u64)]) -> String {
+    let share = |nanos: u64| nanos as f64 / function.self_nanos as f64;
+    let name = |id: FunctionId| &cells.function(id).name;
+    match *owners {
+        [(main, nanos), ..] if share(nanos) >= SOLE_OWNER_SHARE => format!("for {}", name(main)),
+        _ => {
+            let parts = (owners.iter().take(2))
+                .map(|&(id, nanos)| format!("{} {:.0}%", name(id), 100.0 * share(nanos)));
+            format!("for {}", parts.collect::<Vec<_>>().join(", "))
+        }
+    }
+}
+
 pub fn table(cells: &Cells, sort: Sort, limit: usize, detail: Detail) -> Table {
     let profile = cells.profile;
     let mut table = Table::new([
@@ -91,6 +110,11 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize, detail: Detail) -> Table {
     let percent = |share: u64| cells.if_sampled(|| units::percent(share as f64 / 1000.0));
     let mut order = sort.order(profile);
     order.retain(|&id| cells.function(id).total_nanos > 0 || cells.function(id).calls.is_some());
+    order.retain(|&id| !cells.only_leads_on(id));
+    if !profile.has_times() {
+        order.retain(|&id| cells.function(id).calls.is_some());
+    }
+    let owners = profile.owners();
     let (shown, rest) = order.split_at(limit.min(order.len()));
     for &id in shown {
         let function = cells.function(id);
@@ -116,6 +140,10 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize, detail: Detail) -> Table {
             function.name.clone(),
         ]);
         cells.describe(row, function);
+        let is_large = profile.share(function.self_nanos) >= OWNED_SHARE;
+        if let Some(owners) = owners.get(&id).filter(|_| is_large) {
+            row.remark(works_for(cells, function, owners));
+        }
     }
     if !rest.is_empty() {
         let functions = || rest.iter().map(|&id| cells.function(id));

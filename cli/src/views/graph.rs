@@ -8,8 +8,8 @@ use crate::model::{Edge, Function, FunctionId};
 use crate::text::Column::{Left, Right};
 use crate::text::{Table, Tone, units};
 
-pub const LEGEND: &str = "← is a caller and → a callee, with the time and calls between the two. \
-    Recursion is counted once; calls read outside+recursive.";
+const ARROWS: &str = "← is a caller and → a callee, with the time and calls between the two.";
+const RECURSION: &str = "Calls read outside+recursive. Time in a recursion is counted once.";
 
 pub fn table(cells: &Cells, sort: Sort, limit: usize) -> Table {
     let profile = cells.profile;
@@ -21,7 +21,8 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize) -> Table {
         Left("function"),
     ]);
     let mut incoming = profile.edges_by_callee();
-    let order = sort.order(profile);
+    let mut order = sort.order(profile);
+    order.retain(|&id| !cells.only_leads_on(id));
     let (shown, rest) = cells::cut(&order, limit);
     for &id in shown {
         let function = cells.function(id);
@@ -30,6 +31,7 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize) -> Table {
         table.separate();
         let row = table.row([share, seconds, own, calls(function), function.name.clone()]);
         cells.describe(row, function).tone(Tone::Strong);
+        cells.explain_if(function.recursive_calls > 0, RECURSION);
         let outgoing = profile.edges_from(id).iter().collect();
         let callers = std::mem::take(&mut incoming[id]);
         let filtered_out = function.calls_not_among(&callers);
@@ -63,7 +65,8 @@ fn add_edges(
     arrow: &str,
     other_end: fn(&Edge) -> FunctionId,
 ) {
-    edges.retain(|edge| edge.caller != edge.callee);
+    edges.retain(|edge| edge.caller != edge.callee && !cells.only_leads_on(edge.caller));
+    cells.explain_if(!edges.is_empty(), ARROWS);
     edges.sort_by_key(|edge| Reverse((edge.nanos, edge.calls)));
     for edge in edges {
         let [share, seconds] = cells.total(edge.nanos);

@@ -56,10 +56,10 @@ fn figures(profile: &Profile) -> String {
         parts.push(format!("{} waiting", time(profile.wait_nanos)));
         parts.push(format!("{} queued", time(profile.queued_nanos)));
     }
-    parts.push(counted(profile.samples(), "sample", "samples"));
+    parts.push(counted(info.samples, "sample", "samples"));
     parts.extend(profile.calls().map(|calls| counted(calls, "call", "calls")));
     // A smaller share would be rounded to nothing.
-    if profile.profiler_nanos > 0 && profile.profiler_share() >= 0.0005 {
+    if info.samples > 0 && profile.profiler_nanos > 0 && profile.profiler_share() >= 0.0005 {
         parts.push(format!("{} of CPU in the profiler", units::percent(profile.profiler_share())));
     }
     parts.join(", ")

@@ -10,7 +10,7 @@ use crate::sources::Sources;
 use crate::text::Column::{Left, Right};
 use crate::text::{Table, Tone};
 
-pub const LEGEND: &str = "A line's total includes what it calls, and its calls are those it made.";
+const LEGEND: &str = "A line's total includes what it calls, and its calls are those it made.";
 
 /// Lines shown on either side of one that has figures.
 const CONTEXT: u32 = 2;
@@ -71,6 +71,7 @@ pub fn table(
     let (with_lines, without): (Vec<_>, Vec<_>) =
         functions.iter().partition(|(_, lines)| !lines.is_empty());
     let (shown, rest) = cells::cut(&with_lines, limit);
+    cells.explain_if(!shown.is_empty(), LEGEND);
     for (id, lines) in shown {
         let function = cells.function(*id);
         let own = cells.share(function.self_nanos);

@@ -8,7 +8,7 @@ use crate::model::{Profile, RegionBalance, ThreadId, seconds};
 use crate::text::Column::{Left, Right};
 use crate::text::{Table, units};
 
-pub const LEGEND: &str = "An OpenMP region's times are each thread's own work in it, without \
+const LEGEND: &str = "An OpenMP region's times are each thread's own work in it, without \
     barriers and the like. An even spread would shorten the region by its imbalance.";
 
 /// It is empty for a program without OpenMP.
@@ -19,6 +19,7 @@ pub fn table(cells: &Cells, limit: usize) -> Table {
     table.set_title("Work in OpenMP regions:".into());
     let balances = profile.region_balances();
     let (shown, rest) = cells::cut(&balances, limit);
+    cells.explain_if(!shown.is_empty(), LEGEND);
     for balance in shown {
         let RegionBalance { region, threads, imbalance, .. } = balance;
         let working = threads.iter().filter(|(_, nanos)| *nanos > 0).count();

@@ -1,9 +1,12 @@
-//! `report --processes`: which process is the slow one, and in which function.
+//! `report --processes`: which worker is the slow one and in which function, or else which
+//! processes took the time.
+
+use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
 use super::cells::{self, Cells};
-use super::spread;
+use super::{NextStep, spread};
 use crate::model::{
     Balance, Dimension, Group, Measure, Peers, Process, ProcessId, Profile, Range, Spread,
 };
@@ -15,13 +18,12 @@ use crate::text::{Table, Tone};
 const MOST_ROWS_PER_SET: usize = 8;
 const MOST_OUTLIERS: usize = 5;
 const FUNCTIONS_PER_ROW: usize = 2;
-const LONGEST_COMMAND: usize = 40;
 /// Beside the first, only a few sets get a table of functions: those with this share of the time.
 const NOTABLE_SHARE: f64 = 0.05;
 const MOST_COMPARISONS: usize = 3;
 
-const LEGEND: &str = "CPU: the kernel's figure, in seconds. work: a process's time, less that in \
-    MPI and that in which it was idle; for a row of several, the least and the greatest.";
+const WORK: &str = "work: seconds less those spent idle or in MPI; for a row of several processes, \
+    the least and the greatest.";
 const SHORT_LIVED: &str = "Most of these processes ran for a few samples at most. A function's \
     least and greatest time in them are then chance, but its mean is right.";
 
@@ -78,11 +80,21 @@ pub fn verdict(profile: &Profile, balance: &Balance, peers: &Peers) -> String {
     sentence
 }
 
-/// Points to this view, if the profile is of several ranks.
-pub fn hint(profile: &Profile, command: &str) -> Option<String> {
+/// Points to this view, if the profile is of several ranks, or of programs with different jobs.
+pub fn hint(profile: &Profile, next_step: &NextStep) -> Option<String> {
+    let command = next_step.report("--processes");
     let ranks: HashSet<u32> = profile.processes.iter().filter_map(|it| it.rank).collect();
-    let ranks = Some(ranks.len() as u64).filter(|count| *count > 1).map(units::count)?;
-    Some(format!("This is the sum of {ranks} ranks. `{command}` shows which is the slow one."))
+    if ranks.len() > 1 {
+        let ranks = units::count(ranks.len() as u64);
+        return Some(format!(
+            "This is the sum of {ranks} ranks. {command} shows which is the slow one."
+        ));
+    }
+    let commands: HashSet<&str> = profile.processes.iter().map(|it| &*it.command).collect();
+    (commands.len() > 2).then(|| {
+        let processes = units::count(profile.info.processes);
+        format!("This is the sum of {processes} processes. {command} shows which took the time.")
+    })
 }
 
 /// How much of the view to show.
@@ -94,13 +106,25 @@ pub struct Limits {
     pub lists_all: bool,
 }
 
-/// The view's tables, and its legend.
-pub fn tables(cells: &Cells, limits: Limits) -> (Vec<Table>, Vec<&'static str>) {
+/// The balance of like workers comes first if they are ranks, or have most of the time. In a build or
+/// a test suite, the list of processes does.
+pub fn tables(cells: &Cells, limits: Limits) -> Vec<Table> {
     let profile = cells.profile;
     let balance = profile.balance();
-    let (mut tables, mut legend) = (Vec::new(), Vec::new());
-    for Comparison { title, peers, functions, .. } in comparisons(profile, &balance) {
-        let is_short_lived = peers.is_some_and(|it| it.is_short_lived);
+    let rows = Rows::new(cells, &balance);
+    let time_of = |ids: &[ProcessId]| cells::sum(ids.iter().map(|&id| rows.time(id)));
+    let all_time = time_of(&(0..profile.processes.len()).collect::<Vec<_>>()) as f64;
+    let has_ranks = |set: &Peers| profile.processes[set.members[0]].rank.is_some();
+    let (mut tables, mut compared_time, mut compares_ranks) = (Vec::new(), 0.0, false);
+    for Comparison { peers, functions, .. } in comparisons(profile, &balance) {
+        let Some(peers) = peers.filter(|peers| peers.are_workers) else { continue };
+        let time = time_of(&peers.members) as f64;
+        if time < NOTABLE_SHARE * all_time && !has_ranks(peers) {
+            continue;
+        }
+        compared_time += time;
+        compares_ranks |= has_ranks(peers);
+        let is_short_lived = peers.is_short_lived;
         let holder = |range: Range| {
             let process = &profile.processes[range.holder];
             // One sample of a short process may weigh more than all its CPU time.
@@ -108,46 +132,89 @@ pub fn tables(cells: &Cells, limits: Limits) -> (Vec<Table>, Vec<&'static str>) 
             let is_chance = is_short_lived && certain < balance.few_samples_nanos;
             if is_chance { String::new() } else { process.label.clone() }
         };
-        let title = peers.map_or(format!("{title}:"), |peers| verdict(profile, &balance, peers));
+        let title = verdict(profile, &balance, peers);
         tables.push(spread::table(cells, title, &functions, holder, limits.entries));
-        legend.extend(Some(spread::LEGEND).filter(|it| !legend.contains(it)));
-        legend.extend(Some(SHORT_LIVED).filter(|it| is_short_lived && !legend.contains(it)));
+        cells.explain_if(is_short_lived && !functions.is_empty(), SHORT_LIVED);
     }
-    let groups = profile.groups(Dimension::Process);
-    tables.push(Rows { cells, balance: &balance, groups }.table(limits));
-    legend.push(LEGEND);
-    (tables, legend)
+    let list = Rows { shows_work: !tables.is_empty(), ..rows }.table(limits);
+    let balance_leads = compares_ranks || compared_time >= all_time / 2.0;
+    tables.insert(if balance_leads { tables.len() } else { 0 }, list);
+    tables
 }
 
 struct Rows<'a> {
     cells: &'a Cells<'a>,
     balance: &'a Balance,
     groups: Vec<Group<'a>>,
+    /// A process's work matters only where workers are compared.
+    shows_work: bool,
 }
 
-impl Rows<'_> {
+/// A set of like workers, or one process.
+struct Entry<'a> {
+    workers: Option<&'a Peers>,
+    members: &'a [ProcessId],
+}
+
+impl<'a> Rows<'a> {
+    fn new(cells: &'a Cells<'a>, balance: &'a Balance) -> Self {
+        Self { cells, balance, groups: cells.profile.groups(Dimension::Process), shows_work: false }
+    }
+
+    /// What processes are ordered by: the kernel's CPU time, where that is what the figures are.
+    fn time(&self, id: ProcessId) -> u64 {
+        let profile = self.cells.profile;
+        let is_cpu_time = profile.calls_match_time && profile.measure != Measure::Wall;
+        profile.processes[id].cpu_nanos.filter(|_| is_cpu_time).unwrap_or(self.groups[id].nanos)
+    }
+
+    /// Ranks first, and then the busiest.
+    fn entries(&self) -> Vec<Entry<'a>> {
+        let mut entries = Vec::new();
+        for set in &self.balance.sets {
+            if set.are_workers {
+                entries.push(Entry { workers: Some(set), members: &set.members });
+            } else {
+                entries
+                    .extend(set.members.chunks(1).map(|members| Entry { workers: None, members }));
+            }
+        }
+        entries.sort_by_cached_key(|Entry { members, .. }| {
+            let has_rank = self.cells.profile.processes[members[0]].rank.is_some();
+            Reverse((has_rank, cells::sum(members.iter().map(|&id| self.time(id)))))
+        });
+        entries
+    }
+
     fn table(&self, limits: Limits) -> Table {
+        self.cells.explain_if(self.shows_work, WORK);
+        let commands = self.cells.profile.short_commands();
         let figures = ["share", "CPU", "work", "in MPI", "waiting", "queued", "rank", "pid"];
         let names = [Left("host"), Left("process and its top functions")];
         let mut table = Table::new([&figures.map(Right)[..], &names].concat());
         let processes = &self.cells.profile.processes;
         let has_hosts = processes.iter().any(|it| it.pid.is_some() && it.host != processes[0].host);
         let add_one = |table: &mut Table, id: ProcessId, mark: &str| {
-            let Process { pid, rank, host, command, .. } = &processes[id];
+            let Process { pid, rank, host, .. } = &processes[id];
             let names = [
                 rank.map(|rank| rank.to_string()).unwrap_or_default(),
                 // The host has a column of its own.
                 pid.and(processes[id].id.rsplit(':').next()).unwrap_or_default().into(),
                 host.clone().filter(|_| has_hosts).unwrap_or_default(),
-                format!("{}{mark}", units::shortened(command, LONGEST_COMMAND)),
+                format!("{}{mark}", commands[id]),
             ];
             self.add(table, &[id], names, if mark.is_empty() { Tone::Plain } else { Tone::Strong });
         };
         let add_several = |table: &mut Table, ids: &[ProcessId], name: String| {
             self.add(table, ids, [String::new(), String::new(), String::new(), name], Tone::Plain);
         };
-        let (shown, rest) = cells::cut(&self.balance.sets, limits.entries);
-        for set in shown {
+        let entries = self.entries();
+        let (shown, rest) = cells::cut(&entries, limits.entries);
+        for entry in shown {
+            let Some(set) = entry.workers else {
+                add_one(&mut table, entry.members[0], "");
+                continue;
+            };
             let mark = |id: ProcessId| match &set.slowest {
                 Some(slowest) if slowest.process == id => " (slowest)",
                 _ if set.outliers.contains(&id) => " (outlier)",
@@ -176,7 +243,7 @@ impl Rows<'_> {
         if let Some(pool) = processes.last().filter(|last| last.pid.is_none()) {
             add_several(&mut table, &[processes.len() - 1], pool.label.clone());
         }
-        let rest: Vec<ProcessId> = rest.iter().flat_map(|set| &set.members).copied().collect();
+        let rest: Vec<ProcessId> = rest.iter().flat_map(|entry| entry.members).copied().collect();
         cells::more(&mut table, self.sums(&rest), rest.len(), "process");
         table
     }
@@ -192,7 +259,7 @@ impl Rows<'_> {
             .iter()
             .filter_map(|&id| profile.processes[id].cpu_nanos)
             .reduce(u64::saturating_add);
-        let each = ids.iter().filter(|&&id| profile.processes[id].pid.is_some());
+        let each = ids.iter().filter(|&&id| self.shows_work && profile.processes[id].pid.is_some());
         let each = each.map(|&id| self.balance.work_nanos[id]);
         let work = match each.clone().min().zip(each.max()) {
             Some((least, _)) if ids.len() == 1 => units::seconds(least),
@@ -226,6 +293,6 @@ impl Rows<'_> {
         table
             .row([&figures[..], &names].concat())
             .tone(tone)
-            .remark(top.collect::<Vec<_>>().join(", "));
+            .remark(cells.if_sampled(|| top.collect::<Vec<_>>().join(", ")));
     }
 }

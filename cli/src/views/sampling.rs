@@ -16,7 +16,7 @@ const LEAST_NANOS: u64 = 12_000_000;
 pub const KERNEL_LEGEND: &str =
     "In kernel: the part of the self time that was in system calls or in page faults.";
 
-const FINE_CLOCK: &str = "The fine clock samples such work fairly. It needs `sysctl \
+pub const FINE_CLOCK: &str = "The fine clock samples such work fairly. It needs `sysctl \
     kernel.perf_event_paranoid=2`, no seccomp filter (in Docker, `--security-opt \
     seccomp=unconfined`), and RGMON_CLOCK at `auto`.";
 
@@ -72,7 +72,7 @@ pub fn not_judged(profile: &Profile) -> Option<String> {
 
 pub fn unsampled(profile: &Profile) -> Option<String> {
     let row = profile.functions.iter().find(|function| function.name == mark::UNSAMPLED)?;
-    (profile.share(row.self_nanos) >= HOT_SHARE).then(|| {
+    (profile.has_times() && profile.share(row.self_nanos) >= HOT_SHARE).then(|| {
         let time = units::duration(row.self_nanos as f64);
         format!("{} is {time} of CPU time that no sample saw.", mark::UNSAMPLED)
     })

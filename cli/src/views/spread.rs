@@ -10,7 +10,7 @@ use crate::text::{Table, units};
 /// A function is busy if its weight is this share of the time of the busiest thread or process.
 const BUSY_SHARE: f64 = 0.01;
 
-pub const LEGEND: &str = "least, mean, greatest: seconds in one process or thread, first in the \
+const LEGEND: &str = "least, mean, greatest: seconds in one process or thread, first in the \
     function itself and then with all that it calls. in: which has the greatest.";
 
 /// Much self time makes a function matter, and so does a total time that is uneven. A total that is
@@ -59,6 +59,7 @@ pub fn table(
     table.set_title(title);
     let typical = spreads.iter().map(|it| it.total_time.mean).max().unwrap_or(0);
     let (shown, rest) = cells::cut(spreads, limit);
+    cells.explain_if(!shown.is_empty(), LEGEND);
     for spread in shown {
         let figures = |range: Range| {
             let [least, mean, greatest] = [range.least, range.mean, range.greatest]

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::cells::{self, Cells};
-use crate::model::{Edge, FunctionId, Profile};
+use crate::model::{Edge, Frame, FunctionId, Profile, StartUp};
 use crate::text::Column::{Left, Right};
 use crate::text::{Table, Tone, units};
 
-pub const LEGEND: &str = "Time is that of the path from the top of the tree. Calls are all those \
+const LEGEND: &str = "Time is that of the path from the top of the tree. Calls are all those \
     between a function and its parent in the tree, on any path.";
 
 /// Below the first level, a branch is shown if it has this share of the root's time.
@@ -51,6 +51,8 @@ impl Node {
 pub struct TreeBuilder<'a> {
     profile: &'a Profile,
     direction: Direction,
+    /// With this, callers end at the program's own entry.
+    start_up: Option<&'a StartUp>,
     incoming: Vec<Vec<&'a Edge>>,
     /// Where there are no samples to follow, the counts are followed from each function only once,
     /// or the tree could grow without end. This has the number of levels for which that was done.
@@ -66,11 +68,12 @@ pub struct TreeBuilder<'a> {
 type Path<'a> = (&'a [FunctionId], u64);
 
 impl<'a> TreeBuilder<'a> {
-    pub fn new(profile: &'a Profile, direction: Direction) -> Self {
+    pub fn new(profile: &'a Profile, direction: Direction, start_up: Option<&'a StartUp>) -> Self {
         let incoming = profile.edges_by_callee();
         Self {
             profile,
             direction,
+            start_up: start_up.filter(|_| direction == Direction::Callers),
             incoming,
             expanded: HashMap::default(),
             whole_nanos: 0,
@@ -80,25 +83,18 @@ impl<'a> TreeBuilder<'a> {
 
     /// One tree for each of `roots`, with up to `depth` levels below the root.
     pub fn trees(&mut self, roots: &[FunctionId], depth: usize) -> Vec<Node> {
-        let stacks: Vec<Vec<FunctionId>> = (self.profile.stacks.iter())
-            .map(|stack| {
-                let mut functions: Vec<_> = stack.frames.iter().map(|at| at.function).collect();
-                functions.dedup();
-                if self.direction == Direction::Callees {
-                    functions.reverse();
-                }
-                functions
-            })
-            .collect();
+        let stacks: Vec<_> =
+            (0..self.profile.stacks.len()).map(|it| self.functions_of(it)).collect();
         // Starting at a root's first appearance counts each stack once.
         let mut paths: HashMap<_, (Vec<Path>, _)> =
             roots.iter().map(|&root| (root, (Vec::new(), None))).collect();
-        for (index, functions) in stacks.iter().enumerate() {
+        for (index, (functions, own)) in stacks.iter().enumerate() {
             for (start, function) in functions.iter().enumerate() {
                 if let Some((paths, last_stack)) = paths.get_mut(function)
                     && last_stack.replace(index) != Some(index)
                 {
-                    paths.push((&functions[start + 1..], self.profile.stacks[index].nanos));
+                    let end = if start < *own { *own } else { functions.len() };
+                    paths.push((&functions[start + 1..end], self.profile.stacks[index].nanos));
                 }
             }
         }
@@ -112,6 +108,19 @@ impl<'a> TreeBuilder<'a> {
             }
         };
         roots.iter().map(build).collect()
+    }
+
+    /// A stack's functions in the tree's direction, and how many come before its start-up frames.
+    fn functions_of(&self, stack: usize) -> (Vec<FunctionId>, usize) {
+        let frames = &self.profile.stacks[stack].frames;
+        let own = &frames[..frames.len() - self.start_up.map_or(0, |it| it.depths[stack])];
+        let is_recursion = |a: &Frame, b: &Frame| a.function == b.function;
+        let mut functions: Vec<_> =
+            frames.chunk_by(is_recursion).map(|it| it[0].function).collect();
+        if self.direction == Direction::Callees {
+            functions.reverse();
+        }
+        (functions, own.chunk_by(is_recursion).count())
     }
 
     /// The subtree of `function`, from the `paths` that go on from it and from the counted calls.
@@ -179,7 +188,9 @@ impl<'a> TreeBuilder<'a> {
         match self.direction {
             Direction::Callers => {
                 let edges = self.incoming[function].iter().copied();
-                edges.filter(is_counted).map(|edge| edge.caller).collect()
+                let starts = |id: FunctionId| self.start_up.is_some_and(|it| it.functions[id]);
+                let callers = edges.filter(is_counted).map(|edge| edge.caller);
+                callers.filter(|&caller| starts(function) || !starts(caller)).collect()
             }
             Direction::Callees => {
                 let edges = self.profile.edges_from(function).iter();
@@ -239,6 +250,7 @@ impl Printer<'_> {
     /// `prefix` comes before the node's name, and `indent` before its children's prefixes.
     fn add(&mut self, node: &Node, prefix: &str, indent: &str) {
         let is_root = prefix.is_empty();
+        self.cells.explain_if(!is_root && node.calls.is_some(), LEGEND);
         let function = self.cells.function(node.function);
         let [share, seconds] = self.cells.total(node.nanos);
         let name = format!("{prefix}{}", function.name);

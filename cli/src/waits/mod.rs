@@ -1,4 +1,4 @@
-//! Records where threads wait, by watching them from outside. `docs/waiting.md` has the method.
+//! Records where threads wait, by watching them from outside. `docs/architecture.md` has the method.
 //!
 //! For a blocked thread, `/proc` gives the system call, its arguments, the stack pointer and the
 //! program counter, and the stack can be copied. No thread is stopped, signalled or woken.

@@ -8,6 +8,7 @@ mod debug_data;
 mod demangling;
 mod diff;
 mod every_address;
+mod first_report;
 mod foreign;
 mod gmon;
 mod identity;

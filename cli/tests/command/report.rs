@@ -20,7 +20,7 @@ fn the_flat_profile_is_laid_out_in_columns() {
 1.00 s wall, 1.00 s CPU (1.00 s user, 0 s system), 1,000 samples, 4,042 calls
 
  self  seconds  total  seconds  calls  self/call  total/call  function
-40.0%    0.400  40.0%    0.400                                malloc  libc.so.6
+40.0%    0.400  40.0%    0.400                                malloc  libc.so.6  for intern
 35.0%    0.350  45.0%    0.450     35    10.0 ms      450 ms  walk
 15.0%    0.150  45.0%    0.450      2    75.0 ms      225 ms  parse
 10.0%    0.100  10.0%    0.100                                flush

@@ -136,7 +136,8 @@ impl Synthetic {
 
     fn location(&mut self, frame: &str) -> usize {
         let (mapping, frame) = frame.strip_prefix("libc!").map_or((0, frame), |rest| (1, rest));
-        let (symbol, line) = frame.split_once(':').unwrap_or((frame, "0"));
+        let (symbol, line) =
+            frame.split_once(':').filter(|it| !it.1.starts_with(':')).unwrap_or((frame, "0"));
         let line = line.parse().expect("a line number");
         let file = (line > 0).then(|| "/elsewhere/src/prog.c".into());
         let frames = vec![SourceFrame { symbol: symbol.into(), file, line, identity: None }];

@@ -200,7 +200,7 @@ fn check_lists(case: &Case) {
 
     let mut grouped = vec![("--threads", "thread and its top functions", time)];
     if waiting > 0.0 {
-        grouped.push(("--waits", "wait and its callers", waiting));
+        grouped.push(("--waits", "wait, its targets and its callers", waiting));
         flat.equal(sum(&table(&flat.output, "where, and for what"), "seconds"), waiting);
     }
     for (option, last, total) in grouped {
@@ -208,7 +208,13 @@ fn check_lists(case: &Case) {
         let rows = table(&view.output, last);
         view.equal(sum(entries(&rows).map(|it| it.0), "seconds"), total);
         for (entry, parts) in entries(&rows).filter(|(entry, _)| !entry.text.starts_with('…')) {
-            view.equal(sum(parts, "seconds"), entry.get("seconds"));
+            // A wait is divided twice: by target, and by caller if it has several.
+            let (callers, others): (Vec<_>, Vec<_>) =
+                parts.iter().partition(|row| row.text.contains('←') || row.text.contains("caller"));
+            view.equal(sum(others, "seconds"), entry.get("seconds"));
+            if !callers.is_empty() {
+                view.equal(sum(callers, "seconds"), entry.get("seconds"));
+            }
         }
     }
 

@@ -53,7 +53,7 @@ fn the_longest_waits_come_first_and_idle_threads_are_one_line() {
 fn every_view_goes_by_wall() {
     let scratch = server(300).into_scratch();
     for (view, expected) in [
-        ("--waits", "60.0% 0.600 disk: /data/wal\n60.0% 0.600 commit ← serve"),
+        ("--waits", "60.0% 0.600 disk in commit ← serve\n60.0% 0.600 /data/wal"),
         ("--graph", "60.0% 0.600 60 → commit"),
         ("--callers fsync", "60.0% 0.600 └─ commit"),
         ("--lines=serve", "30.0% 4"),

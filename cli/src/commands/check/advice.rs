@@ -1,7 +1,7 @@
 //! What to change in a build, and what to run next.
 
 use super::{Findings, Runtime};
-use crate::binary::platform::Libc;
+use crate::binary::platform::{self, Language, Libc};
 use crate::binary::program::{InPlace, Obstacle};
 use crate::runtime::ROOM_FLAGS;
 
@@ -59,6 +59,7 @@ impl Findings {
         } else {
             "To count calls,"
         };
+        let language = platform::language(&self.binary.0);
         Some(match (self.compiled, self.linked) {
             _ if self.has_nops => {
                 "No calls are counted: remove -mnop-mcount from CFLAGS and rebuild. For code that \
@@ -76,6 +77,15 @@ impl Findings {
                     "{lead}Go's compiler has no -pg, so only the calls of C code can be counted: \
                      build it with CGO_CFLAGS=\"-O2 -g -pg\"."
                 )
+            }
+            (Some(false), _) if language == Some(Language::Rust) => format!(
+                "{lead} build with RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zinstrument-mcount \
+                 -Cforce-frame-pointers=yes'."
+            ),
+            (Some(false), _) if language == Some(Language::Python) => {
+                "Its time can be sampled as it is. From Python 3.12 on, `-X perf` adds Python's own \
+                 functions to the stacks."
+                    .into()
             }
             (Some(false), _) if self.libc == Some(Libc::Musl) => {
                 let flags = self.binary.flags_command(self.binary.is_static());
@@ -126,8 +136,15 @@ impl Findings {
     }
 
     fn on_names(&self) -> Option<String> {
+        let language = platform::language(&self.binary.0);
         let advice = match (self.has_names, self.has_lines) {
-            (false, _) => "For names, keep an unstripped copy and pass it to `rgmon report --exe`.",
+            (false, _) => {
+                "For names, install its debug package, or give an unstripped copy to `rgmon report --exe`."
+            }
+            (_, false) if language == Some(Language::Python) => return None,
+            (_, false) if language == Some(Language::Rust) => {
+                "For source lines and inlined functions, build with CARGO_PROFILE_RELEASE_DEBUG=true."
+            }
             (_, false) if self.binary.is_go() => "For source lines, link without -ldflags=-w.",
             (_, false) => {
                 "For source lines and inlined functions, compile with -g. It costs no speed."

@@ -191,7 +191,7 @@ fn calls_by_run(profile: &Profile) -> Option<Vec<f64>> {
 
 /// The seconds that one sample stands for.
 fn sample_seconds(profile: &Profile) -> f64 {
-    let average = profile.measured_nanos() / profile.samples().max(1);
+    let average = profile.measured_nanos() / profile.observations().max(1);
     seconds(average.max(profile.info.period_nanos))
 }
 

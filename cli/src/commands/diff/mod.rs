@@ -4,6 +4,7 @@ mod compare;
 mod ending;
 mod noise;
 mod output;
+mod owners;
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
@@ -84,8 +85,9 @@ impl Measure {
         functions.sort_by_key(|function| std::cmp::Reverse(weight(function)));
     }
 
-    /// The functions that grew most, with their growth.
-    fn culprits(self, functions: &[FunctionChange]) -> String {
+    /// The functions that grew most, with their growth. A library's comes with the user's function
+    /// that it grew for.
+    fn culprits(self, profiles: [&Profile; 2], functions: &[FunctionChange]) -> String {
         let has_grown = |change: Change| change.difference() > 0.0 && !change.is_estimate;
         let mut grown = functions.iter().filter(|function| has_grown(self.of(function)));
         let first = grown.next();
@@ -96,11 +98,13 @@ impl Measure {
         });
         let describe = |function: &FunctionChange| {
             let difference = self.of(function).difference();
-            match self {
-                Self::Cpu | Self::Wall => {
-                    format!("{} (+{})", function.name, units::duration(difference * 1e9))
-                }
-                Self::Calls => format!("{} ({})", function.name, output::signed_calls(difference)),
+            let growth = match self {
+                Self::Cpu | Self::Wall => format!("+{}", units::duration(difference * 1e9)),
+                Self::Calls => output::signed_calls(difference),
+            };
+            match owners::of_growth(profiles, self, &function.name) {
+                Some(owner) => format!("{} ({growth}, for {owner})", function.name),
+                None => format!("{} ({growth})", function.name),
             }
         };
         let culprits = first.into_iter().chain(others).take(MOST_CULPRITS);
@@ -121,12 +125,15 @@ impl Arguments {
             Measure::Calls => {
                 let calls = comparison.calls.with_context(|| {
                     let path = if old.calls().is_none() { &self.old } else { &self.new };
-                    format!("{}: it has no call counts; build with -pg", path.display())
+                    format!(
+                        "{}: it has no call counts; `rgmon check PROG` tells how to get them",
+                        path.display()
+                    )
                 })?;
                 (self.metric.noun(), calls)
             }
         };
-        let failure = self.failure(what, gated, &comparison);
+        let failure = self.failure([&old, &new], what, gated, &comparison);
         let limit = match self.limit {
             None if !self.json => DEFAULT_ROWS,
             None | Some(0) => usize::MAX,
@@ -185,7 +192,13 @@ impl Arguments {
         Ok([old, new])
     }
 
-    fn failure(&self, what: &str, gated: Change, comparison: &Comparison) -> Option<String> {
+    fn failure(
+        &self,
+        profiles: [&Profile; 2],
+        what: &str,
+        gated: Change,
+        comparison: &Comparison,
+    ) -> Option<String> {
         let threshold = self.fail_above?;
         if comparison.endings.is_worse {
             return comparison.endings.difference.clone();
@@ -199,7 +212,7 @@ impl Arguments {
         if let Some(sum) = comparison.cpu_and_wait_seconds.filter(|it| it.difference() > 0.0) {
             failure += &format!("; {} grew {}", self.metric.noun(), output::signed_percent(sum));
         }
-        let culprits = self.metric.culprits(&comparison.functions);
+        let culprits = self.metric.culprits(profiles, &comparison.functions);
         if !culprits.is_empty() {
             failure += &format!("; most of all in {culprits}");
         }

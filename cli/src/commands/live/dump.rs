@@ -18,6 +18,7 @@ use crate::live::snapshot::{Combined, Snapshot};
 use crate::model::{Options, Profile};
 use crate::raw::RawProfile;
 use crate::text::{Progress, tell, units};
+use crate::views::{NextStep, OwnNotes};
 use crate::{files, views};
 
 pub const EXAMPLES: &str = "\
@@ -79,7 +80,10 @@ pub fn run(
     }
     let written = destination.write(&profile.encode())?;
 
-    views::print_summary(&Profile::new(&profile, &Options::for_summary(&profile.info)));
+    let model = Profile::new(&profile, &Options::for_summary(&profile.info));
+    let next_step =
+        NextStep::after_writing(&model, written.as_deref().unwrap_or(Path::new("FILE")));
+    views::print_summary(&model, &next_step, OwnNotes::default());
     symbolizer.take_warnings().into_iter().chain(family.left_out()).for_each(tell);
     match paused {
         0 => {}

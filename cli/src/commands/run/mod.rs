@@ -31,6 +31,7 @@ use crate::model::{Options, Profile, RunInfo};
 use crate::raw::{MOST_RUNS, State};
 use crate::runtime::Count;
 use crate::text::{Page, Tone, tell, units};
+use crate::views::{NextStep, OwnNotes};
 use crate::{files, process_tree, runtime, views};
 use child::{Ended, Supervisor};
 use collect::{Collector, Folders, Observation};
@@ -38,10 +39,10 @@ use output::{Collected, Output};
 use receiver::Receiver;
 use workspace::Workspace;
 
-/// About how much CPU time a process needs to load and to write its profile. No profile has that.
 const DEFAULT_HZ: u32 = 1000;
 /// The rate at a run's start, which gives 50 ms of work about 200 samples.
 const START_HZ: u32 = 4000;
+/// About how much CPU time a process needs to load and to write its profile. No profile has that.
 const START_UP_NANOS: u64 = 10_000_000;
 const NOTICEABLE_NANOS: u64 = 100_000_000;
 /// So much of what processes have sent may wait while we are adding up.
@@ -247,45 +248,42 @@ impl Arguments {
         let mut page = Page::stderr();
         page.blank()?;
         page.finish()?;
-        views::print_summary(profile);
+        let next_step = NextStep::after_writing(profile, &written[0]);
+        let wants_counts =
+            profile.calls().is_none() && self.count() != Count::None && self.lib_calls.is_none();
+        let advice = (wants_counts && can_take_pg(profile))
+            .then(|| "For exact call counts, compile with -pg.".into());
+        let loss = unprofiled_time(&profile.info);
+        views::print_summary(profile, &next_step, OwnNotes { loss, advice });
 
         let names: Vec<String> = written.iter().map(|path| path.display().to_string()).collect();
-        let file = if names[0] == DEFAULT_FILE { String::new() } else { format!(" {}", names[0]) };
-        let mut page = Page::stderr();
-        page.blank()?;
-        if let Some(sentence) = unprofiled_time(&profile.info) {
-            page.paragraph(&sentence, Tone::Plain)?;
-        }
-        if profile.calls().is_none() && self.count() != Count::None && self.lib_calls.is_none() {
-            page.paragraph("For exact call counts, compile with -pg. `--lib-calls` counts library calls with no rebuild.", Tone::Faint)?;
-        }
-        if profile.system_share() > 0.5 && !self.wall && self.lib_calls.is_none() {
-            let advice = format!(
-                "Most of the time is in system code. `rgmon report --my-code{file}` gives it to \
-                 the functions of yours that asked for it."
-            );
-            page.paragraph(&advice, Tone::Faint)?;
-        }
-        let wall = if profile.info.watched { " --wall" } else { "" };
-        if let Some(hint) =
-            views::processes::hint(profile, &format!("rgmon report --processes{wall}{file}"))
-        {
-            page.paragraph(&hint, Tone::Plain)?;
-        } else if output.rank.is_some() {
+        let has_one_rank = profile.processes.iter().all(|process| process.rank == output.rank);
+        let more = if output.rank.is_some() && has_one_rank {
+            let wall = if profile.info.watched { " --wall" } else { "" };
             let files = output.pattern_for_job(profile.info.pid.unwrap_or(0));
-            let hint = format!(
+            format!(
                 "Only rank 0 prints a summary. For the whole job: `rgmon report --processes{wall} {}`.",
                 files.display()
-            );
-            page.paragraph(&hint, Tone::Plain)?;
-        }
-        let next = format!(
-            "Wrote {}. For more: `rgmon report{wall}{file}`, or `rgmon export --format html{wall}{file}`.",
-            names.join(", ")
-        );
-        page.paragraph(&next, Tone::Faint)?;
+            )
+        } else {
+            let page = next_step.command("export -o profile.html");
+            format!("For more: {}, or {page}.", next_step.report(""))
+        };
+        let mut page = Page::stderr();
+        page.blank()?;
+        page.paragraph(&format!("Wrote {}. {more}", names.join(", ")), Tone::Faint)?;
         page.finish()
     }
+}
+
+/// Whether the time is in a program that the user is likely to have compiled, and with gcc or clang.
+fn can_take_pg(profile: &Profile) -> bool {
+    let mut functions = profile.functions.iter();
+    let busiest = functions.find(|it| it.total_nanos > 0 && !profile.is_system_code(it));
+    let Some(busiest) = busiest.filter(|it| !profile.is_nameless(it)) else { return false };
+    let path = &profile.modules[busiest.module].path;
+    let is_installed = ["/usr", "/bin", "/sbin"].iter().any(|folder| path.starts_with(folder));
+    !is_installed && Binary::open(path).is_ok_and(|it| platform::language(&it.0).is_none())
 }
 
 /// Runs the program to its end, and gives `collector` what its processes send meanwhile.

@@ -52,7 +52,7 @@ impl Activity {
             profiler_seconds: seconds(profile.profiler_nanos),
             wait_seconds: profile.info.watched.then(|| seconds(profile.wait_nanos)),
             idle_seconds: seconds(profile.idle_nanos),
-            samples: profile.samples(),
+            samples: profile.info.samples,
             processes: profile.info.processes,
             paused,
             ..Self::default()
