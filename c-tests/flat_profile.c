@@ -1,5 +1,7 @@
 /* Calls `leaf` from three kinds of site: thousands that are each called seldom (flat), one that is
  * called very often (hot), and one that is called only at the end (late).
+ * rested   first makes so many flat calls that the hook stops asking for reviews
+ * forked   a child makes the calls, of which the hot site has only a quarter
  * It prints how many sites of each kind were rewritten, and the number of calls. */
 #include "common.h"
 #include <stdint.h>
@@ -27,14 +29,18 @@ UNCOUNTED static int rewritten(void (*function)(void), int sites) {
     return count;
 }
 
-UNCOUNTED int main(void) {
-    for (int round = 0; round < ROUNDS; round++) {
+UNCOUNTED int main(int argc, char **argv) {
+    if (MODE("forked") && fork() > 0) return wait_status(-1) != 0;
+    int rounds = argc > 1 ? 4 * ROUNDS : ROUNDS;
+    int hot_calls = MODE("forked") ? FLAT_SITES / 3 : MODE("rested") ? 0 : HOT_CALLS;
+    for (int round = 0; round < rounds; round++) {
         flat();
-        for (int call = 0; call < HOT_CALLS; call++) hot();
+        for (int call = 0; call < hot_calls; call++) hot();
     }
     /* These are less than 1/128 of all calls, but not of those that go through the hook. */
     for (int call = 0; call < LATE_CALLS; call++) late();
+    if (MODE("rested")) SPIN(100);
     SAY("flat %d\nhot %d\nlate %d", rewritten(flat, FLAT_SITES), rewritten(hot, 1), rewritten(late, 1));
-    SAY("calls %ld", (long)ROUNDS * (FLAT_SITES + HOT_CALLS) + LATE_CALLS);
+    SAY("calls %ld", (long)rounds * (FLAT_SITES + hot_calls) + LATE_CALLS);
     return 0;
 }

@@ -19,6 +19,9 @@ const LARGEST_SLAB: usize = 1 << 20;
 const GROWTH: usize = 4;
 /// How many calls of the hook a thread makes before its counts are first searched for hot arcs.
 const FIRST_REVIEW: u32 = 4096;
+/// Metering adds a few percent to each call of the hook, so it rests after so many calls in which no
+/// review has found anything.
+const MOST_FRUITLESS_CALLS: u32 = 1 << 20;
 
 static ARRAYS: List<Counters> = List::new();
 static MAPPINGS: List<Pages> = List::new();
@@ -27,15 +30,16 @@ static MAPPINGS: List<Pages> = List::new();
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Plain,
-    /// The hook also takes the slow path every so many calls, and stubs may count too.
+    /// Stubs may count too, and unless the meter is resting, the hook takes the slow path every so many
+    /// calls.
     Metered,
     /// With atomic instructions, as several threads use the array.
     Shared,
 }
 
 /// Takes the place of an array's first counters. The limits are offsets in bytes, one for each
-/// [`Mode`]. At most one is not zero, and a call whose counter lies beyond it takes the slow path.
-/// Only the holder of the counting lock sets them.
+/// [`Mode`]. The hook tries them in turn, and a call whose counter lies beyond all takes the slow path.
+/// Stubs go by `metered_limit`. Only the holder of the counting lock raises them.
 #[repr(C)]
 struct Header {
     limit: AtomicU32,
@@ -46,6 +50,10 @@ struct Header {
     review_period: AtomicU32,
     /// The highest that a limit has been. All counters beyond it are zero.
     reached: AtomicU32,
+    /// The calls of the hook since a review last found something.
+    fruitless_calls: AtomicU32,
+    /// When the thread's counts were last reviewed, on the monotonic clock.
+    reviewed_at: AtomicU64,
 }
 
 const _: () = {
@@ -127,7 +135,8 @@ impl Counters {
         if self.review_period() == 0 {
             self.review_after(FIRST_REVIEW);
         }
-        header.limit.store(if mode == Mode::Plain { reached } else { 0 }, Relaxed);
+        let is_unmetered = mode == Mode::Plain || mode == Mode::Metered && self.is_meter_resting();
+        header.limit.store(if is_unmetered { reached } else { 0 }, Relaxed);
         header.metered_limit.store(if mode == Mode::Metered { reached } else { 0 }, Relaxed);
         header.shared_limit.store(if mode == Mode::Shared { reached } else { 0 }, Relaxed);
         hook::thread_words().counters.store(self.start, Relaxed);
@@ -168,6 +177,26 @@ impl Counters {
 
     pub fn review_period(&self) -> u32 {
         self.header().review_period.load(Relaxed)
+    }
+
+    /// While this holds, the hook asks for no reviews.
+    pub fn is_meter_resting(&self) -> bool {
+        self.header().fruitless_calls.load(Relaxed) >= MOST_FRUITLESS_CALLS
+    }
+
+    pub fn reviewed_at(&self) -> u64 {
+        self.header().reviewed_at.load(Relaxed)
+    }
+
+    /// For the owner, at the end of a review period. This may let the meter rest, or wake it.
+    pub fn note_review(&self, now: u64, was_fruitful: bool) {
+        let (header, was_resting) = (self.header(), self.is_meter_resting());
+        let fruitless = header.fruitless_calls.load(Relaxed).saturating_add(self.review_period());
+        header.fruitless_calls.store(if was_fruitful { 0 } else { fruitless }, Relaxed);
+        header.reviewed_at.store(now, Relaxed);
+        if self.is_meter_resting() != was_resting {
+            self.close();
+        }
     }
 
     /// Lets the hook count so many calls before it reports `Reason::ReviewDue`.

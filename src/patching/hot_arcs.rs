@@ -5,6 +5,9 @@
 //!
 //! A stub is quicker than the hook only while it stays in the processor's caches. So in a large
 //! program, an arc also needs a fair share of the calls.
+//!
+//! Forked processes share their code, in the caches too, until each changes its own copy. So in a large
+//! forked process, the hot arcs together need most of the calls. PostgreSQL's have a fifth.
 
 use core::ops::Range;
 
@@ -22,7 +25,7 @@ use crate::arch::stub::{CallerAddress, KnownCaller, MAX_CALLERS, Stub};
 use crate::counting::{self, ArcRecord, Counters, Index};
 use crate::guard::Guard;
 use crate::modules::{self, Load, Loaded};
-use crate::os::{Result, code};
+use crate::os::{Result, clock, code};
 use crate::store::{Buffer, Map};
 
 /// The calls that an arc needs for a caller stub, and that all such arcs from one page need together.
@@ -32,6 +35,8 @@ const CALLS_FOR_PAGE: u64 = 2048;
 const ARCS_THAT_FIT_CACHES: Index = 1024;
 /// In a large program, an arc needs 1/`SHARE_FOR_ARC` of the calls that still go through the hook.
 const SHARE_FOR_ARC: u64 = 128;
+/// The calls that a large forked process must have made through the hook to show which arcs are hot.
+const CALLS_FOR_FORKED: u64 = 1 << 20;
 /// A callee stub is built again for each new caller, and has few places, so it takes more.
 const CALLS_FOR_CALLEE_STUB: u64 = 2048;
 /// A candidate is its caller's page number, above this many bits of its index.
@@ -55,6 +60,7 @@ pub struct HotArcs {
     pub stub_writer: StubWriter,
     /// A debugger's `step` would go past a call that leads to a caller stub.
     pub is_debugged: bool,
+    pub is_forked: bool,
     /// The direct calls that go to a caller stub.
     pub to_caller_stubs: Buffer<Change>,
     /// The calls to the hook that go to a callee stub, and beside each the callers that it knows.
@@ -80,6 +86,7 @@ impl HotArcs {
         Self {
             stub_writer: StubWriter::new(),
             is_debugged: false,
+            is_forked: false,
             to_caller_stubs: Buffer::new(),
             to_callee_stubs: Buffer::new(),
             callers: Buffer::new(),
@@ -110,6 +117,9 @@ impl HotArcs {
                 (change.patched, change.is_applied) = (rewrite.patched, true);
             }
         }
+
+        let has_new_stubs = self.to_caller_stubs.len() > first_new || !self.rewrites.is_empty();
+        counters.note_review(clock::monotonic(), has_new_stubs);
 
         // A review reads each counter, and each candidate's record. The period keeps that cost small.
         let waiting = self.candidates.iter().filter(|it| !self.is_settled(index_of(**it))).count();
@@ -168,21 +178,26 @@ impl HotArcs {
         self.settled[index as usize / 64] >> (index % 64) & 1 != 0
     }
 
-    /// The calls that an arc needs for a stub. Settled arcs are left out of the total, so that an arc
-    /// that turns hot late in a run need not catch up with those that were hot before.
-    fn calls_needed(&self, counters: &Counters) -> u64 {
+    /// The calls that an arc needs for a stub, or `None` if stubs would not pay. Settled arcs are left
+    /// out of the total, so that an arc that turns hot late in a run need not catch up with those that
+    /// were hot before.
+    fn calls_needed(&self, counters: &Counters) -> Option<u64> {
         if counters.end() <= ARCS_THAT_FIT_CACHES {
-            return CALLS_FOR_ARC;
+            return Some(CALLS_FOR_ARC);
         }
-        let unsettled = counters.counts().filter(|(index, _)| !self.is_settled(*index));
-        CALLS_FOR_ARC.max(unsettled.map(|(_, calls)| calls).sum::<u64>() / SHARE_FOR_ARC)
+        let unsettled = || counters.counts().filter(|it| !self.is_settled(it.0)).map(|it| it.1);
+        let total: u64 = unsettled().sum();
+        let needed = CALLS_FOR_ARC.max(total / SHARE_FOR_ARC);
+        let of_hot_arcs = || unsettled().filter(|calls| *calls >= needed).sum::<u64>();
+        let would_pay = !self.is_forked || total >= CALLS_FOR_FORKED && of_hot_arcs() >= total / 2;
+        would_pay.then_some(needed)
     }
 
     fn list_candidates(&mut self, counters: &Counters) -> Result {
         let missing = (counters.end() as usize).div_ceil(64).saturating_sub(self.settled.len());
         self.settled.extend_with(missing, 0)?;
         self.candidates.truncate(0);
-        let needed = self.calls_needed(counters);
+        let Some(needed) = self.calls_needed(counters) else { return Ok(()) };
         for (index, calls) in counters.counts() {
             if calls >= needed
                 && !self.is_settled(index)

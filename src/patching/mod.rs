@@ -47,6 +47,8 @@ const COMPARISON_PERIOD: u64 = 7_000_000;
 const CHECK_PERIOD: u64 = 100_000_000;
 /// A debugger stops the process to attach, so we look for one after this long without a sample.
 const LEAST_STOP: u64 = 100_000_000;
+/// While a thread's meter rests, its samples ask for reviews: one in so many nanoseconds for each arc.
+const REST_FOR_EACH_ARC: u64 = 10_000;
 
 struct Patcher {
     /// False if `RGMON_PATCH` is not on, or the system has refused it.
@@ -90,7 +92,8 @@ fn patcher_if_in_place(guard: &Guard) -> Option<Held<'static, Patcher>> {
     settings::get().counts_in_place().then(|| PATCHER.take(guard))
 }
 
-/// Gives stubs to the calling thread's hot arcs. The hook asks for this every so many calls.
+/// Gives stubs to the calling thread's hot arcs. The hook asks for this every so many calls, or else a
+/// sample does.
 pub fn review_counts(guard: &Guard) {
     let Some(counters) = counting::own_counters(guard) else { return };
     counters.review_after(counters.review_period());
@@ -217,6 +220,12 @@ pub fn on_sample(guard: &Guard, is_in_sandbox: bool) {
         let dropped = hot_arcs.drop_outdated_stubs(guard, writer, is_in_sandbox);
         patcher.give_up_after(dropped);
     }
+    drop(patcher);
+    if let Some(counters) = counting::own_counters(guard).filter(|it| it.is_meter_resting())
+        && now.wrapping_sub(counters.reviewed_at()) >= REST_FOR_EACH_ARC * u64::from(counters.end())
+    {
+        review_counts(guard);
+    }
 }
 
 impl Patcher {
@@ -289,6 +298,7 @@ impl Part for Patching {
             // What is known of the stubs may be half changed, so it is forgotten. The stubs stay.
             core::mem::forget(core::mem::replace(&mut patcher.hot_arcs, HotArcs::new()));
         }
+        patcher.hot_arcs.is_forked = true;
     }
 
     /// No library's code is touched during a `dlclose`, so its sites are switched on beforehand, in

@@ -75,9 +75,17 @@ fn counts_stay_exact_while_sites_are_rewritten_under_threads_signals_and_forks()
 fn among_thousands_of_arcs_only_those_with_a_fair_share_of_the_calls_get_stubs() {
     let scratch = Scratch::new();
     let program = scratch.build("flat_profile.c").compile();
-    let outcome = run_patched(&program, "");
-    assert_eq!(["flat", "hot", "late"].map(|sites| outcome.number::<u32>(sites)), [0, 1, 1]);
-    assert_calls(&scratch, &program, &[("leaf", outcome.number("calls"))]);
+    each(
+        &scratch,
+        [("", [0, 1, 1]), ("rested", [0, 0, 1]), ("forked", [0; 3])],
+        |(mode, stubs)| {
+            let outcome = run_patched(&program, mode);
+            assert_eq!(["flat", "hot", "late"].map(|sites| outcome.number::<u32>(sites)), stubs);
+            let files =
+                scratch.files_starting(if mode == "forked" { "gmon.out." } else { "gmon.out" });
+            assert_eq!(program.gprof(files).calls("leaf"), outcome.number::<u64>("calls"));
+        },
+    );
 }
 
 #[test]
