@@ -24,7 +24,7 @@ const ENVIRONMENT: [(&str, &str); 15] = [
     ),
     ("RGMON_PAUSED", "1 starts with profiling paused."),
     ("RGMON_PATCH", "1 rewrites the hook's call sites in memory, for speed."),
-    ("RGMON_COUNT", "0 only samples, and counts no calls."),
+    ("RGMON_COUNT", "What to count: callers (the default), functions or none."),
     ("RGMON_LIB_CALLS", "1 counts calls into libraries; a list such as malloc,str* counts those."),
     ("RGMON_ALWAYS", "1 samples even a program with no -pg code."),
     ("NO_COLOR", "Any value switches the command's colour off."),

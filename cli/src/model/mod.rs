@@ -77,6 +77,8 @@ pub struct Profile {
     /// False if a filter such as `--focus` has dropped stacks. Calls cannot be filtered that way,
     /// so time per call then means nothing.
     pub calls_match_time: bool,
+    /// The share of all calls of `-pg` functions that were not counted in place.
+    pub share_through_hook: f64,
     /// `--focus` has kept only part of the time of some threads.
     is_focused: bool,
     /// The entries of `--lib-calls=LIST` that matched no call.
@@ -139,6 +141,8 @@ pub struct Function {
     pub calls: Option<u64>,
     /// The calls that came from the function itself.
     pub recursive_calls: u64,
+    /// Stacks show that it calls itself, but only all its calls together were counted.
+    pub has_uncounted_recursion: bool,
     /// It was inlined somewhere, and calls of those copies are not counted.
     pub inlined: bool,
     /// It ends in a jump to another function, whose time is missing from its total.
@@ -193,7 +197,7 @@ pub struct Stack {
 /// Counted calls from one place. Several may share a line.
 #[derive(Clone, Debug)]
 pub struct CallSite {
-    /// `None` if the caller is hidden.
+    /// `None` if the caller is hidden, or callers were not counted.
     pub caller: Option<Frame>,
     pub callee: FunctionId,
     pub calls: u64,
@@ -240,13 +244,6 @@ pub fn seconds(nanos: u64) -> f64 {
 }
 
 impl Function {
-    /// How many of its calls are missing from `callers`, which are all the edges that reach it. Those
-    /// came from functions that a filter has taken out.
-    pub fn calls_not_among(&self, callers: &[&Edge]) -> u64 {
-        let known = callers.iter().filter_map(|edge| edge.calls).fold(0, u64::saturating_add);
-        self.calls.unwrap_or(0).saturating_sub(known)
-    }
-
     /// Whether it is the mark for missing frames. As a stack's outermost frame, it stands for
     /// callers that could not be found.
     pub fn marks_a_cut_stack(&self) -> bool {
@@ -292,6 +289,23 @@ impl Profile {
     /// All counted calls, or `None` if nothing was counted.
     pub fn calls(&self) -> Option<u64> {
         self.functions.iter().filter_map(|function| function.calls).reduce(u64::saturating_add)
+    }
+
+    /// How many of a function's calls came from functions that a filter has taken out. `callers` are
+    /// all the edges that reach it.
+    pub fn filtered_calls(&self, id: FunctionId, callers: &[&Edge]) -> u64 {
+        let known = callers.iter().filter_map(|edge| edge.calls).fold(0, u64::saturating_add);
+        let all = self.functions[id].calls.filter(|_| !self.info.functions_only);
+        all.unwrap_or(0).saturating_sub(known)
+    }
+
+    /// Where callers were not counted, makes those calls come from a mark. That is for formats
+    /// in which every call has a caller.
+    pub fn add_unknown_caller(&mut self) {
+        if self.info.functions_only {
+            let unknown = Some(self.add_mark(mark::UNKNOWN_CALLER));
+            self.call_sites.iter_mut().for_each(|site| site.caller = site.caller.or(unknown));
+        }
     }
 
     /// The edges that leave `caller`.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use foldhash::HashMap;
+use rgmon_common::format::mark;
 
 use super::functions::{Origin, SymbolList};
 use super::{CallSite, Frame, Function, FunctionId, Module, Options, Profile, SourceLine, Text};
@@ -240,12 +241,14 @@ impl<'a> Places<'a> {
                     continue;
                 }
             }
+            // The hook has seen some callers even so, but their counts would be only a part.
+            let knows_caller = !self.raw.info.functions_only || arc.import.is_some();
             sites.push(CallSite {
-                caller: Some(caller),
+                caller: knows_caller.then_some(caller),
                 callee,
                 calls: arc.calls,
                 shares: arc.shares.clone(),
-                through: through.filter(|&through| through != callee),
+                through: through.filter(|&through| knows_caller && through != callee),
                 run: self.raw.info.run_index(arc.run),
             });
         }
@@ -273,9 +276,21 @@ impl<'a> Places<'a> {
         larger
     }
 
+    /// The share of the calls of `-pg` functions that the hook has counted, and not their own code.
+    fn share_through_hook(&self) -> f64 {
+        let (mut all, mut through_hook) = (0.0, 0.0);
+        for arc in self.raw.arcs.iter().filter(|arc| arc.import.is_none()) {
+            all += arc.calls as f64;
+            if self.places[arc.caller].symbol != mark::UNKNOWN_CALLER {
+                through_hook += arc.calls as f64;
+            }
+        }
+        through_hook / f64::max(all, 1.0)
+    }
+
     /// A profile with its functions, call sites, modules and files, and nothing else yet.
     pub fn finish(self) -> Profile {
-        let call_sites = self.call_sites();
+        let (call_sites, share_through_hook) = (self.call_sites(), self.share_through_hook());
         let mut functions = self.functions;
         for frame in &self.frames {
             let function = &mut functions[frame.function];
@@ -291,6 +306,7 @@ impl<'a> Places<'a> {
         Profile {
             functions,
             call_sites,
+            share_through_hook,
             modules: self.modules,
             files: self.files.into_values().into_iter().cloned().collect(),
             ..Profile::default()

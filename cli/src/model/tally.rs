@@ -131,5 +131,8 @@ impl Profile {
         }
         self.edges = edges.into_values().map(|(edge, _)| edge).collect();
         self.edges.sort_unstable_by_key(|edge| (edge.caller, edge.callee));
+        for edge in self.edges.iter().filter(|edge| edge.caller == edge.callee) {
+            self.functions[edge.callee].has_uncounted_recursion = self.info.functions_only;
+        }
     }
 }

@@ -218,6 +218,7 @@ impl Sum {
         total.period_nanos = total.period_nanos.max(info.period_nanos);
         total.instrumented |= info.instrumented;
         total.counting |= info.counting;
+        total.functions_only |= info.functions_only;
         total.paused &= info.paused;
         total.estimated |= info.estimated;
         total.lib_calls = total.lib_calls.take().or_else(|| info.lib_calls.clone());

@@ -38,6 +38,8 @@ pub struct RunInfo {
     /// Whether an executable was built with `-pg`.
     pub instrumented: bool,
     pub counting: bool,
+    /// Some process ran under `RGMON_COUNT=functions`, so the arcs only add up to each function's calls.
+    pub functions_only: bool,
     pub paused: bool,
     pub resets: u64,
     pub region: Option<String>,

@@ -8,6 +8,7 @@ use rgmon_common::format::mark;
 use super::{NextStep, processes, sampling};
 use crate::model::{FunctionId, Measure, Profile, Stack, State};
 use crate::raw::{NOT_SAMPLED, Timeline};
+use crate::runtime::ROOM_FLAGS;
 use crate::text::units::{self, counted, percent};
 
 /// Below this, a share of 10% is uncertain by about a third of itself.
@@ -48,6 +49,7 @@ pub fn notes(profile: &Profile, next_step: &NextStep) -> Vec<(Topic, String)> {
         (Figures, sampling::unsampled(profile)),
         (Run, shortened_stacks(profile)),
         (Run, off_cpu(profile)),
+        (Run, not_in_place(profile)),
         (Figures, idle_threads(profile, next_step)),
         (Figures, few_samples(profile)),
         (Figures, some_processes(profile)),
@@ -278,11 +280,23 @@ fn not_sampled(profile: &Profile) -> Option<String> {
     })
 }
 
+fn not_in_place(profile: &Profile) -> Option<String> {
+    let (info, share) = (&profile.info, profile.share_through_hook);
+    (info.functions_only && !info.estimated && share >= NOTICEABLE_SHARE).then(|| {
+        format!(
+            "{} of the calls went through the hook, which is exact but slower than counting in \
+             place. For that, compile with {}, as `rgmon flags --count functions` does.",
+            percent(share),
+            ROOM_FLAGS.join(" ")
+        )
+    })
+}
+
 fn counting_cost(profile: &Profile) -> Option<String> {
-    let is_large = profile.profiler_share() >= NOTICEABLE_SHARE;
+    let is_large = profile.profiler_share() >= NOTICEABLE_SHARE && !profile.info.functions_only;
     (is_large && profile.info.samples >= FEW_SAMPLES && profile.calls().is_some()).then(|| {
         "The profiler's time is the cost of counting calls, which slows small functions most. \
-         `rgmon run --no-counts` gives times without it."
+         `rgmon run --count functions` has little of it, and `--no-counts` none."
             .into()
     })
 }
@@ -349,11 +363,12 @@ fn library_time(profile: &Profile, next_step: &NextStep) -> Option<String> {
 }
 
 fn estimated(profile: &Profile) -> Option<String> {
-    profile.info.estimated.then(|| {
-        "A gmon.out has no stacks and no time in libraries. Times marked ~ are estimates that take \
-         all calls of a function to cost the same."
-            .into()
-    })
+    let totals = match profile.info.functions_only {
+        true => "This one has no callers either, so a total is only the function's own time.",
+        false => "Times marked ~ are estimates that take all calls of a function to cost the same.",
+    };
+    let lacks = "A gmon.out has no stacks and no time in libraries.";
+    profile.info.estimated.then(|| format!("{lacks} {totals}"))
 }
 
 fn paused(profile: &Profile) -> Option<String> {

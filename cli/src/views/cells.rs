@@ -11,6 +11,8 @@ pub const FILTERED_OUT: &str = "… filtered out";
 
 const INLINED: &str =
     "[inlined] Calls of inlined copies are not counted. Their time is the function's own.";
+const UNKNOWN_CALLS: &str = "? `--count functions` does not count the calls of each caller, so only \
+    callers that were sampled are listed.";
 const TAIL_CALL: &str = "[tail call] It ends in a jump, so its last callee's time is missing from \
     its total and goes to its caller. -fno-optimize-sibling-calls prevents that.";
 
@@ -135,6 +137,16 @@ impl<'a> Cells<'a> {
         let cell = self.if_sampled(|| sampling::kernel_cell(self.profile, kernel, self_nanos));
         self.explain_if(!cell.is_empty(), sampling::KERNEL_LEGEND);
         cell
+    }
+
+    /// The calls of `callee` from one caller. `?` where only all its calls together were counted.
+    pub fn calls_from_caller(&self, callee: FunctionId, counted: Option<u64>) -> String {
+        let is_unknown = self.profile.info.functions_only && self.function(callee).calls.is_some();
+        if counted.is_some() || !is_unknown {
+            return calls(counted);
+        }
+        self.explain_if(true, UNKNOWN_CALLS);
+        "?".into()
     }
 
     /// Adds the function's module, unless that is the executable, and its marks.

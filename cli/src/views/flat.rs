@@ -58,10 +58,8 @@ impl Sort {
 pub fn per_call(function: &Function) -> Option<[f64; 2]> {
     let calls = function.calls.filter(|_| !function.inlined)?;
     let outside_calls = calls.saturating_sub(function.recursive_calls).max(1);
-    Some([
-        function.self_nanos as f64 / calls as f64,
-        function.total_nanos as f64 / outside_calls as f64,
-    ])
+    let total_nanos = if function.has_uncounted_recursion { 0 } else { function.total_nanos };
+    Some([function.self_nanos as f64 / calls as f64, total_nanos as f64 / outside_calls as f64])
 }
 
 /// Each function's self time in thousandths, rounded so that they add up to exactly 1000.

@@ -34,7 +34,7 @@ pub fn table(cells: &Cells, sort: Sort, limit: usize) -> Table {
         cells.explain_if(function.recursive_calls > 0, RECURSION);
         let outgoing = profile.edges_from(id).iter().collect();
         let callers = std::mem::take(&mut incoming[id]);
-        let filtered_out = function.calls_not_among(&callers);
+        let filtered_out = profile.filtered_calls(id, &callers);
         add_edges(cells, &mut table, callers, "←", |edge| edge.caller);
         if filtered_out > 0 {
             let figures = [String::new(), String::new(), String::new(), units::count(filtered_out)];
@@ -71,7 +71,13 @@ fn add_edges(
     for edge in edges {
         let [share, seconds] = cells.total(edge.nanos);
         let name = format!("  {arrow} {}", cells.function(other_end(edge)).name);
-        let row = table.row([share, seconds, String::new(), cells::calls(edge.calls), name]);
+        let row = table.row([
+            share,
+            seconds,
+            String::new(),
+            cells.calls_from_caller(edge.callee, edge.calls),
+            name,
+        ]);
         cells::mark_shares(row, cells.profile.has_estimated_shares(cells.function(edge.callee)));
         if let Some(through) = edge.through {
             row.remark(format!("by a tail call from {}", cells.function(through).name));

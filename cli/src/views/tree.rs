@@ -145,8 +145,7 @@ impl<'a> TreeBuilder<'a> {
             return node;
         }
         if self.direction == Direction::Callers {
-            node.filtered_calls =
-                self.profile.functions[function].calls_not_among(&self.incoming[function]);
+            node.filtered_calls = self.profile.filtered_calls(function, &self.incoming[function]);
         }
         let counted = self.counted_neighbours(function);
         let calls = counted.iter().filter_map(|&next| self.calls_between(function, next));
@@ -223,7 +222,7 @@ pub fn table(cells: &Cells, trees: &[Node], direction: Direction, limit: usize) 
     let (shown, rest) = cells::cut(trees, limit);
     for root in shown {
         printer.table.separate();
-        printer.add(root, "", "");
+        printer.add(root, root.function, "", "");
     }
     // One match may call another, so their times have no share of the whole.
     let [_, seconds] = cells.total(cells::sum(rest.iter().map(|root| root.nanos)));
@@ -247,14 +246,20 @@ struct Rest {
 }
 
 impl Printer<'_> {
-    /// `prefix` comes before the node's name, and `indent` before its children's prefixes.
-    fn add(&mut self, node: &Node, prefix: &str, indent: &str) {
+    /// `prefix` comes before the node's name, and `indent` before its children's prefixes. Of the
+    /// node and its parent, `callee` is the one that is called.
+    fn add(&mut self, node: &Node, callee: FunctionId, prefix: &str, indent: &str) {
         let is_root = prefix.is_empty();
         self.cells.explain_if(!is_root && node.calls.is_some(), LEGEND);
         let function = self.cells.function(node.function);
         let [share, seconds] = self.cells.total(node.nanos);
         let name = format!("{prefix}{}", function.name);
-        let row = self.table.row([share, seconds, cells::calls(node.calls), name]);
+        let row = self.table.row([
+            share,
+            seconds,
+            self.cells.calls_from_caller(callee, node.calls),
+            name,
+        ]);
         self.cells.describe(row, function).tone(if is_root { Tone::Strong } else { Tone::Plain });
 
         let (shown, left_out) = self.choose(node);
@@ -267,7 +272,11 @@ impl Printer<'_> {
         };
         for child in shown {
             let [prefix, indent] = next_prefix();
-            self.add(child, &prefix, &indent);
+            let callee = match self.direction {
+                Direction::Callers => node.function,
+                Direction::Callees => child.function,
+            };
+            self.add(child, callee, &prefix, &indent);
         }
         for Rest { nanos, calls, text } in rests {
             let ([share, seconds], [prefix, _]) = (self.cells.total(nanos), next_prefix());

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use object::Object;
 use rgmon_common::format::{GMON_RANGE_BYTES, GMON_RATE};
 
 use super::{Gmon, Shape};
@@ -36,8 +37,11 @@ impl Gmon {
             Some(location.address.wrapping_sub(biases[location.mapping?]?))
         };
         let own_arcs = profile.arcs.iter().filter(|arc| arc.import.is_none());
-        let arcs = own_arcs
-            .filter_map(|arc| Some((address(arc.caller)?, address(arc.callee)?, arc.calls)));
+        // gprof drops a call that comes from no function.
+        let stand_in = profile.info.functions_only.then(|| program.parsed().entry());
+        let arcs = own_arcs.filter_map(|arc| {
+            Some((stand_in.or(address(arc.caller))?, address(arc.callee)?, arc.calls))
+        });
 
         let mut times = BTreeMap::<u64, u64>::new();
         for stack in profile.stacks.iter().filter(|stack| stack.state == State::Running) {

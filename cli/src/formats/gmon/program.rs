@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use object::Object;
+
 use super::{Gmon, bins};
 use crate::binary::elf::Elf;
 use crate::binary::table::SymbolTable;
@@ -57,6 +59,9 @@ impl Gmon {
     pub fn into_profile(self, program: &Elf) -> RawProfile {
         let functions = functions_of(program);
         let into_callee = if self.is_sum(program, &functions) { 0 } else { 1 };
+        // The entry point stands in for callers that were not counted.
+        let entry_point = program.parsed().entry();
+        let functions_only = self.arcs.iter().any(|&(caller, _, _)| caller == entry_point);
         let mut addresses = Interner::default();
         let arcs = (self.arcs.iter())
             .map(|&(caller, callee, calls)| Arc {
@@ -83,6 +88,7 @@ impl Gmon {
             samples: self.samples().map(|(_, samples)| samples).sum(),
             instrumented: true,
             counting: true,
+            functions_only,
             processes: 1,
             estimated: true,
             ..RunInfo::default()

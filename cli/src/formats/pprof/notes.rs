@@ -52,6 +52,7 @@ impl RunInfo {
             samples: number(note::SAMPLES).unwrap_or(0),
             instrumented: number(note::INSTRUMENTED) == Some(1),
             counting: number(note::COUNTING) != Some(0),
+            functions_only: number(note::FUNCTIONS_ONLY) == Some(1),
             paused: number(note::PAUSED) == Some(1),
             resets: number(note::RESETS).unwrap_or(0),
             region: text(note::REGION).map(String::from),
@@ -84,6 +85,7 @@ impl RunInfo {
         ];
         let unless_zero = [
             (note::PID, self.pid.unwrap_or(0).into()),
+            (note::FUNCTIONS_ONLY, self.functions_only.into()),
             (note::PAUSED, self.paused.into()),
             (note::RESETS, self.resets),
             (note::LOST_CALLS, self.lost_calls),
