@@ -1,6 +1,7 @@
-//! How long the HTML page takes to open a very large profile, and to answer a click on it.
+//! How long the HTML page takes to open a very large profile, to answer a click on it, and to follow
+//! a drag over its strip.
 //!
-//! The profile is generated, since real ranks would have to run for minutes each to give so many
+//! The profiles are generated, since real ranks would have to run for minutes each to give so many
 //! different stacks.
 
 use std::collections::BTreeMap;
@@ -10,7 +11,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use rgmon_cli::raw::{
-    Arc, Location, Mapping, RawProfile, RunInfo, SourceFrame, Stack, ThreadLabel,
+    Arc, Location, Mapping, RawProfile, RunInfo, SourceFrame, Span, Stack, ThreadLabel, Timeline,
 };
 
 use crate::Bench;
@@ -26,6 +27,13 @@ const CHILDREN: usize = 4;
 const SHARED_FUNCTIONS: usize = 400;
 const MOST_MILLISECONDS_TO_OPEN: f64 = 3000.0;
 const MOST_MILLISECONDS_TO_ANSWER: f64 = 500.0;
+const LONGEST_FRAME_MILLISECONDS: f64 = 200.0;
+
+/// The run that is dragged over: an hour, in which each thread is sampled twice a second, in any of
+/// its stacks.
+const HOUR_NANOS: u64 = 3_600_000_000_000;
+const THREADS: u64 = 100;
+const SAMPLES_PER_THREAD: u64 = 7200;
 
 /// Each step's name, its milliseconds, and those of CPU time in the page's thread. Opening is first.
 type Steps = Vec<(String, f64, f64)>;
@@ -62,21 +70,69 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     table.row("Size of the page (MB)", sizes.into_iter().chain([String::new()]));
     table.print("Milliseconds until Chromium has drawn the page");
     bench.targets.at_most("ms to answer a click", slowest_answer, MOST_MILLISECONDS_TO_ANSWER);
+    drag_over_an_hour(bench)
+}
+
+fn drag_over_an_hour(bench: &mut Bench) -> Result<()> {
+    eprintln!("making a page of an hour with {THREADS} threads");
+    let (output, bytes) = browse(bench, &hour_profile(), "dragging.js")?;
+    let runs: Vec<[f64; 3]> = serde_json::from_str(&output)?;
+    let figures = [0, 1, 2].map(|figure| Series::new(runs.iter().map(|run| run[figure])));
+    let mut table = Table::new("", [format!("An hour, {THREADS} threads")]);
+    let names = ["Open", "Longest frame of a drag", "Follow the drag's end"];
+    for (name, figure) in names.into_iter().zip(&figures) {
+        table.row(name, [figure.in_units_of(1.0, 0)]);
+    }
+    table.row("Size of the page (MB)", [format!("{:.1}", bytes / 1e6)]);
+    table.print("Milliseconds for the strip");
+    bench.targets.at_most(
+        "ms for a frame of a drag",
+        figures[1].least(),
+        LONGEST_FRAME_MILLISECONDS,
+    );
     Ok(())
 }
 
 /// The steps of each run, and the page's size in bytes.
 fn measure(bench: &Bench, functions: usize, ranks: usize) -> Result<(Vec<Steps>, f64)> {
-    let [profile, page] = ["page.pb", "page.html"].map(|name| bench.programs.file(name));
     eprintln!("making a page of {functions} functions and {ranks} ranks");
-    RawProfile::sum((0..ranks).map(|rank| rank_profile(rank, functions, ranks))).write(&profile)?;
+    let profile = RawProfile::sum((0..ranks).map(|rank| rank_profile(rank, functions, ranks)));
+    let (output, bytes) = browse(bench, &profile, "timing.js")?;
+    Ok((serde_json::from_str(&output)?, bytes))
+}
+
+/// What a script prints about the profile's page, and that page's size in bytes.
+fn browse(bench: &Bench, profile: &RawProfile, script: &str) -> Result<(String, f64)> {
+    let [file, page] = ["page.pb", "page.html"].map(|name| bench.programs.file(name));
+    profile.write(&file)?;
     output_of(
-        Command::new(bench.programs.command()?).arg("export").arg(profile).arg("-o").arg(&page),
+        Command::new(bench.programs.command()?).arg("export").arg(file).arg("-o").arg(&page),
     )?;
     let mut node = Command::new("node");
-    node.arg(in_repository("cli/tests/export/browser/timing.js")).arg(&page);
-    let runs = serde_json::from_str(&output_of(node.arg(bench.runs(5).to_string()))?)?;
-    Ok((runs, fs::metadata(page)?.len() as f64))
+    node.arg(in_repository("cli/tests/export/browser").join(script)).arg(&page);
+    Ok((output_of(node.arg(bench.runs(5).to_string()))?, fs::metadata(page)?.len() as f64))
+}
+
+fn hour_profile() -> RawProfile {
+    let mut profile = rank_profile(0, SIZES[0].0, SIZES[0].1);
+    let stacks = std::mem::take(&mut profile.stacks);
+    let nanos = 10_000_000;
+    for tid in 0..THREADS {
+        for (place, stack) in stacks.iter().enumerate() {
+            let samples = (place as u64..SAMPLES_PER_THREAD).step_by(stacks.len());
+            let starts = samples.map(|sample| sample * (HOUR_NANOS / SAMPLES_PER_THREAD));
+            let mut stack = stack.clone();
+            stack.thread.tid = Some(1000 + tid);
+            stack.times = starts.map(|start| Span::new(start..start + nanos, nanos)).collect();
+            stack.nanos = stack.times.nanos();
+            profile.stacks.push(stack);
+        }
+    }
+    let info = &mut profile.info;
+    info.samples = THREADS * SAMPLES_PER_THREAD;
+    (info.user_nanos, info.wall_nanos) = (info.samples * nanos, HOUR_NANOS);
+    info.timeline = Some(Timeline::over(0..HOUR_NANOS));
+    profile
 }
 
 fn rank_profile(rank: usize, functions: usize, ranks: usize) -> RawProfile {

@@ -114,6 +114,10 @@ fn main_pages() -> Scratch {
     add_page(&scratch, "lookalikes", &profiles::lookalikes(), "--full-names");
     add_page(&scratch, "callers", &profiles::callers(), "");
     add_page(&scratch, "files", &profiles::many_files(), "--wall");
+    add_page(&scratch, "phases", &profiles::phases(), "");
+    add_page(&scratch, "kernel", &profiles::kernel(), "");
+    profiles::timed().write(&scratch.path("timed.pb")).unwrap();
+    export(&scratch, "timed.pb -o timed.html");
     profiles::workers().write(&scratch.path("workers.pb")).unwrap();
     export(&scratch, "workers.pb -o workers.html --wall --idle");
 

@@ -58,6 +58,7 @@ function readFunctions() {
  */
 export async function compareWithJson(page, choices, options) {
   const isWall = options.includes("--wall");
+  const isWindow = /--from|--to/.test(options);
   const json = JSON.parse(await report(`--json --lines ${options}${isWall ? " --idle" : ""}`));
   await goTo(page, `profiler=1&idle=1&${choices}`);
   const shown = await page.evaluate(readFunctions);
@@ -75,9 +76,9 @@ export async function compareWithJson(page, choices, options) {
     const expected = [rounded(time(func, "self")), mark + rounded(time(func, "total")), count(func.calls)];
     assert.deepEqual([name, asSeconds(self), asSeconds(total), calls], [name, ...expected]);
     assert.ok(Math.abs(parseFloat(selfShare) - (100 * time(func, "self")) / whole) < 0.1, `${name} has ${selfShare}`);
-    assert.deepEqual(facts.map(([, value]) => value), [self, total, func.calls === null ? "not counted" : calls, perCall]);
+    assert.deepEqual(facts.map(([, value]) => value), [self, total, func.calls === null && !isWindow ? "not counted" : calls, perCall]);
     assert.deepEqual(facts.slice(0, 2).map(([label]) => label), [`Self · ${selfShare}`, `Total · ${totalShare}`]);
-    assert.equal(facts[2][0], options.includes("--thread") ? "Calls, all threads" : "Calls");
+    assert.equal(facts[2][0], options.includes("--thread") && !isWindow ? "Calls, all threads" : "Calls");
 
     const part = (seconds) => (seconds > 0 ? share(seconds, whole) : "");
     const timed = json.lines.filter((line) => line.function === name);

@@ -182,7 +182,7 @@ export function draws(page, ...expected) {
  * @returns {Promise<[number, number]>} Where the flame graph shows it.
  */
 export async function pointAt(page, label) {
-  const canvas = await page.$eval("canvas", (it) => it.getBoundingClientRect().toJSON());
+  const canvas = await page.$eval("#flame-canvas", (it) => it.getBoundingClientRect().toJSON());
   const found = (await page.evaluate(() => window.drawn)).find(({ text }) => text === label);
   assert.ok(found, `the flame graph does not show ${label}`);
   return [canvas.x + found.x + 2, canvas.y + found.y - 3];

@@ -8,7 +8,7 @@ const RENDER = ["all", "main", "render ×5", "hash ×34 memcpy"];
 
 testPage("shop", "frames show calls, and width is time", async (page) => {
   await draws(page, ...WHOLE);
-  const { x, width } = await page.locator("canvas").boundingBox();
+  const { x, width } = await page.locator("#flame-canvas").boundingBox();
   const [render] = await pointAt(page, "render");
   assert.ok(Math.abs((render - x) / width - 0.52) < 0.02);
 });
@@ -85,7 +85,7 @@ testPage("shop", "keys work after the thread menu", async (page) => {
 });
 
 testPage("shop", "the splitter resizes the graph", async (page) => {
-  const height = async () => (await page.locator("canvas").boundingBox()).height;
+  const height = async () => (await page.locator("#flame-canvas").boundingBox()).height;
   const before = await height();
   const { x, y } = await page.getByRole("separator").boundingBox();
   await page.mouse.move(x + 50, y + 5);

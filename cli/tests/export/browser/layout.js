@@ -12,10 +12,10 @@ function unreadable() {
     return range.getBoundingClientRect();
   };
   const faults = document.documentElement.scrollWidth > innerWidth ? ["the page"] : [];
-  for (const row of all(".row, .call, .entry, .member, .spread, #notice, .subject, .facts div")) {
+  for (const row of all(".row, .call, .entry, .member, .spread, .lane, #notice, .subject, .facts div")) {
     const card = (row.closest(".card") ?? document.body).getBoundingClientRect();
     if (row.scrollHeight > row.clientHeight + 1) faults.push(row.innerText);
-    const cells = Array.from(row.querySelectorAll(".name:not(.step), .number, dd, .link, h1 > *")).filter((it) => it.checkVisibility() && it.textContent);
+    const cells = Array.from(row.querySelectorAll(".name:not(.step), .number, dd, .link, .fitted")).filter((it) => it.checkVisibility() && it.textContent);
     const boxes = cells.map(textBox);
     cells.forEach((cell, at) => {
       const { left, right, top, bottom } = boxes[at];
@@ -38,10 +38,10 @@ const SIZES = [[320, 640], [390, 800], [1366, 650], [768, 1000], [1100, 700]];
 
 for (const [width, height] of isFirefox ? SIZES.slice(0, 3) : SIZES) {
   testPage(
-    "job",
+    "timed",
     `names and figures can be read together at ${width} px`,
     async (page) => {
-      const views = ["fn=part1", "fn=part1&metric=wall&pane=waits&thread=job&rank=2", "pane=processes&spread=total", "pane=threads&metric=wall"];
+      const views = ["fn=part1", "fn=part1&metric=wall&pane=waits&thread=job&rank=2", "pane=processes&spread=total", "pane=threads&metric=wall&from=0.5&to=1.5"];
       for (const choices of views) {
         await goTo(page, choices);
         assert.deepEqual(await page.evaluate(unreadable), [], choices);

@@ -30,7 +30,7 @@ function plainStacks(figures, { bottomUp, focus, split }, folded) {
     if (folded.length > 0 && folded.every((id, depth) => frames[depth] === id)) frames.splice(0, folded.length, FOLD);
     const thread = samples.thread[sample];
     if (split) frames.unshift(columnFrame(split === "threads" ? thread : threads[thread].process));
-    return { frames, time: samples.time[sample] };
+    return { frames, time: figures.scope.times[sample] };
   });
 }
 

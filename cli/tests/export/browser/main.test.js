@@ -5,3 +5,5 @@ import "./estimates.js";
 import "./address.js";
 import "./layout.js";
 import "./lists.js";
+import "./strip.js";
+import "./sampling.js";

@@ -10,7 +10,7 @@ const STEPS = {
   Open: [],
   "Select a function": ["#table-body .row:nth-child(3)"],
   "Follow a call": [".call"],
-  "Zoom to a frame": ["canvas"],
+  "Zoom to a frame": ["#flame-canvas"],
   "Sort by calls": ["#table-head :nth-child(4) button"],
   "Bottom up": ["#bottom-up"],
   "Top down": ["#top-down"],

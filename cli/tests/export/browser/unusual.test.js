@@ -29,7 +29,7 @@ testPage("awkward", "names stay text everywhere", async (page) => {
 testPage("unsampled", "with no samples there are still calls", async (page) => {
   await shows(page, "#flame-empty", "There are no samples to draw.");
   await shows(page, "#notes li", "Too few samples: none was taken, so there are no times.");
-  assert.equal((await texts(page, "#table-body .row"))[0], "hash 0.0% 0 ms 0.0% 0 ms 1,200,034 – shop");
+  assert.equal((await texts(page, "#table-body .row"))[0], "hash – – 1,200,034 – shop");
 });
 
 testPage("empty", "an empty profile says so, and takes every key", async (page) => {

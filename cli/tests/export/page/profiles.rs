@@ -1,8 +1,16 @@
 //! Profiles that each try one thing in the page.
 
-use rgmon_cli::raw::{Identity, RawProfile, SourceFrame, State, Wait, WaitKind};
+use proptest::prelude::RngExt;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use rgmon_cli::raw::{
+    Identity, RawProfile, SourceFrame, Span, State, Timeline, Times, Wait, WaitKind,
+};
+use rgmon_common::sample::{Clock, Kernel};
 
 use crate::fixtures::{self, Fixture, LIBRARY, PROGRAM};
+use crate::jobs;
+
+const MILLISECOND: u64 = 1_000_000;
 
 /// `main` calls `relay`, which jumps to `target`, into which `tiny` was inlined.
 pub fn distorted() -> Fixture {
@@ -168,4 +176,62 @@ pub fn cycle() -> Fixture {
         .iter()
         .for_each(|&(from, to)| fixture.call(from, to, 5));
     fixture
+}
+
+/// Four seconds. Thread 7 is in `parse` for the first, waits in `load` for the second, and is in
+/// `render` for the rest. Thread 8 is in `compress` for the last.
+pub fn phases() -> Fixture {
+    let mut fixture = Fixture::new("phases");
+    let [main, worker, load] = ["main", "worker", "load"].map(|it| fixture.at(PROGRAM, it, 0));
+    let lines = [("parse", 9), ("render", 13), ("render", 15), ("compress", 3)];
+    let [parse, clear, copy, compress] = lines.map(|(name, line)| fixture.at(PROGRAM, name, line));
+    fixture.sample(7, &[main, parse], 800);
+    fixture.sample(7, &[main, parse], 200);
+    wait_in_libc(&mut fixture, 7, &[main, load], "/data/map", 1000);
+    fixture.sample(7, &[main, clear], 1500);
+    fixture.sample(7, &[main, copy], 500);
+    fixture.sample(8, &[worker, compress], 1000);
+    fixture.call(main, clear, 5);
+
+    // After any source file was written.
+    let origin = 1 << 62;
+    for (stack, start) in fixture.raw.stacks.iter_mut().zip([0, 800, 1000, 2000, 3500, 3000]) {
+        let start = origin + start * MILLISECOND;
+        stack.times = Times::from_iter([Span::new(start..start + stack.nanos, stack.nanos)]);
+    }
+    let info = &mut fixture.raw.info;
+    (info.start_nanos, info.wall_nanos) = (origin, 4000 * MILLISECOND);
+    info.timeline = Some(Timeline::over(origin..origin + info.wall_nanos));
+    fixture
+}
+
+/// [`phases`], where `parse` ends with 200 ms of system calls, `render` starts with 1.5 s of page
+/// faults, and thread 8 is in step with the tick.
+pub fn kernel() -> Fixture {
+    let mut fixture = phases();
+    let stacks = &mut fixture.raw.stacks;
+    for stack in stacks.iter_mut().filter(|stack| stack.state == State::Running) {
+        let is_in_step = stack.thread.tid == Some(8);
+        stack.sampling.clock = Some(if is_in_step { Clock::InStep } else { Clock::Tick });
+    }
+    stacks[1].sampling.kernel = Some(Kernel::Call);
+    stacks[3].sampling.kernel = Some(Kernel::Fault);
+    fixture
+}
+
+/// [`jobs::job`], with the time of each stack in three random spans of its two seconds.
+pub fn timed() -> RawProfile {
+    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[28; 32]);
+    let mut raw = jobs::job();
+    let timeline = Timeline::over(raw.info.start_nanos..raw.info.start_nanos + 2000 * MILLISECOND);
+    for stack in &mut raw.stacks {
+        let third = stack.nanos / 3;
+        let spans = [third, third, stack.nanos - 2 * third].map(|nanos| {
+            let start = random.random_range(timeline.start..timeline.end - 2 * nanos);
+            Span::new(start..start + 2 * nanos, nanos)
+        });
+        stack.times = Times::from_iter(spans);
+    }
+    raw.info.timeline = Some(timeline);
+    raw
 }

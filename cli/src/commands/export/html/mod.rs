@@ -7,6 +7,7 @@ mod listings;
 mod numbering;
 mod packed;
 mod stacks;
+mod times;
 
 use std::io::Write;
 
@@ -25,6 +26,7 @@ const STYLES: &[&str] = &[
     include_str!("page/panes.css"),
     include_str!("page/details.css"),
     include_str!("page/lists.css"),
+    include_str!("page/strip.css"),
 ];
 
 /// These become one module, so no two may declare the same name, and `main.js` is last.
@@ -34,6 +36,7 @@ const MODULES: &[&str] = &[
     include_str!("page/shorten.js"),
     include_str!("page/fitted.js"),
     include_str!("page/digits.js"),
+    include_str!("page/timeline.js"),
     include_str!("page/profile.js"),
     include_str!("page/address.js"),
     include_str!("page/names.js"),
@@ -43,6 +46,7 @@ const MODULES: &[&str] = &[
     include_str!("page/state.js"),
     include_str!("page/spread.js"),
     include_str!("page/cells.js"),
+    include_str!("page/kernel.js"),
     include_str!("page/masthead.js"),
     include_str!("page/scope-bar.js"),
     include_str!("page/table.js"),
@@ -56,6 +60,9 @@ const MODULES: &[&str] = &[
     include_str!("page/flame-text.js"),
     include_str!("page/zoom-path.js"),
     include_str!("page/flame.js"),
+    include_str!("page/lanes.js"),
+    include_str!("page/strip-window.js"),
+    include_str!("page/strip.js"),
     include_str!("page/splitter.js"),
     include_str!("page/main.js"),
 ];

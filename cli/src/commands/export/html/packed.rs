@@ -12,13 +12,14 @@ use super::calls::{self, ProcessCalls, Sites};
 use super::listings;
 use super::numbering::Numbering;
 use super::stacks::{self, Samples, Tree};
+use super::times::Timeline;
 use crate::model::{
     self, FileId, Function, Measure, Module, ModuleId, Options, ProcessId, Profile,
 };
 use crate::raw::RawProfile;
 use crate::sources::Sources;
 use crate::text::printable;
-use crate::views::run_caveats;
+use crate::views::{run_caveats, sampling};
 
 /// Names are shown as in a report, with their control characters spelled out.
 type Shown<'a> = Cow<'a, str>;
@@ -38,6 +39,7 @@ pub struct Packed<'a> {
     tree: Tree,
     samples: Samples,
     sites: Sites,
+    timeline: Option<Timeline>,
 }
 
 #[derive(Serialize)]
@@ -54,6 +56,7 @@ struct Run<'a> {
     watched: bool,
     estimated: bool,
     library_calls: bool,
+    fine_clock: &'static str,
     notes: Vec<String>,
 }
 
@@ -92,6 +95,7 @@ struct Thread<'a> {
     process: ProcessId,
     queued: u64,
     idle: bool,
+    in_step: bool,
 }
 
 #[derive(Serialize)]
@@ -118,7 +122,11 @@ impl<'a> Packed<'a> {
         for file in numbering.lines.iter().map(|line| line.place.file) {
             edited[file] = sources.as_mut().is_some_and(|all| all.was_edited(&profile.files[file]));
         }
-        let (tree, samples, waits) = stacks::pack(profile, &numbering);
+        let mut timeline = profile.info.timeline.map(Timeline::new);
+        let (tree, samples, waits) = stacks::pack(profile, &numbering, &mut timeline);
+        if let Some(timeline) = &mut timeline {
+            profile.threads.iter().for_each(|it| timeline.push_list(it.queued_times.spans()));
+        }
         let (sites, calls) = calls::pack(profile, &numbering);
         let functions = numbering.functions.iter().map(|&id| &profile.functions[id]);
         let lines = numbering.lines.iter().map(|line| {
@@ -143,6 +151,7 @@ impl<'a> Packed<'a> {
             tree,
             samples,
             sites,
+            timeline,
         }
     }
 }
@@ -161,6 +170,7 @@ fn run(profile: &Profile) -> Run<'_> {
         watched: info.watched,
         estimated: info.estimated,
         library_calls: info.lib_calls.is_some(),
+        fine_clock: sampling::FINE_CLOCK,
         notes: run_caveats(profile).iter().map(|note| printable(note).into()).collect(),
     }
 }
@@ -216,7 +226,8 @@ fn thread<'a>(profile: &Profile, thread: &'a model::Thread) -> Thread<'a> {
         None => format!("{shown} (short threads)"),
     };
     let model::Thread { tid, process, queued_nanos: queued, .. } = *thread;
-    Thread { name, tid, label, process, queued, idle: !thread.idle_stacks.is_empty() }
+    let (idle, in_step) = (!thread.idle_stacks.is_empty(), thread.is_in_step);
+    Thread { name, tid, label, process, queued, idle, in_step }
 }
 
 fn function_row<'a>(profile: &Profile, function: &'a Function) -> FunctionRow<'a> {

@@ -11,13 +11,15 @@ import { duration, grouped, percent, sampledTime } from "./numbers.js";
 export const SELF_OR_TOTAL = { self: "Self", total: "Total" };
 
 /**
- * Every figure that depends on stacks goes through here, since a gmon.out has none.
+ * Every sampled time of a function goes through here. A gmon.out has no stacks, so only its self
+ * times are measured. Work in step with the tick has no fair samples at all.
  * @param {Figures} figures
- * @param {string} text
- * @returns {string} With `~` before it if it is an estimate.
+ * @param {Func | null} func Null for time in no one function.
+ * @param {"self" | "total"} kind
+ * @returns {"~" | ""} What to put before it.
  */
-export function inclusive(figures, text) {
-  return figures.profile.run.estimated ? `~${text}` : text;
+export function estimateMark(figures, func, kind) {
+  return (kind === "total" && figures.profile.run.estimated) || figures.isInStep(func) ? "~" : "";
 }
 
 /**
@@ -56,6 +58,15 @@ export function waitCell(kind, caller) {
 }
 
 /**
+ * @param {import("./profile.js").Wait[]} waits
+ * @returns {HTMLElement[]} An item for each of their kinds.
+ */
+export function waitLegend(waits) {
+  const kinds = Array.from(new Set(waits.map(({ kind }) => kind))).sort();
+  return kinds.map((kind) => element("li", { class: "wait", style: `--swatch: var(--wait-${kind})`, title: `Waiting: ${kind}` }, kind));
+}
+
+/**
  * A bar whose end is coloured by the kinds of wait in it.
  * @param {number} time
  * @param {number} whole
@@ -82,15 +93,14 @@ function barAndFigures(picture, time, [share, length]) {
 }
 
 /**
- * A bar, a percentage and a time, for a time that rests on stacks.
- * @param {Figures} figures
+ * A bar, a percentage and a time.
  * @param {number} time
  * @param {number} whole
- * @param {string} waitKind
+ * @param {{ mark?: string, waitKind?: string }} options
  * @returns {HTMLElement}
  */
-export function shareCell(figures, time, whole, waitKind = "") {
-  const texts = [percent(time, whole), sampledTime(time)].map((text) => inclusive(figures, text));
+export function shareCell(time, whole, { mark = "", waitKind = "" }) {
+  const texts = [whole > 0 ? percent(time, whole) : "–", sampledTime(time)].map((text) => mark + text);
   return barAndFigures(bar(time, whole, "edge", new Map(waitKind ? [[waitKind, time]] : [])), time, texts);
 }
 
@@ -101,8 +111,9 @@ export function shareCell(figures, time, whole, waitKind = "") {
  * @returns {string[]} The percentage and the time.
  */
 export function functionShare(figures, func, kind) {
+  if (!figures.hasTimes) return ["–", ""];
   const texts = [figures.share(func, kind), sampledTime(figures[kind][func.id])];
-  return kind === "self" ? texts : texts.map((text) => inclusive(figures, text));
+  return texts.map((text) => estimateMark(figures, func, kind) + text);
 }
 
 /**
@@ -123,15 +134,15 @@ export function functionShareCell(figures, func, kind) {
  */
 export function perCallText(figures, func) {
   const time = figures.perCall(func);
-  return time === null ? "–" : inclusive(figures, duration(time));
+  return time === null ? "–" : estimateMark(figures, func, "total") + duration(time);
 }
 
 /**
  * @param {Figures} figures
  * @returns {string} What to call the counts, which says so if they cover more than the times do.
  */
-export function callsTitle({ callsMatchTime, scope }) {
-  if (callsMatchTime) return "Calls";
+export function callsTitle({ callsMatchTime, isWindow, scope }) {
+  if (callsMatchTime || isWindow) return "Calls";
   return scope.threads ? "Calls, all threads" : "Calls, unfiltered";
 }
 
@@ -141,7 +152,7 @@ export function callsTitle({ callsMatchTime, scope }) {
  * @returns {HTMLElement}
  */
 export function callsCell(figures, calls) {
-  if (calls === null) return element("span", { class: "number faint", title: "Not counted" }, "–");
+  if (calls === null) return element("span", { class: "number faint", title: figures.isWindow ? "Calls have no times" : "Not counted" }, "–");
   if (figures.callsMatchTime) return element("span", { class: "number" }, grouped(calls));
   return element("span", { class: "number faint", title: `All calls in ${figures.callsOwner}, whatever the filter` }, grouped(calls));
 }

@@ -1,8 +1,9 @@
 // The selected function: its figures, waits, callers, callees and source.
 
-import { SELF_OR_TOTAL, callsCell, callsTitle, fact, functionShare, inclusive, marksOf, nameCell, perCallText, shareCell, waitCell } from "./cells.js";
+import { SELF_OR_TOTAL, callsCell, callsTitle, estimateMark, fact, functionShare, marksOf, nameCell, perCallText, shareCell, waitCell } from "./cells.js";
 import { appendSome, button, byId, element, hasModifier, keepingFocus, switchOf } from "./dom.js";
 import { fitted } from "./fitted.js";
+import { kernelParts, kernelText } from "./kernel.js";
 import { Listing, baseName } from "./listing.js";
 import { grouped, sampledTime } from "./numbers.js";
 import { spreadChart } from "./spread-chart.js";
@@ -72,7 +73,7 @@ export class Details {
       return;
     }
     const sections = [...this.#waits(func), this.#calls("Callers", "caller", func), this.#calls("Callees", "callee", func), ...this.#spread(func)];
-    this.#pane.replaceChildren(this.#header(func), this.#figures(func), element("div", { class: "relations" }, ...sections), this.#listing.section);
+    this.#pane.replaceChildren(this.#header(func), this.#figures(func), ...this.#kernel(func), element("div", { class: "relations" }, ...sections), this.#listing.section);
     this.#pane.scrollTop = 0;
     this.#listing.rank();
   }
@@ -108,11 +109,21 @@ export class Details {
     return element(
       "dl",
       { class: "facts" },
-      fact(`Self · ${self[0]}`, self[1]),
-      fact(`Total · ${total[0]}`, total[1]),
-      fact(callsTitle(figures), calls !== null ? grouped(calls) : figures.present[func.id] ? "not counted" : "–"),
+      figures.hasTimes ? fact(`Self · ${self[0]}`, self[1]) : fact("Self", "–"),
+      figures.hasTimes ? fact(`Total · ${total[0]}`, total[1]) : fact("Total", "–"),
+      fact(callsTitle(figures), calls !== null ? grouped(calls) : figures.present[func.id] && !figures.isWindow ? "not counted" : "–"),
       fact("Per call", perCallText(figures, func)),
     );
+  }
+
+  /**
+   * @param {Func} func
+   * @returns {HTMLElement[]} Nothing if its time in the kernel does not matter.
+   */
+  #kernel(func) {
+    const { figures } = this.#state.view;
+    const text = kernelText(kernelParts(figures, figures.selfTime(func)));
+    return text ? [element("p", { class: "in-kernel" }, element("b", {}, "In the kernel"), ` Of its self time, ${text}`)] : [];
   }
 
   /**
@@ -139,7 +150,7 @@ export class Details {
       const [main, ...others] = longestFirst(targets).map(([target]) => target).filter(Boolean);
       const about = element("span", { class: "name faint wraps target" }, others.length > 0 ? `${main}, and ${grouped(others.length)} more` : main);
       const subject = waitCell(kind, fitted(caller.label, { class: "name" }));
-      return element("div", { class: "entry" }, subject, shareCell(figures, time, figures.total[func.id], kind), main ? about : "");
+      return element("div", { class: "entry" }, subject, shareCell(time, figures.total[func.id], { waitKind: kind }), main ? about : "");
     });
     return groups.length > 0 ? [section] : [];
   }
@@ -162,8 +173,9 @@ export class Details {
     const { title, members } = comparisons[sums.indexOf(Math.max(...sums))];
     const about = element("span", { class: "aside" }, `${spread.measure} in ${title}`);
     const kinds = switchOf("Time by process", SELF_OR_TOTAL, kind, (spread) => this.#state.choose({ spread }));
+    const mark = spread.estimateMark(func, kind);
     /** @param {number} time */
-    const text = (time) => (kind === "self" ? sampledTime(time) : inclusive(figures, sampledTime(time)));
+    const text = (time) => mark + sampledTime(time);
     const chart = spreadChart(this.#state, spread, members, kind === "self" ? spread.timesOf(func, kind) : totals, text);
     return [element("section", { "aria-label": "By process" }, element("h3", {}, "By process", about, element("span", { class: "end" }, kinds)), chart)];
   }
@@ -199,12 +211,13 @@ export class Details {
   #link({ other, through, calls, time }, side, func) {
     const { figures } = this.#state.view;
     const name = nameCell(other);
+    const [caller, callee] = side === "caller" ? [other, func] : [func, other];
     if (through) {
-      const [caller, callee] = side === "caller" ? [other, func] : [func, other];
       const title = `${caller.name} called ${through.name}, which jumped on to ${callee.name}.`;
       name.append(element("span", { class: "mark", title }, `via ${through.name}`));
     }
-    return button({ class: "call" }, () => this.#state.select(other), name, callsCell(figures, calls), shareCell(figures, time, figures.total[func.id]));
+    const share = shareCell(time, figures.total[func.id], { mark: estimateMark(figures, func, "total") || estimateMark(figures, callee, "total") });
+    return button({ class: "call" }, () => this.#state.select(other), name, callsCell(figures, calls), share);
   }
 
   /** @returns {HTMLElement[]} */

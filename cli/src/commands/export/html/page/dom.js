@@ -126,3 +126,19 @@ export function switchOf(key, labels, chosen, choose) {
   );
   return element("span", { class: "switch", role: "group", "aria-label": key }, ...buttons);
 }
+
+/**
+ * @param {MouseEvent | null} pointer
+ * @param {HTMLElement[]} content With none, the tooltip goes away.
+ */
+export function showTooltip(pointer, content) {
+  const OFFSET = 14;
+  const tooltip = byId("tooltip");
+  tooltip.hidden = content.length === 0;
+  tooltip.replaceChildren(...content);
+  if (!pointer || tooltip.hidden) return;
+  const { offsetWidth, offsetHeight, style } = tooltip;
+  const below = pointer.clientY + OFFSET;
+  style.left = `${clamp(pointer.clientX + OFFSET, 0, innerWidth - offsetWidth - OFFSET)}px`;
+  style.top = `${below + offsetHeight < innerHeight ? below : pointer.clientY - OFFSET - offsetHeight}px`;
+}

@@ -2,22 +2,31 @@
 
 import { bisect, readAscending, readNumbers } from "./digits.js";
 import { percent } from "./numbers.js";
-import { MAIN_WAIT_SAMPLE, PROFILER_SAMPLE } from "./profile.js";
+import { IN_FAULT, IN_SYSTEM_CALL, MAIN_WAIT_SAMPLE, PROFILER_SAMPLE } from "./profile.js";
 import { isCounted, processesLabel } from "./scope.js";
 
 /** @import { Func, Line, Process, Profile, Wait } from "./profile.js" */
+/** @import { SelfTime } from "./kernel.js" */
 /** @import { Scope } from "./scope.js" */
 
 /** @typedef {{ other: Func, calls: number | null, time: number, through: Func | null }} Edge */
-/** @typedef {Line & { self: number, total: number, calls: number | null }} TimedLine */
+/** @typedef {Line & SelfTime & { total: number, calls: number | null }} TimedLine */
+
+/** As in model/sampling.rs: a share is an estimate once this much of its time is from work in step with the tick. */
+export const IN_STEP_SHARE = 0.1;
 
 export class Figures {
-  /** The scope's time, some of which `whole` may leave out. The last two are over all threads of its processes. */
-  sums = { cpu: 0, profiler: 0, waiting: 0, idle: 0, queued: 0, processCpu: 0, processWaiting: 0 };
+  /** The scope's time, some of which `whole` may leave out. The last three are over all threads of its processes, and the very last over the whole run. */
+  sums = { cpu: 0, profiler: 0, waiting: 0, idle: 0, queued: 0, inStep: 0, processCpu: 0, processWaiting: 0, processCpuInRun: 0 };
   /** @type {Map<number, Map<string, number>>} */
   #selfWaits = new Map();
   /** @type {Map<number, Map<string, number>>} */
   #totalWaits = new Map();
+  #ownSystemCalls;
+  #ownFaults;
+  /** By node as `below`, and by function as `total`: the time from threads in step with the tick. */
+  #belowInStep;
+  #totalInStep;
   #recursiveCalls;
   #siteCalls;
   #thousandths;
@@ -35,6 +44,13 @@ export class Figures {
     /** By node, the time of the stacks that end there, and of those that pass through it. */
     this.own = new Float64Array(nodes);
     this.below = new Float64Array(nodes);
+    this.#ownSystemCalls = new Float64Array(nodes);
+    this.#ownFaults = new Float64Array(nodes);
+    this.#belowInStep = new Float64Array(nodes);
+    this.#totalInStep = new Float64Array(functions);
+    /** By function, the parts of its self time that were in the kernel. */
+    this.systemCalls = new Float64Array(functions);
+    this.faults = new Float64Array(functions);
     /** By function. No calls means that they are not counted. */
     this.self = new Float64Array(functions);
     this.total = new Float64Array(functions);
@@ -44,6 +60,8 @@ export class Figures {
     this.#recursiveCalls = new Float64Array(functions);
     /** Calls are counted for each process, but not for each thread or stack. */
     this.callsMatchTime = !profile.options.dropsStacks && scope.threads === null;
+    /** Nor do they have times, so a window has none. */
+    this.isWindow = scope.window !== null || profile.timeline?.isWindow === true;
     /** Whose calls the counts are, for a sentence. */
     this.callsOwner = scope.processes ? processesLabel(profile, scope.processes) : profile.options.processesLeftOut > 0 ? "whole processes" : "the whole run";
 
@@ -51,7 +69,7 @@ export class Figures {
     this.#addStacks();
     /** What all shares are of. */
     this.whole = this.below[0];
-    this.#siteCalls = scope.processes ? callsOfProcesses(profile, scope.processes) : profile.sites.calls.slice();
+    this.#siteCalls = callsOfProcesses(profile, this.isWindow ? [] : scope.processes);
     /** By function, 1 if the scope has it. */
     this.present = this.#addCalls(sampled);
     const { self, calls, total } = this;
@@ -59,6 +77,8 @@ export class Figures {
     this.ranked = profile.functions.filter(({ id }) => this.present[id]);
     this.ranked.sort(({ id: a }, { id: b }) => self[b] - self[a] || calls[b] - calls[a] || total[b] - total[a] || a - b);
     this.#thousandths = this.#roundShares();
+    /** Whether anything is known of where the time went. The clocks alone do not tell. */
+    this.hasTimes = this.whole > 0 && (profile.run.samples > 0 || this.ranked.some(({ id, origin }) => self[id] > 0 && origin !== "other"));
   }
 
   /** @returns {Uint8Array} By function, 1 if it is in a stack of the scope, the profiler's included. */
@@ -68,8 +88,10 @@ export class Figures {
     const reached = new Uint8Array(tree.frame.length);
     for (let sample = 0; sample < samples.node.length; sample++) {
       if (!scope.keptProcesses[threads[samples.thread[sample]].process]) continue;
-      const [node, time, kind] = [samples.node[sample], samples.time[sample], samples.kind[sample]];
+      const [node, time, kind] = [samples.node[sample], scope.times[sample], samples.kind[sample]];
       const isWait = tree.frame[node] >= functions.length;
+      if (!isWait) sums.processCpuInRun += samples.time[sample];
+      if (time === 0) continue;
       if (isWait) sums.processWaiting += time;
       else sums.processCpu += time;
       if (!scope.keptThreads[samples.thread[sample]]) continue;
@@ -78,9 +100,13 @@ export class Figures {
       if (kind === PROFILER_SAMPLE) sums.profiler += time;
       if (kind === MAIN_WAIT_SAMPLE && scope.idleThreads[samples.thread[sample]]) sums.idle += time;
       if (scope.wall || !isWait) reached[node] = 1;
-      if (isCounted(this.profile, scope, sample)) this.own[node] += time;
+      if (!isCounted(this.profile, scope, sample)) continue;
+      this.own[node] += time;
+      if (samples.kernel[sample] === IN_SYSTEM_CALL) this.#ownSystemCalls[node] += time;
+      if (samples.kernel[sample] === IN_FAULT) this.#ownFaults[node] += time;
+      if (!isWait && threads[samples.thread[sample]].inStep) this.#belowInStep[node] += time;
     }
-    threads.forEach((thread, index) => (sums.queued += scope.keptThreads[index] * thread.queued));
+    scope.keptThreads.forEach((isKept, thread) => (sums.queued += isKept * scope.queued[thread]));
     const sampled = new Uint8Array(functions.length);
     for (let node = reached.length - 1; node > 0; node--) {
       if (!reached[node]) continue;
@@ -94,7 +120,10 @@ export class Figures {
     const { frame, parent, end } = this.profile.tree;
     const { own, below } = this;
     below.set(own);
-    for (let node = below.length - 1; node > 0; node--) below[parent[node]] += below[node];
+    for (const times of [below, this.#belowInStep]) {
+      for (let node = times.length - 1; node > 0; node--) times[parent[node]] += times[node];
+    }
+    this.sums.inStep = this.#belowInStep[0];
     // A recursive function gets a stack's time once: at its outermost node, and not below that.
     const countedUpTo = new Int32Array(this.total.length);
     for (let node = 1; node < below.length; node++) {
@@ -106,7 +135,10 @@ export class Figures {
         continue;
       }
       this.self[id] += own[node];
+      this.systemCalls[id] += this.#ownSystemCalls[node];
+      this.faults[id] += this.#ownFaults[node];
       if (node < countedUpTo[id]) continue;
+      this.#totalInStep[id] += this.#belowInStep[node];
       this.total[id] += below[node];
       countedUpTo[id] = end[node];
     }
@@ -201,6 +233,24 @@ export class Figures {
   }
 
   /**
+   * @param {Func | null} func Null for any part of the time.
+   * @returns {boolean} Whether its times are estimates, as its work is in step with the tick. One with
+   *   no time may be a step that the tick always missed.
+   */
+  isInStep(func) {
+    const [part, whole] = func && this.total[func.id] > 0 ? [this.#totalInStep[func.id], this.total[func.id]] : [this.sums.inStep, this.whole];
+    return part > 0 && part >= IN_STEP_SHARE * whole;
+  }
+
+  /**
+   * @param {Func} func
+   * @returns {SelfTime}
+   */
+  selfTime({ id }) {
+    return { self: this.self[id], systemCalls: this.systemCalls[id], faults: this.faults[id] };
+  }
+
+  /**
    * @param {Func} func
    * @returns {number | null}
    */
@@ -226,7 +276,7 @@ export class Figures {
    */
   callsBetween(from, to, process) {
     const { caller, callee } = this.profile.sites;
-    const ofProcess = process === null ? null : this.#callsIn(process);
+    const ofProcess = process === null || this.isWindow ? null : this.#callsIn(process);
     let calls = 0;
     if (from === null) {
       ofProcess?.forEach((count, site) => (calls += callee[site] === to ? count : 0));
@@ -287,13 +337,15 @@ export class Figures {
   lines(func) {
     const { sites, tree, functions } = this.profile;
     /** @type {(TimedLine & { countedUpTo: number })[]} */
-    const lines = this.profile.linesOf(func).map((line) => ({ ...line, self: 0, total: 0, calls: null, countedUpTo: 0 }));
+    const lines = this.profile.linesOf(func).map((line) => ({ ...line, self: 0, systemCalls: 0, faults: 0, total: 0, calls: null, countedUpTo: 0 }));
     if (lines.length === 0) return lines;
     for (let node = 1; node < tree.frame.length; node++) {
       const at = tree.frame[node] < functions.length ? node : tree.parent[node];
       if (tree.frame[at] !== func.id || tree.line[at] < 0) continue;
       const line = lines[tree.line[at] - lines[0].id];
       line.self += this.own[node];
+      line.systemCalls += this.#ownSystemCalls[node];
+      line.faults += this.#ownFaults[node];
       if (node < line.countedUpTo) continue;
       line.total += this.below[node];
       line.countedUpTo = tree.end[node];
@@ -319,11 +371,11 @@ export class Figures {
 
 /**
  * @param {Profile} profile
- * @param {number[]} chosen
+ * @param {number[] | null} chosen Null for all.
  * @returns {Float64Array} Their calls, by site.
  */
 function callsOfProcesses({ sites, processes }, chosen) {
-  if (chosen.length === processes.length) return sites.calls.slice();
+  if (!chosen || chosen.length === processes.length) return sites.calls.slice();
   const sums = new Float64Array(sites.calls.length);
   for (const index of chosen) callsBySite(processes[index]).forEach((calls, site) => (sums[site] += calls));
   return sums;

@@ -1,7 +1,8 @@
 // What the flame graph says about a frame: its label, its tooltip and its status line.
 
-import { inclusive, marksOf } from "./cells.js";
+import { estimateMark, marksOf } from "./cells.js";
 import { element } from "./dom.js";
+import { kernelParts, kernelText } from "./kernel.js";
 import { counted, grouped, percent, sampledTime } from "./numbers.js";
 import { shortened } from "./shorten.js";
 import { FOLD, ROOT, columnFrame } from "./stack-tree.js";
@@ -73,7 +74,7 @@ export class FrameText {
    */
   summary(node) {
     const calls = this.calls(node);
-    const parts = [shortened(this.name(node), LONGEST_NAME_IN_STATUS), this.#time(node.time, this.#isMeasured(node))];
+    const parts = [shortened(this.name(node), LONGEST_NAME_IN_STATUS), this.#time(node.time, this.#mark(node))];
     if (calls !== null) parts.push(counted(calls, "call") + this.#partner(node));
     return parts.join(" · ");
   }
@@ -84,11 +85,13 @@ export class FrameText {
    */
   tooltip(node) {
     const [func, wait, calls] = [this.func(node), this.#profile.wait(node.id), this.calls(node)];
-    const rows = [[wait ? "Waiting" : "Time", this.#time(node.time, this.#isMeasured(node))]];
+    const rows = [[wait ? "Waiting" : "Time", this.#time(node.time, this.#mark(node))]];
     if (func && !this.#view.bottomUp) {
       const self = node.children.reduce((rest, child) => (this.func(child) ? rest - child.time : rest), node.time);
-      rows.push(["Self", this.#time(self, false)]);
+      rows.push(["Self", this.#time(self, this.#mark(node))]);
     }
+    const kernel = func && kernelText(kernelParts(this.#view.figures, this.#view.figures.selfTime(func)));
+    if (kernel) rows.push(["Kernel", `Of its self time in all stacks, ${kernel}`]);
     if (calls !== null) rows.push(["Calls", grouped(calls) + this.#partner(node)]);
     const about = func ? [func.module, ...marksOf(func).map((mark) => mark.label)] : [];
     if (node.id === FOLD) about.push("Nearly all stacks share these. Click to show them.");
@@ -120,22 +123,23 @@ export class FrameText {
 
   /**
    * @param {StackNode} node
-   * @returns {boolean} Whether its time needs no stacks: it is all of the time, or a function's own.
+   * @returns {string} `~` if its time is an estimate. That of whole threads, and of waits, never is.
    */
-  #isMeasured(node) {
-    const { focus, bottomUp } = this.#view;
-    return focus === null && node.id !== FOLD && (node.id < 0 || (bottomUp && !this.#above(node)));
+  #mark(node) {
+    const { figures, focus, bottomUp } = this.#view;
+    const func = this.func(node);
+    if (!func && node.id !== FOLD && (focus === null || node.id >= 0)) return "";
+    const isSelfTime = func && focus === null && bottomUp && !this.#above(node);
+    return estimateMark(figures, func ?? focus, isSelfTime ? "self" : "total");
   }
 
   /**
    * @param {number} time
-   * @param {boolean} isMeasured
+   * @param {string} mark
    * @returns {string}
    */
-  #time(time, isMeasured) {
-    const { figures } = this.#view;
-    const texts = [sampledTime(time), percent(time, figures.whole)].map((text) => (isMeasured ? text : inclusive(figures, text)));
-    return `${texts[0]} (${texts[1]})`;
+  #time(time, mark) {
+    return `${mark}${sampledTime(time)} (${mark}${percent(time, this.#view.figures.whole)})`;
   }
 
   /**

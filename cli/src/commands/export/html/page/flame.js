@@ -1,7 +1,7 @@
 // The flame graph's controls: direction, zoom, pointer and keys.
 
-import { inclusive } from "./cells.js";
-import { byId, clamp, element, hasModifier, keepingFocus, onSingleClick } from "./dom.js";
+import { estimateMark, waitLegend } from "./cells.js";
+import { byId, clamp, element, hasModifier, keepingFocus, onSingleClick, showTooltip } from "./dom.js";
 import { FRAME_HEIGHT, FlameCanvas } from "./flame-canvas.js";
 import { FrameText } from "./flame-text.js";
 import { percent, sampledTime } from "./numbers.js";
@@ -16,12 +16,10 @@ import { findZoom, zoomPath } from "./zoom-path.js";
 
 const ZOOM_MILLISECONDS = 180;
 const ROWS_OF_CONTEXT = 2;
-const TOOLTIP_OFFSET = 14;
 const LONGEST_NAME_ON_BUTTON = 60;
 
 export class FlameGraph {
   #scroller = byId("flame");
-  #tooltip = byId("tooltip");
   #canvas = new FlameCanvas();
   #state;
   #text;
@@ -136,11 +134,10 @@ export class FlameGraph {
   }
 
   #drawLegend() {
-    const kinds = new Set(this.#state.view.figures.waitingStacks().map(({ wait }) => wait.kind));
     const origins = Object.entries({ program: "Program", library: "Libraries", other: "Other" });
     byId("legend").replaceChildren(
       ...origins.map(([origin, label]) => element("li", { class: origin }, label)),
-      ...Array.from(kinds).sort().map((kind) => element("li", { class: "wait", style: `--swatch: var(--wait-${kind})`, title: `Waiting: ${kind}` }, kind)),
+      ...waitLegend(this.#state.view.figures.waitingStacks().map(({ wait }) => wait)),
     );
   }
 
@@ -233,13 +230,14 @@ export class FlameGraph {
     if (matches && !hasKeyboard) {
       const isZoomed = this.#zoomed !== this.#root;
       const [time, share] = [sampledTime(this.#matchedTime), percent(this.#matchedTime, isZoomed ? this.#zoomed.time : figures.whole)];
-      return `Stacks with a match take ${inclusive(figures, time)} (${inclusive(figures, share)}${isZoomed ? " of this zoom" : ""}).`;
+      const mark = estimateMark(figures, null, "total");
+      return `Stacks with a match take ${mark}${time} (${mark}${share}${isZoomed ? " of this zoom" : ""}).`;
     }
     if (hasKeyboard || this.#zoomed !== this.#root) return this.#text.summary(this.#cursor);
     const measure = figures.scope.wall ? "CPU time and waiting" : "CPU time";
-    const width = figures.profile.run.estimated ? "time, estimated from call counts" : measure;
+    const width = figures.profile.run.estimated ? "time, estimated from call counts" : figures.isInStep(null) ? `an estimate of ${measure}` : measure;
     const owner = figures.callsMatchTime ? "" : ` in ${figures.callsOwner}`;
-    const counts = figures.profile.sites.calls.length > 0 ? ` × counts all calls ${bottomUp ? "to" : "from"} the function above${owner}.` : "";
+    const counts = figures.profile.countsCallers && !figures.isWindow ? ` × counts all calls ${bottomUp ? "to" : "from"} the function above${owner}.` : "";
     return `Width is ${width}.${counts} Click to zoom.`;
   }
 
@@ -263,18 +261,11 @@ export class FlameGraph {
   /** @param {MouseEvent | null} event */
   #hover(event) {
     const node = event && this.#canvas.nodeAt(event);
-    if (node !== this.#hovered) {
-      this.#hovered = node;
-      this.#tooltip.hidden = !node;
-      this.#tooltip.replaceChildren(...(node ? this.#text.tooltip(node) : []));
-      this.#scroller.style.cursor = node ? "pointer" : "";
-      this.#paint();
-    }
-    if (!event || !node) return;
-    const { offsetWidth, offsetHeight, style } = this.#tooltip;
-    const below = event.clientY + TOOLTIP_OFFSET;
-    style.left = `${clamp(event.clientX + TOOLTIP_OFFSET, 0, innerWidth - offsetWidth - TOOLTIP_OFFSET)}px`;
-    style.top = `${below + offsetHeight < innerHeight ? below : event.clientY - TOOLTIP_OFFSET - offsetHeight}px`;
+    if (node || this.#hovered) showTooltip(event, node ? this.#text.tooltip(node) : []);
+    if (node === this.#hovered) return;
+    this.#hovered = node;
+    this.#scroller.style.cursor = node ? "pointer" : "";
+    this.#paint();
   }
 
   /** @param {StackNode | null | undefined} node */

@@ -1,7 +1,8 @@
 // A function's source lines, with the time spent on each, and links to the hottest.
 
-import { SELF_OR_TOTAL, inclusive } from "./cells.js";
+import { SELF_OR_TOTAL, estimateMark } from "./cells.js";
 import { button, element, switchOf } from "./dom.js";
+import { kernelParts, kernelText } from "./kernel.js";
 import { compact, grouped, percent, sampledTime } from "./numbers.js";
 
 /** @import { Figures, TimedLine } from "./figures.js" */
@@ -51,7 +52,7 @@ export class Listing {
     for (const line of this.#lines) {
       if (line.file !== previous?.file) listing.append(listingHeading(line.file, line.text !== null));
       else if (line.number > previous.number + 1 && line.text !== null) listing.append(listingGap());
-      this.#rows.push(listing.appendChild(listingLine(figures, line)));
+      this.#rows.push(listing.appendChild(listingLine(figures, func, line)));
       previous = line;
     }
     this.#scroller.append(listing);
@@ -79,7 +80,7 @@ export class Listing {
     const links = this.#hottest.map((line, place) => {
       const share = percent(line[by], figures.whole);
       const attributes = { class: "chip", "aria-pressed": String(line === this.#chosen), "data-key": `hot ${place}`, title: `Go to line ${line.number} (H)` };
-      const figure = element("span", { class: "faint" }, by === "self" ? share : inclusive(figures, share));
+      const figure = element("span", { class: "faint" }, estimateMark(figures, this.#func, by) + share);
       const key = this.#keyOf(line);
       return button(attributes, () => this.#goTo(line), key.includes(":") ? key : `:${key}`, " ", figure);
     });
@@ -132,21 +133,27 @@ function listingGap() {
 
 /**
  * @param {Figures} figures
+ * @param {Func} func
  * @param {TimedLine} line
  * @returns {HTMLElement}
  */
-function listingLine(figures, line) {
-  /** @param {number} time @param {(text: string) => string} mark */
-  const share = (time, mark) => (time ? element("span", { title: mark(sampledTime(time)) }, mark(percent(time, figures.whole))) : element("span", {}));
+function listingLine(figures, func, line) {
+  /** @param {"self" | "total"} kind */
+  const share = (kind) => {
+    const mark = estimateMark(figures, func, kind);
+    return line[kind] ? element("span", { title: mark + sampledTime(line[kind]) }, mark + percent(line[kind], figures.whole)) : element("span", {});
+  };
+  const kernel = kernelText(kernelParts(figures, line));
   const title = line.calls === null ? "" : `${grouped(line.calls)} in ${figures.callsOwner}`;
   return element(
     "div",
     { class: "line" },
-    share(line.self, (text) => text),
-    share(line.total, (text) => inclusive(figures, text)),
+    share("self"),
+    share("total"),
     element("span", { class: "faint", title }, line.calls === null ? "" : compact(line.calls)),
     element("span", { class: "faint" }, String(line.number)),
     element("code", {}, line.text ?? ""),
+    kernel && element("small", {}, kernel),
   );
 }
 

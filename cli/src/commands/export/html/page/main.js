@@ -10,6 +10,7 @@ import { chooseMeasure, startScopeBar, startTabs } from "./scope-bar.js";
 import { startSplitter } from "./splitter.js";
 import { startSpreadList } from "./spread-list.js";
 import { State } from "./state.js";
+import { Strip } from "./strip.js";
 import { FunctionTable } from "./table.js";
 import { startWaitList } from "./wait-list.js";
 
@@ -73,7 +74,11 @@ function main() {
   startScopeBar(state);
   startTabs(state);
   const flame = new FlameGraph(state);
-  startTheme(state, () => flame.restyle());
+  const strip = state.profile.timeline && new Strip(state, state.profile.timeline);
+  startTheme(state, () => {
+    flame.restyle();
+    strip?.redraw();
+  });
   const table = new FunctionTable(state);
   startWaitList(state);
   startSpreadList(state, "processes");
@@ -104,6 +109,7 @@ function main() {
     h: () => details.goToNextHottestLine(),
     i: () => flame.invert(),
     s: () => table.sortByNext(),
+    t: () => byId("strip").focus(),
     w: () => chooseMeasure(state, !state.view.figures.scope.wall),
     escape: () => {
       if (search.value === "" && document.activeElement !== search) return flame.stepBack();

@@ -3,6 +3,7 @@
 import { callsTitle, fact } from "./cells.js";
 import { button, byId, element, keepingFocus } from "./dom.js";
 import { fitted } from "./fitted.js";
+import { pageFaultNote } from "./kernel.js";
 import { compact, counted, duration, grouped, percent } from "./numbers.js";
 import { partsOfCommand } from "./shorten.js";
 
@@ -16,6 +17,8 @@ import { partsOfCommand } from "./shorten.js";
 /** As in views/caveats.rs. */
 const FEW_SAMPLES = 100;
 const NOTES_AT_FIRST = 2;
+/** As in views/sampling.rs: work in step with the tick gets a note once it has this much of the time. */
+const NOTED_SHARE = 0.01;
 
 /**
  * Start this after the panes, which may find more in the address that they cannot follow.
@@ -39,7 +42,7 @@ export function startMasthead(state) {
   let showsAll = false;
   let shown = "";
   const drawNotes = () => {
-    const notes = [...Array.from(state.problems.values(), (text) => ({ text })), ...notesOn(state.view.figures)];
+    const notes = [...Array.from(new Set(state.problems.values()), (text) => ({ text })), ...notesOn(state)];
     const count = showsAll || notes.length <= NOTES_AT_FIRST + 1 ? notes.length : Math.max(NOTES_AT_FIRST, state.problems.size);
     // A screen reader would repeat them at every choice.
     if (shown === (shown = JSON.stringify([notes, count]))) return;
@@ -73,9 +76,29 @@ function originOf({ processes }, chosen, said) {
 /**
  * @param {Figures} figures
  * @returns {Pick<Run, "wall" | "cpu" | "sampled" | "waiting" | "samples" | "waitSamples"> & { isExact: boolean }}
- *   The run's figures for the chosen processes, as raw/subset.rs has them. Samples may have to be shared out.
+ *   The run's figures for the chosen processes and time, as a report has them. Samples may have to be shared out.
  */
-function narrowedRun({ profile: { run, processes, options }, scope, sums }) {
+function narrowedRun(figures) {
+  const run = runOfProcesses(figures);
+  const { scope, sums } = figures;
+  if (!scope.window) return run;
+  // The kernel's figures have no times, so a window gets the share of them that it has of the samples.
+  const running = sums.processCpu / Math.max(1, sums.processCpuInRun);
+  const waiting = sums.processWaiting / Math.max(1, figures.profile.run.waiting);
+  const sampled = sums.processCpu / Math.max(1, figures.profile.run.sampled);
+  return {
+    wall: scope.window[1] - scope.window[0],
+    cpu: run.cpu && run.cpu * running,
+    sampled: sums.processCpu,
+    waiting: sums.processWaiting,
+    samples: Math.floor(figures.profile.run.samples * sampled),
+    waitSamples: Math.floor(figures.profile.run.waitSamples * waiting),
+    isExact: false,
+  };
+}
+
+/** @type {typeof narrowedRun} */
+function runOfProcesses({ profile: { run, processes, options }, scope, sums }) {
   if (!scope.processes) return { ...run, isExact: true };
   const chosen = scope.processes.map((index) => processes[index]);
   const parts = chosen.flatMap((process) => process.parts).sort((a, b) => a[0] - b[0]);
@@ -92,21 +115,23 @@ function narrowedRun({ profile: { run, processes, options }, scope, sums }) {
   const shared = Math.round((run.samples * sums.processCpu) / Math.max(1, run.sampled));
   const samples = hasParts ? parts.reduce((sum, part) => sum + part[2], 0) : shared;
   const waitSamples = Math.round((run.waitSamples * sums.processWaiting) / Math.max(1, run.waiting));
-  return { ...times, sampled: sums.processCpu, waiting: sums.processWaiting, samples, waitSamples, isExact: hasParts && !scope.wall };
+  return { ...times, sampled: sums.processCpu, waiting: sums.processWaiting, samples, waitSamples, isExact: hasParts };
 }
 
 /**
  * @param {Figures} figures
- * @returns {{ measured: number, samples: number, mark: string }} The time of the chosen processes in
- *   the measure, how many samples the figures rest on, and `~` if that number is an estimate.
+ * @returns {{ measured: number, samples: number, observations: number, mark: string }} The time of the
+ *   chosen processes in the measure; how many CPU samples the figures rest on, alone and with the looks
+ *   at waiting threads; and `~` if those numbers are estimates.
  */
 function basis(figures) {
-  const { scope, whole, callsMatchTime } = figures;
+  const { scope, sums, whole, callsMatchTime } = figures;
   const run = narrowedRun(figures);
   const measured = run.sampled + (scope.wall ? run.waiting : 0);
-  const samples = run.samples + (scope.wall ? run.waitSamples : 0);
-  if (callsMatchTime) return { measured, samples, mark: run.isExact ? "" : "~" };
-  return { measured, samples: Math.round((samples * whole) / Math.max(1, measured)), mark: "~" };
+  const observations = run.samples + (scope.wall ? run.waitSamples : 0);
+  if (callsMatchTime) return { measured, samples: run.samples, observations, mark: run.isExact ? "" : "~" };
+  const samples = Math.round((run.samples * sums.cpu) / Math.max(1, run.sampled));
+  return { measured, samples, observations: Math.round((observations * whole) / Math.max(1, measured)), mark: "~" };
 }
 
 /**
@@ -123,7 +148,7 @@ function facts(state, figures) {
   /** @param {number} count @param {string} mark */
   const tally = (count, mark = "") => element("span", { title: mark + grouped(count) }, mark + (count < 1e6 ? grouped(count) : compact(count)));
   const shown = [];
-  if (wall !== null) shown.push(fact(isPart ? `Wall, ${scope.processes ? "process" : "whole run"}` : "Wall", duration(wall)));
+  if (wall !== null) shown.push(fact(isPart && !figures.isWindow ? `Wall, ${scope.processes ? "process" : "whole run"}` : "Wall", duration(wall)));
   // The kernel's figure is for whole processes.
   if (cpu !== null && !isPart) shown.push(fact("CPU", duration(cpu)));
   else if (cpu !== null || run.estimated) shown.push(fact(run.estimated ? "Sampled" : "CPU, sampled", duration(sums.cpu)));
@@ -131,7 +156,7 @@ function facts(state, figures) {
   shown.push(fact("Samples", tally(samples, mark)));
   const calls = figures.calls.reduce((sum, count) => sum + count, 0);
   if (calls > 0) shown.push(fact(callsTitle(figures), tally(calls)));
-  if (sums.profiler >= 0.0005 * sums.cpu && sums.profiler > 0) {
+  if (run.samples > 0 && sums.profiler >= 0.0005 * sums.cpu && sums.profiler > 0) {
     const effect = scope.profiler ? "include it, as JSON does. Click to leave it out" : "leave it out, as a report does. Click to include it";
     const title = `The profiler's share of the CPU time, mostly for counting calls. The figures below ${effect}.`;
     const attributes = { class: "toggle", title, "data-key": "profiler", "aria-pressed": String(scope.profiler) };
@@ -142,28 +167,36 @@ function facts(state, figures) {
 }
 
 /**
- * @param {Figures} figures
+ * @param {State} state
  * @returns {Note[]}
  */
-function notesOn(figures) {
+function notesOn({ view: { figures }, names }) {
   const { profile, scope, sums, whole } = figures;
   const { run } = profile;
-  const { measured, samples, mark } = basis(figures);
+  const { measured, observations, mark } = basis(figures);
   // What `~` means must not be among those that are out of view.
   /** @type {Note[]} */
   const notes = run.notes.filter((text) => text.includes("~")).map((text) => ({ text }));
+  if (sums.inStep > NOTED_SHARE * whole) {
+    const threads = counted(profile.threads.filter(({ inStep }, thread) => inStep && scope.keptThreads[thread]).length, "thread");
+    const cause = `the work of ${threads} is in step with the kernel's tick, which favours some steps and misses others.`;
+    notes.push({ text: `Figures marked ~ are estimates: ${cause} ${run.fineClock}` });
+  }
+  const faults = pageFaultNote(figures);
+  if (faults) notes.push({ text: faults.text, offer: ["Show it", { fn: names.keyOf(faults.func) }] });
+  if (scope.window && profile.sites.calls.length > 0) notes.push({ text: "Calls have no times, so they are left out of this stretch." });
   const leftOut = profile.processes.reduce((sum, { count }, at) => sum + (scope.keptProcesses[at] ? 0 : count), profile.options.processesLeftOut);
   // The menu says which processes the reader has picked, but not what the export left out.
   if (profile.options.processesLeftOut > 0) notes.push({ text: `The filter leaves out the time and calls of ${counted(leftOut, "other process")}.` });
   if (!figures.callsMatchTime) {
-    const calls = profile.sites.calls.length === 0 ? "" : ` Calls are still those of ${figures.callsOwner}.`;
+    const calls = profile.sites.calls.length === 0 || figures.isWindow ? "" : ` Calls are still those of ${figures.callsOwner}.`;
     notes.push({ text: `The filter kept ${duration(whole)} of ${duration(measured)} (${percent(whole, measured)}).${calls}` });
   }
-  if (whole === 0) {
-    notes.push({ text: "Too few samples: none was taken, so there are no times." });
-  } else if (samples < FEW_SAMPLES) {
+  if (!figures.hasTimes) {
+    notes.push({ text: scope.window ? "No sample fell in this stretch." : "Too few samples: none was taken, so there are no times." });
+  } else if (observations < FEW_SAMPLES) {
     const advice = scope.label ? "" : " Profile more work: a larger input, a longer time, or `rgmon run --repeat N`.";
-    notes.push({ text: `Too few samples (${mark}${samples}) for the shares to be more than rough.${advice}` });
+    notes.push({ text: `${scope.wall ? "Too little time" : `Too few samples (${mark}${observations})`} for the shares to be more than rough.${advice}` });
   }
   if (scope.wall && !scope.idle && sums.idle > 0) {
     const threads = counted(scope.idleThreads.filter(Boolean).length, "idle thread");

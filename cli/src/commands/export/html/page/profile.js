@@ -2,6 +2,7 @@
 // choice of thread, process and measure. Times are nanoseconds.
 
 import { bisect, readAscending, readIndices, readNumbers } from "./digits.js";
+import { Timeline } from "./timeline.js";
 
 /**
  * @typedef {object} Func
@@ -47,6 +48,7 @@ import { bisect, readAscending, readIndices, readNumbers } from "./digits.js";
  * @property {number} process
  * @property {number} queued
  * @property {boolean} idle Whether it only waited.
+ * @property {boolean} inStep Whether its work is in step with the tick, so that samples of it are unfair.
  */
 
 /**
@@ -59,7 +61,10 @@ import { bisect, readAscending, readIndices, readNumbers } from "./digits.js";
  * @property {Comparison[]} comparisons
  */
 
-/** @typedef {{ title: string, verdict: string | null, members: number[], functions: number[], isShortLived: boolean }} Comparison */
+/**
+ * @typedef {{ title: string, verdict: string | null, members: number[], functions: number[] | null, isShortLived: boolean }} Comparison
+ *   With `functions` null, it is of all that have self time.
+ */
 
 /**
  * The whole run, before any filter.
@@ -75,6 +80,7 @@ import { bisect, readAscending, readIndices, readNumbers } from "./digits.js";
  * @property {boolean} watched Whether waiting was recorded.
  * @property {boolean} estimated Whether callers' shares come from call counts, not from stacks.
  * @property {boolean} libraryCalls Whether calls into libraries were counted.
+ * @property {string} fineClock Advice on work that is in step with the tick.
  * @property {string[]} notes
  */
 
@@ -94,13 +100,22 @@ import { bisect, readAscending, readIndices, readNumbers } from "./digits.js";
  * @property {[kind: string, target: string][]} waits
  * @property {[func: number, file: number, number: number, text: string | null][]} lines Sorted by function.
  * @property {Record<"depth" | "frame" | "line", string>} tree
- * @property {Record<"node" | "thread" | "kind" | "time", string>} samples
+ * @property {Record<"node" | "thread" | "kind" | "kernel" | "occupation" | "time", string>} samples
  * @property {Record<"caller" | "callee" | "line" | "through" | "calls", string>} sites
+ * @property {import("./timeline.js").PackedTimeline | null} timeline
  */
 
 /** The kinds of sample that may be left out: the profiler's time, and the main wait of a thread that is idle. */
 export const PROFILER_SAMPLE = 1;
 export const MAIN_WAIT_SAMPLE = 2;
+
+/** Where in the kernel a sample was, if at all. */
+export const IN_SYSTEM_CALL = 1;
+export const IN_FAULT = 2;
+
+/** A sample's occupation, as in model/occupation.rs. */
+export const AT_WORK = 0;
+export const IN_MPI = 1;
 
 export class Profile {
   #lines;
@@ -127,8 +142,12 @@ export class Profile {
       node: readAscending(packed.samples.node),
       thread: readIndices(packed.samples.thread),
       kind: readIndices(packed.samples.kind),
+      kernel: readIndices(packed.samples.kernel),
+      occupation: readIndices(packed.samples.occupation),
+      /** In the whole run. A scope has the times to show. */
       time: readNumbers(packed.samples.time),
     };
+    this.timeline = packed.timeline && new Timeline(packed.timeline);
     /** The counted calls of all processes. Sorted by caller, then callee. */
     this.sites = {
       caller: readOptional(packed.sites.caller),
@@ -137,6 +156,8 @@ export class Profile {
       through: readOptional(packed.sites.through),
       calls: readNumbers(packed.sites.calls),
     };
+    /** Whether any call is known with its caller. */
+    this.countsCallers = this.sites.caller.some((caller) => caller >= 0);
     this.#lines = packed.lines;
     this.#files = packed.files.map(([path, edited]) => ({ path, edited }));
   }

@@ -45,8 +45,8 @@ export function startScopeBar(state) {
     byId("idle").setAttribute("aria-pressed", String(scope.idle));
     keepingFocus(byId("scope"), firstMenu, () => {
       byId("idle").hidden = !scope.wall || !scope.idleThreads.includes(1);
-      byId("everything").hidden = scope.label === "";
-      byId("scope").hidden = scope.label === "" && panes.length === 1;
+      byId("everything").hidden = !scope.processes && !scope.threads;
+      byId("scope").hidden = byId("everything").hidden && panes.length === 1;
     });
     byId("imbalance").textContent = imbalance(state);
     byId("imbalance").hidden = byId("imbalance").textContent === "";

@@ -1,7 +1,8 @@
-// Which part of the profile the figures are about: its threads, its processes and the measure.
+// Which part of the profile the figures are about: its threads, processes and time, and the measure.
 
 import { counted } from "./numbers.js";
 import { MAIN_WAIT_SAMPLE, PROFILER_SAMPLE } from "./profile.js";
+import { chosenStretch, secondsText } from "./timeline.js";
 
 /** @import { Choices } from "./address.js" */
 /** @import { Process, Profile, Thread } from "./profile.js" */
@@ -16,15 +17,21 @@ import { MAIN_WAIT_SAMPLE, PROFILER_SAMPLE } from "./profile.js";
  * @property {Uint8Array} keptProcesses By process, 1 if it is kept.
  * @property {Uint8Array} keptThreads By thread, 1 if both of those keep it.
  * @property {Uint8Array} idleThreads By thread, 1 if it only waited.
+ * @property {import("./timeline.js").Stretch | null} window Null for the whole run.
+ * @property {Float64Array} times By sample, its time in the window.
+ * @property {ArrayLike<number>} queued The same by thread, for its queued time.
  * @property {string} key Equal for equal scopes.
  * @property {string} label Empty for the whole profile.
  */
 
 /** The choices that make up a scope. */
-export const SCOPE_KEYS = ["process", "rank", "host", "thread", "metric", "idle", "profiler"];
+export const SCOPE_KEYS = ["process", "rank", "host", "thread", "from", "to", "metric", "idle", "profiler"];
 
 /** The change that leads back to all processes and threads. */
 export const EVERYTHING = { process: undefined, rank: undefined, host: undefined, thread: undefined };
+
+/** The same for all of the time. */
+export const WHOLE_RUN = { from: undefined, to: undefined };
 
 /**
  * @param {Profile} profile
@@ -57,9 +64,13 @@ export function scopeOf(profile, choices, problems) {
   // Whoever asks for certain threads wants to see all of their time.
   const idle = (choices.idle ? choices.idle === "1" : profile.options.idle) || threads !== null;
   const idleThreads = Uint8Array.from(profile.threads, (thread, index) => Number(thread.idle && !threads && keptThreads[index] === 1));
-  const labels = [processes && processesLabel(profile, processes), threads && threadsLabel(profile, threads)];
-  const parts = { wall, idle, profiler: choices.profiler === "1", processes, threads };
-  return { ...parts, keptProcesses, keptThreads, idleThreads, key: JSON.stringify(parts), label: labels.filter(Boolean).join(", ") };
+  const window = chosenStretch(profile.timeline, choices, ["from", "to"], problems);
+  const within = window && profile.timeline?.within(window);
+  const times = within ?? profile.samples.time;
+  const queued = within?.subarray(profile.samples.time.length) ?? profile.threads.map(({ queued }) => queued);
+  const labels = [processes && processesLabel(profile, processes), threads && threadsLabel(profile, threads), window && `${window.map(secondsText).join("–")} s`];
+  const parts = { wall, idle, profiler: choices.profiler === "1", processes, threads, window };
+  return { ...parts, keptProcesses, keptThreads, idleThreads, times, queued, key: JSON.stringify(parts), label: labels.filter(Boolean).join(", ") };
 }
 
 /**
@@ -69,7 +80,7 @@ export function scopeOf(profile, choices, problems) {
  * @returns {boolean} Whether the scope's figures include the sample.
  */
 export function isCounted({ samples, tree, functions }, scope, sample) {
-  if (!scope.keptThreads[samples.thread[sample]]) return false;
+  if (!scope.keptThreads[samples.thread[sample]] || scope.times[sample] === 0) return false;
   if (samples.kind[sample] === PROFILER_SAMPLE) return scope.profiler;
   if (tree.frame[samples.node[sample]] < functions.length) return true;
   return scope.wall && (scope.idle || samples.kind[sample] !== MAIN_WAIT_SAMPLE || !scope.idleThreads[samples.thread[sample]]);

@@ -66,6 +66,15 @@ export function partsOfCommand(command) {
 }
 
 /**
+ * @param {string} label Of a thread or process.
+ * @returns {Part[]} Its id, and then its name.
+ */
+export function partsOfThread(label) {
+  const id = /\(\d+\)/.exec(label) ?? /\d+/.exec(label);
+  return id ? [[id.index, id.index + id[0].length], [0, label.length]] : [[0, label.length]];
+}
+
+/**
  * @param {string} name
  * @param {number} length
  * @param {Part[]} differences

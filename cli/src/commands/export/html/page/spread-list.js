@@ -1,7 +1,7 @@
 // The lists of processes and of threads: who took how long, and in which functions they differ.
 // They are the way to pick one, so they list all, whichever is picked.
 
-import { SELF_OR_TOTAL, bar, inclusive, nameCell } from "./cells.js";
+import { SELF_OR_TOTAL, bar, nameCell } from "./cells.js";
 import { appendSome, button, byId, element, keepingFocus, switchOf } from "./dom.js";
 import { fitted } from "./fitted.js";
 import { counted, grouped, percent, sampledTime } from "./numbers.js";
@@ -79,7 +79,7 @@ function processSection(state, spread, { sets, work, mpi }) {
   const columns = [{ title: "Work", meaning: "Its time, less that in MPI and that in which it was idle", times: work }];
   if (mpi.some(Boolean)) columns.push({ title: "In MPI", meaning: "Its sampled time in MPI", times: mpi });
   if (spread.scope.wall) columns.push({ title: "Waiting", meaning: "That of all its threads, idle ones too", times: spread.waiting });
-  else if (state.profile.run.cpu !== null) columns.push({ title: "CPU", meaning: "The kernel's figure", times: processes.map(({ cpu }) => cpu ?? 0) });
+  else if (state.profile.run.cpu !== null && !spread.scope.window) columns.push({ title: "CPU", meaning: "The kernel's figure", times: processes.map(({ cpu }) => cpu ?? 0) });
   const section = memberSection(state, spread, "Process", rows, columns);
   const large = sets.find(({ members }) => members.length > MOST_ROWS_PER_SET);
   if (!large) return section;
@@ -108,7 +108,7 @@ function threadSection(state, spread) {
   const rows = busyThreads(spread).map((thread) => ({
     label: threads[thread].label,
     about: processes.length > 1 ? processes[threads[thread].process].label : "",
-    mark: spread.leavesOut(thread) ? "idle" : "",
+    mark: spread.leavesOut(thread) ? "idle" : threads[thread].inStep ? "in step with the tick" : "",
     members: [thread],
   }));
   const columns = [
@@ -126,8 +126,7 @@ function threadSection(state, spread) {
  */
 function threadComparisons({ profile }, spread) {
   const members = busyThreads(spread).filter((thread) => profile.threads[thread].tid !== null && !spread.leavesOut(thread));
-  const functions = Array.from(spread.self.keys()).filter((id) => spread.self[id] > 0).sort((a, b) => spread.self[b] - spread.self[a]);
-  return members.length > 1 ? [{ title: counted(members.length, "thread"), verdict: null, members, functions, isShortLived: false }] : [];
+  return members.length > 1 ? [{ title: counted(members.length, "thread"), verdict: null, members, functions: null, isShortLived: false }] : [];
 }
 
 /**
@@ -174,16 +173,17 @@ function memberSection(state, spread, title, rows, columns) {
  * @returns {HTMLElement}
  */
 function functionSection(state, spread, { title, members, functions, isShortLived }, fewSamples) {
-  const { matches, figures } = state.view;
+  const { matches } = state.view;
   const kind = state.view.spread === "total" ? "total" : "self";
   const subject = element("span", { class: "label" }, switchOf(`Time in ${title}`, SELF_OR_TOTAL, kind, (spread) => state.choose({ spread })));
   const titles = ["Least", "Mean", "Greatest", "in"].map((text) => element("span", { class: "number" }, text));
   const section = element("section", { "aria-label": title }, element("div", { class: "spread titles" }, subject, ...titles));
-  const listed = functions.filter((id) => (!matches || matches[id]) && (kind === "total" || spread.self[id] > 0)).map((id) => state.profile.functions[id]);
+  const listed = (functions ?? spread.busyFunctions(members)).filter((id) => (!matches || matches[id]) && (kind === "total" || spread.self[id] > 0)).map((id) => state.profile.functions[id]);
   if (kind === "self") listed.sort((a, b) => spread.self[b.id] - spread.self[a.id]);
   appendSome(section, listed, FUNCTIONS_AT_FIRST, (/** @type {Func} */ func) => {
     const { least, mean, greatest, holder } = rangeOf(spread.timesOf(func, kind), members);
-    const texts = [least, mean, greatest].map(sampledTime).map((text) => (kind === "self" ? text : inclusive(figures, text)));
+    const mark = spread.estimateMark(func, kind);
+    const texts = [least, mean, greatest].map((time) => mark + sampledTime(time));
     const label = state.profile.labelOf(spread.dimension, holder);
     const pick = () => state.choose({ ...spread.pick([holder]), fn: state.names.keyOf(func) });
     const isTelling = greatest > 0 && !(isShortLived && greatest < fewSamples);

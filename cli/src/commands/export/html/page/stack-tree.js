@@ -166,7 +166,7 @@ function stacksByColumn(figures, split, isKept) {
   const columns = new Map();
   samples.thread.forEach((thread, sample) => {
     if (!isCounted(figures.profile, figures.scope, sample) || !isKept(samples.node[sample])) return;
-    addStack(stacksFor(columns, split === "threads" ? thread : threads[thread].process), samples.node[sample], samples.time[sample]);
+    addStack(stacksFor(columns, split === "threads" ? thread : threads[thread].process), samples.node[sample], figures.scope.times[sample]);
   });
   return columns;
 }

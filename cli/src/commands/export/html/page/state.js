@@ -6,6 +6,7 @@ import { Figures } from "./figures.js";
 import { Names } from "./names.js";
 import { SCOPE_KEYS, scopeOf } from "./scope.js";
 import { findFrames } from "./search.js";
+import { chosenStretch } from "./timeline.js";
 
 /** @import { Choices } from "./address.js" */
 /** @import { Func, Profile } from "./profile.js" */
@@ -15,6 +16,7 @@ import { findFrames } from "./search.js";
  * @property {Figures} figures
  * @property {Func | null} selected
  * @property {Func | null} focus The function whose stacks the flame graph merges.
+ * @property {import("./timeline.js").Stretch | null} shown The part of the run that the strip is zoomed to.
  * @property {string} search
  * @property {Uint8Array | null} matches By frame, 1 if the search finds it. Null while there is no search.
  * @property {string} sort
@@ -42,6 +44,10 @@ const CHOICES = {
   rank: null,
   host: null,
   thread: null,
+  from: null,
+  to: null,
+  "strip-from": null,
+  "strip-to": null,
   metric: ["cpu", "wall"],
   idle: ["0", "1"],
   profiler: ["0", "1"],
@@ -88,6 +94,8 @@ export class State {
   #recent = [];
   /** @type {{ search: string, matches: Uint8Array | null }} */
   #searched = { search: "", matches: null };
+  /** @type {View["shown"]} */
+  #shown = null;
 
   /** @param {Profile} profile */
   constructor(profile) {
@@ -111,7 +119,7 @@ export class State {
   /**
    * Makes a choice, which the browser's Back undoes.
    * @param {Choices} change An undefined value takes a choice back.
-   * @param {"" | "key" | "typing"} gesture The steps of one gesture are undone together.
+   * @param {"" | "key" | "typing" | "drag"} gesture The steps of one gesture are undone together.
    */
   choose(change, gesture = "") {
     const kept = Object.entries(this.choices).filter(([key]) => !this.problems.has(key));
@@ -125,9 +133,10 @@ export class State {
     if (this.profile.run.watched) choices.metric ??= this.view.figures.scope.wall ? "wall" : "cpu";
     if (this.profile.options.idle) choices.idle ??= "1";
 
-    // A function that the new scope lacks gives way to that scope's busiest.
+    // A function that the new scope lacks gives way to that scope's busiest. A reader who picks a time
+    // may be looking for it in the strip, so then it stays.
     let view = this.#viewOf(choices);
-    if (view.figures !== this.view.figures && !("fn" in change) && view.selected && !view.figures.present[view.selected.id]) {
+    if (view.figures !== this.view.figures && !("fn" in change) && !("from" in change) && view.selected && !view.figures.present[view.selected.id]) {
       view = this.#viewOf({ ...choices, fn: undefined });
     }
     if (view.selected !== this.view.selected && view.line) view = this.#viewOf({ ...this.choices, line: undefined });
@@ -136,7 +145,7 @@ export class State {
     this.#show(view);
   }
 
-  /** @param {"key" | "typing"} gesture */
+  /** @param {"key" | "typing" | "drag"} gesture */
   endGesture(gesture) {
     if (this.#gesture === gesture) this.#gesture = "";
   }
@@ -183,8 +192,11 @@ export class State {
     this.#recent = [figures, ...this.#recent.filter((known) => known !== figures)].slice(0, SCOPES_KEPT);
     const { search = "", sort = "self", order } = choices;
     if (search !== this.#searched.search) this.#searched = { search, matches: findFrames(this.profile, search) };
+    const shown = chosenStretch(this.profile.timeline, choices, ["strip-from", "strip-to"], this.problems);
+    if (String(shown) !== String(this.#shown)) this.#shown = shown;
     return {
       figures,
+      shown: this.#shown,
       selected: this.#functionOf("fn", figures) ?? firstToShow(figures),
       focus: this.#functionOf("focus", figures),
       ...this.#searched,

@@ -2,6 +2,7 @@
 
 import { callsCell, functionShareCell, nameCell, perCallText } from "./cells.js";
 import { button, byId, clamp, element, hasModifier, keepingFocus, onSingleClick } from "./dom.js";
+import { kernelMarks, kernelParts } from "./kernel.js";
 import { counted, grouped } from "./numbers.js";
 import { MODULE_PREFIX, findFrames } from "./search.js";
 import { TEXT_COLUMNS } from "./state.js";
@@ -22,7 +23,7 @@ const SPARE_ROWS = 8;
 
 /** @type {Column[]} */
 const COLUMNS = [
-  { name: "name", title: "Function", key: (func) => func.name.toLowerCase(), cell: nameCell },
+  { name: "name", title: "Function", key: (func) => func.name.toLowerCase(), cell: functionCell },
   { name: "self", title: "Self", key: (func, { self }) => self[func.id], cell: (func, figures) => functionShareCell(figures, func, "self") },
   { name: "total", title: "Total", key: (func, { total }) => total[func.id], cell: (func, figures) => functionShareCell(figures, func, "total") },
   { name: "calls", title: "Calls", key: (func, figures) => figures.callsOf(func), cell: (func, figures) => callsCell(figures, figures.callsOf(func)) },
@@ -227,6 +228,17 @@ export class FunctionTable {
     else return;
     event.preventDefault();
   }
+}
+
+/**
+ * @param {Func} func
+ * @param {Figures} figures
+ * @returns {HTMLElement}
+ */
+function functionCell(func, figures) {
+  const cell = nameCell(func);
+  cell.append(...kernelMarks(kernelParts(figures, figures.selfTime(func))));
+  return cell;
 }
 
 /**

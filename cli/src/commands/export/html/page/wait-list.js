@@ -82,7 +82,7 @@ function waitSection(state, { kind, caller, time, targets, paths }) {
   /** @param {Func} func */
   const link = (func) => button({ class: "name step" }, () => state.select(func), func.label);
   /** @param {string} style @param {HTMLElement} subject @param {number} time */
-  const entry = (style, subject, time) => element("div", { class: `entry ${style}` }, subject, shareCell(figures, time, figures.whole, kind));
+  const entry = (style, subject, time) => element("div", { class: `entry ${style}` }, subject, shareCell(time, figures.whole, { waitKind: kind }));
 
   const [targetList, pathList] = [element("div", { class: "targets" }), element("div", { class: "paths" })];
   appendSome(targetList, targets.size === 1 && targets.has("") ? [] : longestFirst(targets), PARTS_AT_FIRST, ([target, time]) =>
