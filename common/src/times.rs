@@ -5,7 +5,8 @@
 pub const FIELD: u32 = 1001;
 /// Our writers start a new block after so many entries.
 pub const BLOCK_ENTRIES: usize = 128;
-pub const NANOS_PER_MICRO: u64 = 1000;
+/// Finer moments would say little more, and take twice the room in a compressed file.
+pub const NANOS_PER_MILLI: u64 = 1_000_000;
 
 /// Some of one stack's time, and when that was.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,17 +14,17 @@ pub struct Entry {
     /// Counts the file's samples that have time, from 0.
     pub stack: u64,
     /// Since 1970.
-    pub end_micros: u64,
-    /// The time is spread evenly over so many microseconds before the end.
-    pub micros: u64,
+    pub end_millis: u64,
+    /// The time is spread evenly over so many milliseconds before the end.
+    pub millis: u64,
     pub nanos: u64,
 }
 
 impl Entry {
     /// A CPU sample, which stands for the time just before it.
     #[inline(always)]
-    pub fn of_sample(stack: u64, end_micros: u64, nanos: u64) -> Self {
-        Self { stack, end_micros, micros: nanos / NANOS_PER_MICRO, nanos }
+    pub fn of_sample(stack: u64, end_millis: u64, nanos: u64) -> Self {
+        Self { stack, end_millis, millis: usual_millis(nanos), nanos }
     }
 }
 
@@ -39,21 +40,33 @@ impl Coder {
     pub fn encode(&mut self, entry: Entry) -> [u64; 4] {
         let previous = core::mem::replace(&mut self.previous, entry);
         [
-            entry.stack,
-            difference(entry.end_micros, previous.end_micros),
+            difference(entry.stack, previous.stack),
+            difference(entry.end_millis, previous.end_millis),
             difference(entry.nanos, previous.nanos),
-            difference(entry.micros, entry.nanos / NANOS_PER_MICRO),
+            difference(entry.millis, usual_millis(entry.nanos)),
         ]
     }
 
     #[inline(always)]
-    pub fn decode(&mut self, [stack, end, nanos, micros]: [u64; 4]) -> Entry {
-        let end_micros = sum(self.previous.end_micros, end);
+    pub fn decode(&mut self, [stack, end, nanos, millis]: [u64; 4]) -> Entry {
+        let stack = sum(self.previous.stack, stack);
+        let end_millis = sum(self.previous.end_millis, end);
         let nanos = sum(self.previous.nanos, nanos);
-        let micros = sum(nanos / NANOS_PER_MICRO, micros);
-        self.previous = Entry { stack, end_micros, micros, nanos };
+        let millis = sum(usual_millis(nanos), millis);
+        self.previous = Entry { stack, end_millis, millis, nanos };
         self.previous
     }
+}
+
+/// The length of time that took no breaks: to the nearest millisecond, and at least one.
+#[inline(always)]
+fn usual_millis(nanos: u64) -> u64 {
+    to_millis(nanos).max(1)
+}
+
+#[inline(always)]
+pub fn to_millis(nanos: u64) -> u64 {
+    nanos.saturating_add(NANOS_PER_MILLI / 2) / NANOS_PER_MILLI
 }
 
 /// `value - base`, with the sign in the lowest bit, as in protobuf's `sint64`.

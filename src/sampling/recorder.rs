@@ -6,11 +6,10 @@
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use rgmon_common::sample::{Clock, Sampling};
-use rgmon_common::times::NANOS_PER_MICRO;
 
 use super::clocks;
 use super::ledger::{Accounts, Ledger, Periods};
-use super::ring::Sampled;
+use super::ring::{NANOS_PER_MICRO, Sampled};
 use super::short_processes::Youth;
 use super::short_threads;
 use super::stacks::{Label, STORE};

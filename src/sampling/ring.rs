@@ -8,12 +8,13 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::*};
 
 use once_cell::race::OnceRef;
-use rgmon_common::times::NANOS_PER_MICRO;
 
 use super::stacks::{STORE, StackId};
 use crate::os::memory::{self, Pages};
 use crate::os::{clock, fork::NewChild};
 use crate::store::keep;
+
+pub const NANOS_PER_MICRO: u64 = 1000;
 
 const CHUNK_SLOTS: u64 = 4096;
 const CHUNKS: usize = 48;

@@ -4,13 +4,13 @@ use core::fmt::Write;
 
 use arrayvec::ArrayVec;
 use rgmon_common::format::note;
-use rgmon_common::times::{BLOCK_ENTRIES, Coder, Entry, NANOS_PER_MICRO};
+use rgmon_common::times::{BLOCK_ENTRIES, Coder, Entry, to_millis};
 
 use super::message::{Message, field};
 use super::protobuf::{self, NUMBER_BYTES};
 use crate::os::{Result, Text, clock};
 use crate::profile::Profile;
-use crate::sampling::ring::RING;
+use crate::sampling::ring::{NANOS_PER_MICRO, RING};
 use crate::store::Buffer;
 
 /// In a table of stacks' numbers: one that the file does not have.
@@ -75,7 +75,8 @@ impl<'a, 'b> Blocks<'a, 'b> {
 /// Writes the ring's entries for the profile, whose stacks have been written in their order.
 #[inline(never)]
 pub fn encode(profile: Profile, out: &mut Message) -> Result {
-    let offset = clock::boot_time() / NANOS_PER_MICRO;
+    let boot_time = clock::boot_time();
+    let since_1970 = |moment: u64| boot_time + moment * NANOS_PER_MICRO;
     // With no memory for this, the profile still has its totals.
     let numbers = stack_numbers(profile);
     let mut blocks = Blocks::new(out);
@@ -84,7 +85,8 @@ pub fn encode(profile: Profile, out: &mut Message) -> Result {
         RING.visit(positions, |sampled, nanos| match numbers.get(sampled.stack as usize) {
             None | Some(&ABSENT) => Ok(()),
             Some(&stack) => {
-                blocks.push(Entry::of_sample(stack.into(), sampled.moment + offset, nanos))
+                let end = to_millis(since_1970(sampled.moment));
+                blocks.push(Entry::of_sample(stack.into(), end, nanos))
             }
         })?;
     }
@@ -96,8 +98,7 @@ pub fn encode(profile: Profile, out: &mut Message) -> Result {
         Some(first) if first.start < RING.oldest() => RING.lost_until(),
         _ => 0,
     };
-    let [origin, start, end] = [profile.moments[0], start, profile.moments[1] + 1]
-        .map(|moment| (moment + offset) * NANOS_PER_MICRO);
+    let [origin, start, end] = [profile.moments[0], start, profile.moments[1] + 1].map(since_1970);
     Timeline { origin, start, end }.encode(out)
 }
 

@@ -95,7 +95,7 @@ fn a_sum_keeps_the_latest_times_and_says_where_they_start() {
     let both = Source::parse(&both).unwrap();
     assert_eq!(stacks_and_times(&both), [[2 * count], [times::LEAST_KEPT as u64]]);
     let last_dropped = 100_000 + 2 * count - times::LEAST_KEPT as u64 - 1;
-    assert_eq!(times::timeline_of(&both).unwrap().start, last_dropped * 1000);
+    assert_eq!(times::timeline_of(&both).unwrap().start, last_dropped * 1_000_000);
 }
 
 proptest! {

@@ -1,14 +1,14 @@
 //! The times of a sum's stacks. Like one process, a sum keeps only the latest.
 
 use rgmon_common::format::note;
-use rgmon_common::times::{Coder, Entry, NANOS_PER_MICRO};
+use rgmon_common::times::{Coder, Entry, NANOS_PER_MILLI};
 
 use super::source::Source;
 use super::wire::{self, MALFORMED};
 use crate::os::Result;
 use crate::output::encode::message::Message;
 use crate::output::encode::times::{ABSENT, Blocks, Timeline};
-use crate::store::{Buffer, Map};
+use crate::store::{Buffer, Map, mix};
 
 /// A sum keeps so many entries, or as many as its largest part. Each process rewrites them all.
 pub const LEAST_KEPT: usize = 16 << 10;
@@ -17,7 +17,7 @@ pub struct Times {
     /// Their stacks are numbers of the sum's samples.
     entries: Buffer<Entry>,
     most: usize,
-    /// The latest end, in microseconds, of any entry that was dropped.
+    /// The latest end, in milliseconds, of any entry that was dropped.
     lost_until: u64,
 }
 
@@ -36,7 +36,7 @@ impl Times {
 
     /// Takes out what the source has added before.
     pub fn withdraw(&mut self, source: &Source, stacks: &[u32]) -> Result {
-        let key = |entry: &Entry| [entry.end_micros, entry.stack];
+        let key = |entry: &Entry| [mix(entry.end_millis) ^ entry.stack, entry.nanos];
         let mut withdrawn = Map::new();
         visit(source, stacks, |entry| withdrawn.value(key(&entry)).map(|count| *count += 1))?;
         self.entries.retain(|entry| match withdrawn.value(key(entry)) {
@@ -55,9 +55,9 @@ impl Times {
         };
         let mut ends = Buffer::new();
         ends.make_room(self.entries.len())?;
-        self.entries.iter().try_for_each(|entry| ends.push(entry.end_micros))?;
+        self.entries.iter().try_for_each(|entry| ends.push(entry.end_millis))?;
         let lost_until = *ends.select_nth_unstable(last_dropped).1;
-        self.entries.retain(|entry| entry.end_micros > lost_until);
+        self.entries.retain(|entry| entry.end_millis > lost_until);
         self.lost_until = lost_until;
         Ok(())
     }
@@ -71,7 +71,7 @@ impl Times {
         numbers: &[u32],
         out: &mut Message,
     ) -> Result {
-        let start = self.lost_until.saturating_mul(NANOS_PER_MICRO);
+        let start = self.lost_until.saturating_mul(NANOS_PER_MILLI);
         let mut sum = Timeline { origin: u64::MAX, start, end: 0 };
         for source in sources {
             let Some(Timeline { origin, start, end }) = timeline_of(source) else { return Ok(()) };

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use prost::encoding::{decode_varint, encode_varint};
 use rgmon_common::format::note;
-use rgmon_common::times::{BLOCK_ENTRIES, Coder, Entry, NANOS_PER_MICRO};
+use rgmon_common::times::{BLOCK_ENTRIES, Coder, Entry, NANOS_PER_MILLI, to_millis};
 
 use crate::raw::{RawProfile, Span, Timeline};
 
@@ -40,7 +40,7 @@ pub fn decode(blocks: &[Vec<u8>], profile: &mut RawProfile) -> Result<()> {
             let entry = coder.decode([next()?, next()?, next()?, next()?]);
             let list = lists.get_mut(entry.stack as usize).context("a time has no stack")?;
             let [end, length] =
-                [entry.end_micros, entry.micros].map(|it| it.saturating_mul(NANOS_PER_MICRO));
+                [entry.end_millis, entry.millis].map(|it| it.saturating_mul(NANOS_PER_MILLI));
             list.push(Span::new(end.saturating_sub(length)..end, entry.nanos));
         }
     }
@@ -56,8 +56,8 @@ pub fn encode(profile: &RawProfile) -> Vec<Vec<u8>> {
     let stacks = profile.stacks.iter().filter(|it| it.nanos > 0 && profile.info.timeline.is_some());
     for (stack, number) in stacks.zip(0..) {
         entries.extend(stack.times.spans().iter().map(|span| {
-            let [start, end] = [span.start, span.end].map(|it| it / NANOS_PER_MICRO);
-            Entry { stack: number, end_micros: end, micros: end - start, nanos: span.nanos }
+            let (end_millis, millis) = (to_millis(span.end), to_millis(span.length()).max(1));
+            Entry { stack: number, end_millis, millis, nanos: span.nanos }
         }));
     }
     let block = |entries: &[Entry]| {
