@@ -1,14 +1,15 @@
 //! `rgmon report`: views of a profile as text or JSON.
 
 use std::cmp::Reverse;
-use std::io;
+use std::collections::HashSet;
 use std::path::PathBuf;
+use std::{env, io};
 
 use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::input::{self, Input};
-use crate::model::{FunctionId, Measure, Options, Profile, WaitLeaf};
+use crate::model::{FunctionId, Measure, Options, Profile, Slices, WaitLeaf};
 use crate::text::Page;
 use crate::views::cells::Cells;
 use crate::views::flat::{self, Detail, Sort};
@@ -16,13 +17,15 @@ use crate::views::speedup::{Assumption, Forecast};
 use crate::views::tree::{self, Direction, TreeBuilder};
 use crate::views::{
     MOST_NOTES, NextStep, OVERVIEW_WAITS, Topic, Views, graph, groups, json, lines, notes, openmp,
-    print_heading_and_tables, print_notes, processes, waits,
+    print_heading_and_tables, print_notes, processes, shell_word, timeline, waits,
 };
 
 /// How much a terminal is shown unless `--limit` says otherwise: rows of a list, and entries that
 /// take several rows each.
 const SCREEN_ROWS: usize = 30;
 const SCREEN_ENTRIES: usize = 10;
+/// A command that is suggested repeats no more files than this.
+const MOST_FILES_NAMED: usize = 4;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,6 +35,8 @@ Examples:
   rgmon report --my-code                  charge library time to the code that asked for it
   rgmon report --speedup parse=3          the gain if parse ran three times as fast
   rgmon report --wall                     CPU time and waiting, after `rgmon run --wall`
+  rgmon report --timeline                 when it stalled, and in what
+  rgmon report --from 12.3 --to 12.9      only that stretch
   rgmon report rgmon.*.pb                 the sum of a family of processes
   rgmon report --processes rgmon.*.pb     which rank or worker is the slow one, and where
   rgmon report gmon.out --exe ./prog      a profile written for gprof
@@ -56,6 +61,9 @@ pub struct Arguments {
     /// Waiting by kind and caller, each with its targets
     #[arg(long, help_heading = "Views")]
     waits: bool,
+    /// The run in slices of time, and first what is unusual, such as a stall
+    #[arg(long, help_heading = "Views")]
+    timeline: bool,
     /// Time by thread, with each one's top functions
     #[arg(long, help_heading = "Views")]
     threads: bool,
@@ -95,7 +103,8 @@ impl Arguments {
         let raw = self.input.read()?;
         let mut options = Options { profiler_apart: !self.json, ..self.input.options() };
         options.subjects = self.subjects();
-        if self.waits || raw.info.has_only_waits() && !self.json {
+        let shows_waits = self.waits || self.timeline && raw.info.watched;
+        if shows_waits || raw.info.has_only_waits() && !self.json {
             options.measure = Measure::Wall;
         }
         // A list says more with a wait under the user's function than under libc's.
@@ -135,7 +144,7 @@ impl Arguments {
         named.chain(self.speedup.iter().map(|it| &it.function)).cloned().collect()
     }
 
-    fn views(&self, cells: &Cells) -> Result<Views> {
+    fn views<'a>(&self, cells: &Cells<'a>) -> Result<Views<'a>> {
         let (profile, start_up) = (cells.profile, (!self.json).then_some(&cells.start_up));
         let trees = |pattern: &Option<String>, direction| -> Result<_> {
             let Some(pattern) = pattern else { return Ok(None) };
@@ -150,10 +159,44 @@ impl Arguments {
             callers: trees(&self.callers, Direction::Callers)?,
             callees: trees(&self.callees, Direction::Callees)?,
             lines: self.lines.as_ref().map(|pattern| self.lines(profile, pattern)).transpose()?,
+            timeline: self.timeline.then(|| self.slices(profile)).transpose()?,
             threads: self.threads,
             processes: self.processes,
             forecast: has_forecast.then(|| Forecast::new(profile, &self.speedup)).transpose()?,
         })
+    }
+
+    fn slices<'a>(&self, profile: &'a Profile) -> Result<Slices<'a>> {
+        let most = match self.limit {
+            None => timeline::SCREEN_SLICES,
+            Some(0) => timeline::MOST_SLICES,
+            Some(limit) => limit.min(timeline::MOST_SLICES),
+        };
+        Ok(Slices::new(profile, profile.info.timeline()?, most))
+    }
+
+    /// This command with its files and filters, but without the timeline and its window.
+    fn command_for_a_stretch(&self, profile: &Profile) -> String {
+        const WITH_VALUES: [&str; 4] = ["--from", "--to", "--limit", "-n"];
+        let mut words = vec!["rgmon".to_string()];
+        let mut given = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+        while let Some(word) = given.next() {
+            if WITH_VALUES.contains(&&*word) {
+                given.next();
+            } else if word != "--timeline" && !WITH_VALUES.iter().any(|it| word.starts_with(it)) {
+                words.push(shell_word(&word));
+            }
+        }
+        if self.input.files.len() > MOST_FILES_NAMED {
+            let files: HashSet<_> =
+                self.input.files.iter().map(|it| shell_word(&it.to_string_lossy())).collect();
+            words.retain(|word| !files.contains(word));
+            words.push("FILE…".into());
+        }
+        if profile.measure == Measure::Wall && self.input.options().measure != Measure::Wall {
+            words.push("--wall".into());
+        }
+        words.join(" ")
     }
 
     fn lines(
@@ -186,6 +229,11 @@ impl Arguments {
         let (profile, lists_all) = (cells.profile, self.limit == Some(0));
         let (rows, entries) = (self.limit(page, SCREEN_ROWS), self.limit(page, SCREEN_ENTRIES));
         let mut tables = Vec::new();
+        if let Some(slices) = &views.timeline {
+            tables.push(timeline::findings_table(slices, &self.command_for_a_stretch(profile)));
+            tables.push(timeline::slices_table(slices));
+            cells.explain_if(true, timeline::LEGEND);
+        }
         if self.waits {
             tables.push(waits::table(cells, entries, lists_all));
         }

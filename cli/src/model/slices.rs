@@ -12,10 +12,13 @@ const SHORTEST_NANOS: u64 = 1_000_000;
 const APART_RATIO: f64 = 1.5;
 const APART_SHARE: f64 = 0.15;
 
+#[derive(Default)]
 pub struct Slice {
     pub range: Range<u64>,
     pub cpu_nanos: u64,
     pub wait_nanos: u64,
+    /// With that of idle threads. It needs `Options::keep_waits`.
+    pub all_wait_nanos: u64,
     pub functions: HashMap<FunctionId, Figures>,
 }
 
@@ -72,7 +75,7 @@ impl<'a> Slices<'a> {
             let left = length - (start - timeline.origin) % length;
             let range = start..start.saturating_add(left).min(timeline.end);
             start = range.end;
-            list.push(Slice { range, cpu_nanos: 0, wait_nanos: 0, functions: HashMap::default() });
+            list.push(Slice { range, ..Slice::default() });
         }
         let mut slices = Self { profile, timeline, list, totals: vec![0; profile.functions.len()] };
         let mut seen = vec![usize::MAX; profile.functions.len()];
@@ -84,11 +87,16 @@ impl<'a> Slices<'a> {
             let functions: Vec<_> = outermost_first.enumerate().filter(is_new).collect();
             slices.add(stack, &functions);
         }
+        for stack in &profile.waits {
+            for (index, nanos) in slices.amounts_of(stack) {
+                add(&mut slices.list[index].all_wait_nanos, nanos);
+            }
+        }
         slices
     }
 
-    /// `functions` are the stack's, each with its depth.
-    fn add(&mut self, stack: &Stack, functions: &[(usize, FunctionId)]) {
+    /// The stack's time by the index of the slice.
+    fn amounts_of(&self, stack: &Stack) -> HashMap<usize, u64> {
         let mut amounts = HashMap::<usize, u64>::default();
         for span in stack.times.spans() {
             let first = self.list.partition_point(|slice| slice.range.end <= span.start);
@@ -97,7 +105,12 @@ impl<'a> Slices<'a> {
                 add(amounts.entry(index).or_default(), span.within(&slice.range));
             }
         }
-        for (index, nanos) in amounts.into_iter().filter(|(_, nanos)| *nanos > 0) {
+        amounts
+    }
+
+    /// `functions` are the stack's, each with its depth.
+    fn add(&mut self, stack: &Stack, functions: &[(usize, FunctionId)]) {
+        for (index, nanos) in self.amounts_of(stack).into_iter().filter(|(_, nanos)| *nanos > 0) {
             let slice = &mut self.list[index];
             match stack.state {
                 State::Running => add(&mut slice.cpu_nanos, nanos),
@@ -121,12 +134,17 @@ impl<'a> Slices<'a> {
         self.totals[function]
     }
 
-    /// Compares `nanos` in a stretch of this length with the rest of `total` in the rest of the
-    /// timeline. That rest gets one sample more, as a function that no sample saw may still have run.
+    /// Compares `nanos` in a stretch of this length with the rest of `total` in the rest of the timeline.
     pub fn contrast(&self, nanos: u64, length: u64, total: u64) -> Contrast {
+        self.contrast_within(self.timeline.length(), nanos, length, total)
+    }
+
+    /// The same in a longer stretch of the length `whole`. The rest gets one sample more, as a function
+    /// that no sample saw may still have run.
+    pub fn contrast_within(&self, whole: u64, nanos: u64, length: u64, total: u64) -> Contrast {
         let sample = self.sample_nanos();
         let elsewhere = total.saturating_sub(nanos) as f64 + sample;
-        let rest = (self.timeline.length().saturating_sub(length) as f64).max(sample);
+        let rest = (whole.saturating_sub(length) as f64).max(sample);
         let (found, usual_nanos) = (nanos as f64, elsewhere * length as f64 / rest);
         let gain = if nanos == 0 { 0.0 } else { found * (found / usual_nanos).ln() };
         Contrast { nanos, usual_nanos, surprise: (gain - found + usual_nanos) / sample }

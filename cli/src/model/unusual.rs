@@ -19,6 +19,8 @@ const MOST_CANDIDATES: usize = 2000;
 /// What happens more often than this is the program's way, unless it is a small part of the run.
 const MOST_REPEATS: usize = 8;
 const SMALL_PART: f64 = 0.05;
+/// A finding ranks no higher for being longer than this.
+const LONG_NANOS: f64 = 5e9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Oddity {
@@ -37,6 +39,8 @@ pub struct Finding {
     pub contrast: Contrast,
     /// How often the like of it happened, this time included.
     pub repeats: usize,
+    /// The like time in the whole timeline.
+    total_nanos: u64,
     depth: usize,
 }
 
@@ -61,8 +65,19 @@ impl Finding {
         self.range.end - self.range.start
     }
 
+    fn excess_nanos(&self) -> f64 {
+        (self.contrast.nanos as f64 - self.contrast.usual_nanos).abs()
+    }
+
     /// Whether this is another view of what `better` has found, such as its caller.
-    fn is_explained_by(&self, better: &Self) -> bool {
+    fn is_explained_by(&self, better: &Self, slices: &Slices) -> bool {
+        // A stall may lie within a long phase.
+        let (nanos, length) = (self.contrast.nanos, self.length());
+        if length < better.length() / 10
+            && is_unusual(slices.contrast_within(better.length(), nanos, length, self.total_nanos))
+        {
+            return false;
+        }
         let threads = self.oddity.thread().zip(better.oddity.thread());
         let shared = self
             .range
@@ -70,10 +85,13 @@ impl Finding {
             .min(better.range.end)
             .saturating_sub(self.range.start.max(better.range.start));
         let explained = better.contrast.nanos as f64 * shared as f64 / better.length() as f64;
-        let excess = (self.contrast.nanos as f64 - self.contrast.usual_nanos).abs();
         threads.is_none_or(|(ours, theirs)| ours == theirs)
-            && (shared >= self.length() / 2 || explained >= excess / 2.0)
+            && (shared >= self.length() / 2 || explained >= self.excess_nanos() / 2.0)
     }
+}
+
+fn is_unusual(Contrast { nanos, usual_nanos, surprise }: Contrast) -> bool {
+    surprise >= LEAST_SURPRISE && (nanos == 0 || nanos as f64 >= LEAST_RATIO * usual_nanos)
 }
 
 /// A function that a thread has been in since `start`, and the thread's times up to then.
@@ -120,9 +138,15 @@ impl Search<'_> {
             return;
         }
         let contrast = self.slices.contrast(nanos, length, total);
-        let is_far_off = nanos == 0 || nanos as f64 >= LEAST_RATIO * contrast.usual_nanos;
-        if is_far_off && contrast.surprise >= LEAST_SURPRISE {
-            self.candidates.push(Finding { oddity, range, contrast, repeats: 1, depth });
+        if is_unusual(contrast) {
+            self.candidates.push(Finding {
+                oddity,
+                range,
+                contrast,
+                repeats: 1,
+                total_nanos: total,
+                depth,
+            });
         }
     }
 
@@ -217,7 +241,7 @@ impl Search<'_> {
         });
         let mut events = Vec::<Finding>::new();
         for candidate in self.candidates.into_iter().take(MOST_CANDIDATES) {
-            if !events.iter().any(|better| candidate.is_explained_by(better)) {
+            if !events.iter().any(|better| candidate.is_explained_by(better, self.slices)) {
                 events.push(candidate);
             }
         }
@@ -229,11 +253,10 @@ impl Search<'_> {
             }
         }
         let whole = self.slices.timeline.length() as f64;
-        findings.retain(|it| {
-            it.repeats <= MOST_REPEATS
-                || it.repeats as f64 * it.length() as f64 <= SMALL_PART * whole
-        });
-        let rank = |finding: &Finding| finding.contrast.surprise / finding.repeats as f64;
+        let part = |it: &Finding| it.repeats as f64 * it.length() as f64 / whole;
+        findings.retain(|it| it.repeats <= MOST_REPEATS || part(it) <= SMALL_PART);
+        // What is both long and rare comes first. Long phases show in the slices anyway.
+        let rank = |it: &Finding| it.excess_nanos().min(LONG_NANOS).sqrt() * -part(it).ln();
         findings.sort_by(|first, second| rank(second).total_cmp(&rank(first)));
         findings
     }

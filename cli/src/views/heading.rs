@@ -31,6 +31,9 @@ impl RunInfo {
             (runs > 1).then(|| format!("sum of {runs} runs")),
             (self.processes > runs).then(|| format!("{} processes", units::count(self.processes))),
             (self.start_nanos > 0).then(|| units::local_time(self.start_nanos)),
+            self.timeline
+                .filter(|it| it.lacks_older_times())
+                .map(|it| format!("timeline from {} s", it.seconds(it.start))),
         ];
         facts.into_iter().flatten().collect()
     }

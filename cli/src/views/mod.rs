@@ -14,19 +14,20 @@ pub mod processes;
 pub mod sampling;
 pub mod speedup;
 pub mod spread;
+pub mod timeline;
 pub mod tree;
 pub mod waits;
 
 use std::io;
 
-use crate::model::{FunctionId, Measure, Profile};
+use crate::model::{FunctionId, Measure, Profile, Slices};
 use crate::text::{Page, Table, Tone, units};
 pub use caveats::{Topic, caveats, notes, run_caveats};
 use cells::Cells;
 pub use flat::per_call;
 use flat::{Detail, Sort};
 pub use heading::heading;
-pub use next_step::NextStep;
+pub use next_step::{NextStep, shell_word};
 use speedup::Forecast;
 use tree::Node;
 
@@ -37,11 +38,12 @@ pub const MOST_NOTES: usize = 2;
 pub const OVERVIEW_WAITS: usize = 6;
 
 /// The requested views. Those that can fail are worked out before anything is printed.
-pub struct Views {
+pub struct Views<'a> {
     pub callers: Option<Vec<Node>>,
     pub callees: Option<Vec<Node>>,
     pub lines: Option<Vec<(FunctionId, lines::Lines)>>,
     pub forecast: Option<Forecast>,
+    pub timeline: Option<Slices<'a>>,
     pub threads: bool,
     pub processes: bool,
 }

@@ -45,8 +45,13 @@ impl NextStep {
 
 fn for_shell(path: &str) -> String {
     let folder = if path.starts_with('-') { "./" } else { "" };
-    if path.chars().all(|letter| letter.is_alphanumeric() || "/._-+,:@%=".contains(letter)) {
-        return format!("{folder}{path}");
+    shell_word(&format!("{folder}{path}"))
+}
+
+/// `text` in quotes, if a shell would need them.
+pub fn shell_word(text: &str) -> String {
+    if text.chars().all(|letter| letter.is_alphanumeric() || "/._-+,:@%=".contains(letter)) {
+        return text.into();
     }
-    format!("'{folder}{}'", path.replace('\'', r"'\''"))
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -29,6 +29,7 @@ mod signals;
 mod support;
 mod synthetic;
 mod terminal;
+mod timeline;
 mod times;
 mod totals;
 mod trees;

@@ -12,8 +12,8 @@ use rgmon_cli::binary::elf::Elf;
 use rgmon_cli::binary::names::Name;
 use rgmon_cli::formats::gmon::Gmon;
 use rgmon_cli::formats::pprof::proto;
-use rgmon_cli::model::{Options, Profile};
-use rgmon_cli::raw::RawProfile;
+use rgmon_cli::model::{Options, Profile, Slices};
+use rgmon_cli::raw::{RawProfile, Span, Timeline, Times};
 use rgmon_tests::{Link, Scratch};
 
 use crate::synthetic::{Synthetic, compiler};
@@ -138,11 +138,20 @@ fn a_mutated_profile_is_refused_or_makes_a_sound_model() {
     let mut raw = RawProfile::sum([rank(1), rank(2)]);
     raw.mappings[0] = Elf::open("/bin/true".as_ref()).unwrap().as_mapping();
     raw.locations.iter_mut().step_by(2).for_each(|location| location.frames.clear());
+    raw.info.timeline = Some(Timeline { start: 2 << 30, ..Timeline::over(1 << 30..9 << 30) });
+    for (stack, start) in raw.stacks.iter_mut().zip((1 << 30..).step_by(1 << 28)) {
+        stack.times = Times::from_iter([Span::new(start..start + stack.nanos, stack.nanos)]);
+    }
     // The checksum would catch every change, so the message is changed inside its wrapping.
     check(1500, mutations(raw.to_proto().encode_to_vec()), |bytes| {
         let message = proto::Profile::decode(&*bytes).unwrap_or_default();
         if let Ok(raw) = RawProfile::decode(&message.to_gzip()) {
             Profile::new(&raw, &Options { rank: vec![1], ..Options::default() }).balance();
+            let window =
+                Profile::new(&raw, &Options { to: "-1".parse().ok(), ..Options::default() });
+            if let Some(timeline) = window.info.timeline {
+                Slices::new(&window, timeline, 16).findings();
+            }
             model(RawProfile::sum([raw.clone(), raw])).balance();
         }
     });

@@ -181,3 +181,39 @@ fn an_ending_in_a_window_is_reported() {
     assert!(outcome.status.code() == Some(1) && outcome.stderr.contains("has ended"), "{outcome}");
     assert_eq!(scratch.files().len(), 1);
 }
+
+#[test]
+fn a_dump_can_look_back() {
+    let scratch = Scratch::new();
+    let mut daemon = Daemon::start(&scratch, &[]);
+    daemon.order("work 3");
+    daemon.order("burn 300");
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    let last =
+        |seconds| Report::of_dump(&scratch, daemon.ask("dump").args(["--last", seconds]).run());
+    let (recent, all) = (last("0.25"), last("10m"));
+    assert_eq!((recent.seconds("burn"), recent.json["wall_seconds"].as_f64()), (0.0, Some(0.25)));
+    assert!((0.2..0.6).contains(&all.seconds("burn")) && all.calls("handle") == 0);
+    assert!(
+        all.messages.contains("reach back only") && all.messages.contains("Calls have no times")
+    );
+    daemon.dump().assert_requests(3);
+}
+
+#[test]
+fn a_window_has_the_times_of_its_own_samples() {
+    let scratch = Scratch::new();
+    let mut daemon = Daemon::start(&scratch, &[]);
+    daemon.order("burn 200");
+    let window = daemon.begin_window(&["-o", "window.pb"]);
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    daemon.order("burn 200");
+    window.signal(libc::SIGINT);
+    daemon.finish_window(window).assert_success();
+    let burned = |option: &str| {
+        let outcome = rgmon(&scratch).args(["report", "--json", "window.pb", option, "0.25"]).run();
+        let json = serde_json::from_str(&outcome.assert_success().stdout).unwrap();
+        Report { json, messages: String::new() }.seconds("burn")
+    };
+    assert!(burned("--to") == 0.0 && (0.1..0.32).contains(&burned("--from")));
+}

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::tree::Node;
-use super::{Views, caveats, waits};
+use super::{Views, caveats, timeline, waits};
 use crate::model::{Clocks, FunctionId, Profile, Thread, seconds};
 
 pub const VERSION: u32 = 1;
@@ -23,6 +23,8 @@ pub struct Report<'a> {
     exit_status: Option<u8>,
     signal: Option<&'a str>,
     cut_short: &'a [u32],
+    from_seconds: Option<f64>,
+    to_seconds: Option<f64>,
     wall_seconds: Option<f64>,
     cpu_seconds: Option<f64>,
     user_seconds: Option<f64>,
@@ -108,6 +110,8 @@ impl<'a> Report<'a> {
             exit_status: info.exit_status,
             signal: info.signal.as_deref(),
             cut_short: &info.cut_short,
+            from_seconds: info.timeline.map(|it| seconds(it.start - it.origin)),
+            to_seconds: info.timeline.map(|it| seconds(it.end - it.origin)),
             wall_seconds: measured(info.wall_nanos),
             cpu_seconds: on_cpu(info.cpu_nanos()),
             user_seconds: on_cpu(info.user_nanos),
@@ -264,6 +268,8 @@ fn requested_views(profile: &Profile, views: &Views) -> serde_json::Map<String, 
         ("callees", views.callees.as_ref().map(trees)),
         ("lines", lines),
         ("speedup", speedup),
+        ("timeline", views.timeline.as_ref().map(timeline::slices_json)),
+        ("unusual", views.timeline.as_ref().map(timeline::findings_json)),
         ("thread_balance", views.threads.then(|| groups::thread_balance(profile))),
         ("openmp_regions", views.threads.then(|| super::openmp::json(profile))),
         ("process_balance", views.processes.then(|| groups::process_balance(profile))),
