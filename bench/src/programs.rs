@@ -18,11 +18,17 @@ pub enum Build {
     Instrumented,
     /// With `-pg` and `librgmon.a`.
     Linked,
+    /// With `-pg`, and the room that `rgmon flags --count functions` leaves.
+    WithRoom,
 }
 
 impl Build {
     fn flags(self) -> &'static [&'static str] {
-        if self == Self::Plain { &["-O2"] } else { &["-O2", "-pg"] }
+        match self {
+            Self::Plain => &["-O2"],
+            Self::Instrumented | Self::Linked => &["-O2", "-pg"],
+            Self::WithRoom => &["-O2", "-pg", "-mfentry", "-fpatchable-function-entry=34"],
+        }
     }
 }
 

@@ -104,22 +104,10 @@ pub fn interleave(
 /// every few milliseconds and meet the same noise, so a gap of 1% shows. The turns also empty the
 /// caches, which weighs most on the jobs that run the most code.
 pub fn side_by_side(title: &str, jobs: &[Job], runs: usize) -> Result<Vec<Vec<f64>>> {
-    // SAFETY: sched_getcpu has no preconditions.
-    let core = usize::try_from(unsafe { libc::sched_getcpu() })?;
-    let run = |job: &Job| {
-        stay_on(core)?;
-        job.run()
-    };
     let mut times = vec![Vec::new(); jobs.len()];
     for round in 0..runs {
         show_progress(&format!("{title}: round {} of {runs}", round + 1));
-        let outcomes = thread::scope(|scope| {
-            let threads: Vec<_> = jobs.iter().map(|job| scope.spawn(|| run(job))).collect();
-            threads
-                .into_iter()
-                .map(|it| it.join().expect("a job does not panic"))
-                .collect::<Result<Vec<_>>>()
-        })?;
+        let outcomes = on_one_core(jobs, Job::run)?;
         for (times, outcome) in times.iter_mut().zip(&outcomes) {
             ensure_alike(&outcomes[0].output, &outcome.output)?;
             times.push(outcome.cost.cpu_seconds);
@@ -127,6 +115,23 @@ pub fn side_by_side(title: &str, jobs: &[Job], runs: usize) -> Result<Vec<Vec<f6
     }
     show_progress("");
     Ok(times)
+}
+
+/// Does `work` for all the items at once. It, and each process that it starts, is bound to one core.
+pub fn on_one_core<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    // SAFETY: sched_getcpu has no preconditions.
+    let core = usize::try_from(unsafe { libc::sched_getcpu() })?;
+    let run = |item: &T| {
+        stay_on(core)?;
+        work(item)
+    };
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| run(item))).collect();
+        threads.into_iter().map(|it| it.join().expect("the work does not panic")).collect()
+    })
 }
 
 fn ensure_alike(expected: &[u8], output: &[u8]) -> Result<()> {

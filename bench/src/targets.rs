@@ -6,14 +6,19 @@ use crate::table::Table;
 
 #[derive(Default)]
 pub struct Targets {
-    verdicts: Vec<(String, f64, f64)>,
+    /// What was measured, its figure, the limit in words, and whether that was kept.
+    verdicts: Vec<(String, f64, String, bool)>,
     notes: Vec<String>,
     faults: usize,
 }
 
 impl Targets {
     pub fn at_most(&mut self, what: impl Into<String>, measured: f64, limit: f64) {
-        self.verdicts.push((what.into(), measured, limit));
+        self.verdicts.push((what.into(), measured, format!("at most {limit}"), measured <= limit));
+    }
+
+    pub fn at_least(&mut self, what: impl Into<String>, measured: f64, limit: f64) {
+        self.verdicts.push((what.into(), measured, format!("at least {limit}"), measured >= limit));
     }
 
     /// A peer could not be measured.
@@ -30,10 +35,10 @@ impl Targets {
     }
 
     pub fn print(&self) -> Result<()> {
-        let mut table = Table::new("Target", ["Measured", "At most", "Verdict"]);
-        for (what, measured, limit) in &self.verdicts {
-            let verdict = if measured <= limit { "met" } else { "**missed**" };
-            table.row(what, [format!("{measured:.3}"), limit.to_string(), verdict.into()]);
+        let mut table = Table::new("Target", ["Measured", "Limit", "Verdict"]);
+        for (what, measured, limit, is_met) in &self.verdicts {
+            let verdict = if *is_met { "met" } else { "**missed**" };
+            table.row(what, [format!("{measured:.3}"), limit.clone(), verdict.into()]);
         }
         if !self.verdicts.is_empty() {
             table.print("Targets");

@@ -14,6 +14,8 @@ pub enum Variant {
     Preloaded,
     Linked,
     Patched,
+    Functions,
+    WithRoom,
     Paused,
     NoCounts,
     Merged,
@@ -37,6 +39,8 @@ impl Variant {
             Self::Preloaded => "rgmon, preloaded",
             Self::Linked => "rgmon, linked",
             Self::Patched => "rgmon, patched",
+            Self::Functions => "rgmon, functions",
+            Self::WithRoom => "rgmon, functions, with room",
             Self::Paused => "rgmon, patched and paused",
             Self::NoCounts => "rgmon, patched, no counts",
             Self::Merged => "rgmon, merged",
@@ -63,6 +67,7 @@ impl Variant {
         match self {
             Self::Plain | Self::Perf | Self::Gperftools | Self::Callgrind => Build::Plain,
             Self::Linked => Build::Linked,
+            Self::WithRoom => Build::WithRoom,
             _ => Build::Instrumented,
         }
     }
@@ -78,6 +83,7 @@ impl Variant {
             Self::Preloaded => job.env("LD_PRELOAD", programs.runtime()).writes("rgmon.pb"),
             Self::Linked => job.writes("rgmon.pb"),
             Self::Patched => preloaded(job)?.env("RGMON_PATCH", "1"),
+            Self::Functions | Self::WithRoom => preloaded(job)?.env("RGMON_COUNT", "functions"),
             Self::Paused => patched(job)?.env("RGMON_PAUSED", "1"),
             Self::NoCounts => patched(job)?.env("RGMON_COUNT", "0"),
             Self::Merged => preloaded(job)?.env("RGMON_MERGE", "1"),

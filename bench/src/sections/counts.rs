@@ -1,5 +1,5 @@
 //! Asks each tool how often a function was called, where the true number is known, and compares rgmon's
-//! counts of real programs with and without patching.
+//! counts of real programs in each way of counting.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -20,11 +20,11 @@ const FUNCTION: &str = "mix";
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     ask_each_tool(bench);
-    compare_patched(bench)
+    compare_ways(bench)
 }
 
 /// Lua is left out, as it seeds its hashes with the time. The tests compare it, with fixed seeds.
-fn compare_patched(bench: &mut Bench) -> Result<()> {
+fn compare_ways(bench: &mut Bench) -> Result<()> {
     for workload in
         bench.workloads(&[Workload::Arcs, Workload::Sqlite, Workload::Zstd, Workload::Cppcheck])
     {
@@ -39,23 +39,32 @@ fn compare_patched(bench: &mut Bench) -> Result<()> {
             let outcome = variant.apply(&bench.programs, job.under("setarch -R"))?.run()?;
             Profile::read(bench.programs.command()?, &[outcome.folder.path().join("rgmon.pb")])
         };
-        let profiles = [profile(Preloaded)?, profile(Patched)?];
-        let [unpatched, patched] = profiles.each_ref().map(Profile::counts);
-        ensure!(!unpatched.is_empty(), "{} has no counts", workload.label());
-        let names: BTreeSet<_> = unpatched.keys().chain(patched.keys()).collect();
-        let differing = names.iter().filter(|name| unpatched.get(**name) != patched.get(**name));
-        let what = format!(
-            "{}: functions of {} whose count patching changes",
-            workload.label(),
-            names.len()
-        );
-        bench.targets.at_most(what, differing.count() as f64, 0.0);
+        let by_hook = profile(Preloaded)?;
+        let by_hook = by_hook.counts();
+        ensure!(!by_hook.is_empty(), "{} has no counts", workload.label());
+        for (variant, way) in [(Patched, "patching"), (Functions, "counting in place")] {
+            let other = profile(variant)?;
+            let other = other.counts();
+            let names: BTreeSet<_> = by_hook.keys().chain(other.keys()).collect();
+            let differing = names.iter().filter(|name| by_hook.get(**name) != other.get(**name));
+            let differing =
+                differing.inspect(|name| eprintln!("{way} changes the count of {name}"));
+            let what = format!(
+                "{}: functions of {} whose count {way} changes",
+                workload.label(),
+                names.len()
+            );
+            bench.targets.at_most(what, differing.count() as f64, 0.0);
+        }
     }
     Ok(())
 }
 
 fn ask_each_tool(bench: &mut Bench) {
-    let variants = [Glibc, Preloaded, Linked, Patched, Uftrace, Callgrind, Perf, Gperftools];
+    let variants = [
+        Glibc, Preloaded, Linked, Patched, Functions, WithRoom, Uftrace, Callgrind, Perf,
+        Gperftools,
+    ];
     let truth = Size::Small.tiny_rounds();
     let mut table = Table::new("", ["One thread", "Two threads", "Exact"]);
     for variant in bench.variants(&variants) {

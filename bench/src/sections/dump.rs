@@ -10,6 +10,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rgmon_cli::raw::RawProfile;
 use tempfile::TempDir;
 
 use crate::Bench;
@@ -20,12 +21,12 @@ use crate::table::Table;
 use crate::variant::Variant;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-const WAYS: [&str; 2] = ["kill -USR1", "rgmon dump"];
+pub const WAYS: [&str; 2] = ["kill -USR1", "rgmon dump"];
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let programs = &bench.programs;
     let (command, dumps) = (programs.command()?, bench.runs(11));
-    let redis = Server::redis(programs)?.stalls(command, dumps)?;
+    let redis = Server::redis(programs, "100")?.stalls(command, dumps)?;
     let small = Server::tree(programs, 10_000)?.stalls(command, dumps)?;
     let large = Server::tree(programs, 100_000)?.stalls(command, dumps)?;
 
@@ -65,16 +66,17 @@ impl Drop for KillOnDrop {
 }
 
 /// A profiled process that answers PING.
-struct Server {
+pub struct Server {
     process: KillOnDrop,
     connection: UnixStream,
     folder: TempDir,
 }
 
 impl Server {
-    fn redis(programs: &Programs) -> Result<Self> {
+    pub fn redis(programs: &Programs, hz: &str) -> Result<Self> {
         let program = programs.real("redis", Build::Instrumented)?;
         let job = Job::new(&program).args(&["--port", "0", "--unixsocket", "socket", "--save", ""]);
+        let job = job.env("RGMON_HZ", hz);
         let folder = TempDir::new()?;
         let mut command = Variant::Preloaded.apply(programs, job)?.command(folder.path());
         let process = KillOnDrop(command.stdout(Stdio::null()).spawn()?);
@@ -104,7 +106,7 @@ impl Server {
     }
 
     /// Milliseconds lost to each dump, for each of the `WAYS`.
-    fn stalls(mut self, command: &Path, dumps: usize) -> Result<[Series; 2]> {
+    pub fn stalls(&mut self, command: &Path, dumps: usize) -> Result<[Series; 2]> {
         self.connection.set_read_timeout(Some(PATIENCE))?;
         self.ping()?;
         let (mut by_signal, mut by_command) = (Vec::new(), Vec::new());
@@ -113,6 +115,11 @@ impl Server {
             by_command.push(rest_after(self.stall_by_command(command)?));
         }
         Ok([Series::new(by_signal), Series::new(by_command)])
+    }
+
+    pub fn profile(&mut self) -> Result<RawProfile> {
+        rest_after(self.stall_by_signal()?);
+        RawProfile::read(&self.folder.path().join("rgmon.pb"))
     }
 
     fn stall_by_signal(&mut self) -> Result<Duration> {
@@ -155,9 +162,15 @@ impl Server {
     }
 
     fn ping(&mut self) -> Result<Duration> {
+        self.ask("PING")
+    }
+
+    /// Sends a command that is answered like PING.
+    pub fn ask(&mut self, command: &str) -> Result<Duration> {
+        let request = format!("{command}\r\n");
         let start = Instant::now();
         let mut answer = [0; 7];
-        self.connection.write_all(b"PING\r\n").context("the server has gone")?;
+        self.connection.write_all(request.as_bytes()).context("the server has gone")?;
         self.connection.read_exact(&mut answer).context("the server does not answer")?;
         ensure!(&answer == b"+PONG\r\n", "the server gave a wrong answer");
         Ok(start.elapsed())

@@ -10,10 +10,13 @@ mod overhead;
 mod page;
 mod postgresql;
 mod ranks;
+mod redis;
 mod report;
 mod sampling;
 mod shares;
 mod startup;
+mod throughput;
+mod times;
 mod waiting;
 
 use anyhow::Result;
@@ -29,17 +32,19 @@ pub enum Section {
     Overhead,
     /// The same beside uftrace and callgrind, on smaller inputs
     Tracers,
-    /// Transactions a second of PostgreSQL
+    /// The throughput of PostgreSQL
     Postgresql,
     /// Its files and connections a second, with a process for each transaction
     Connections,
+    /// The throughput of Redis
+    Redis,
     /// What RGMON_MERGE adds to a worker's exit
     Merging,
     /// Peak memory with very many threads, arcs or regions
     Memory,
     /// How far the functions' shares of the time lie from those in a plain build
     Distortion,
-    /// Which tools count calls exactly, and whether patching changes any count
+    /// Which tools count calls exactly, and whether patching or counting in place changes any count
     Counts,
     /// What sampling stacks costs
     Sampling,
@@ -49,6 +54,8 @@ pub enum Section {
     Startup,
     /// How long a dump stops a server
     Dump,
+    /// What the samples' times add to a dump and to a file
+    Times,
     /// rgmon report beside gprof
     Report,
     /// How soon the HTML page opens a very large profile, and answers a click
@@ -69,6 +76,7 @@ impl Section {
             Self::Tracers => overhead::beside_tracers(bench),
             Self::Postgresql => postgresql::run(bench)?,
             Self::Connections => postgresql::connections(bench)?,
+            Self::Redis => redis::run(bench)?,
             Self::Merging => merging::run(bench)?,
             Self::Memory => memory::run(bench)?,
             Self::Distortion => distortion::run(bench)?,
@@ -77,6 +85,7 @@ impl Section {
             Self::Shares => shares::run(bench)?,
             Self::Startup => startup::run(bench)?,
             Self::Dump => dump::run(bench)?,
+            Self::Times => times::run(bench)?,
             Self::Report => report::run(bench)?,
             Self::Page => page::run(bench)?,
             Self::Ranks => ranks::run(bench)?,

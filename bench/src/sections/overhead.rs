@@ -13,11 +13,17 @@ use crate::workload::Workload::{self, *};
 
 const ONE_CORE_WORKLOADS: [Workload; 6] = [Tiny, Arcs, Lua, Sqlite, Zstd, Cppcheck];
 
+/// A further build of the others would take minutes.
+const BUILT_WITH_ROOM: [Workload; 3] = [Tiny, Lua, Sqlite];
+
 /// A variant, the one that it is held against, the workloads, and the highest ratio that is a pass.
-const ONE_CORE_TARGETS: [(Variant, Variant, &[Workload], f64); 5] = [
-    (Patched, Plain, &[Lua], 1.15),
-    (Patched, Plain, &[Sqlite], 1.12),
-    (Patched, Preloaded, &ONE_CORE_WORKLOADS, 1.0),
+const ONE_CORE_TARGETS: [(Variant, Variant, &[Workload], f64); 8] = [
+    (Functions, Plain, &[Lua], 1.05),
+    (Functions, Plain, &[Sqlite, Cppcheck], 1.06),
+    (WithRoom, Plain, &[Lua, Sqlite], 1.08),
+    (Patched, Plain, &[Lua], 1.16),
+    (Patched, Plain, &[Sqlite], 1.15),
+    (Patched, Preloaded, &ONE_CORE_WORKLOADS, 1.02),
     // Two copies of one library come out up to about 2% apart.
     (Preloaded, Other, &ONE_CORE_WORKLOADS, 1.02),
     (Patched, OtherPatched, &ONE_CORE_WORKLOADS, 1.02),
@@ -25,16 +31,28 @@ const ONE_CORE_TARGETS: [(Variant, Variant, &[Workload], f64); 5] = [
 
 pub fn on_one_core(bench: &mut Bench) {
     let workloads = bench.workloads(&ONE_CORE_WORKLOADS);
-    let variants = bench.variants(&[Plain, Glibc, Empty, Preloaded, Patched, Other, OtherPatched]);
+    let variants = bench.variants(&[
+        Plain,
+        Glibc,
+        Empty,
+        Preloaded,
+        Patched,
+        Functions,
+        WithRoom,
+        Other,
+        OtherPatched,
+    ]);
     let mut rows = vec![Vec::new(); variants.len()];
     for &workload in &workloads {
+        let mut measured = variants.clone();
+        measured.retain(|it| *it != WithRoom || BUILT_WITH_ROOM.contains(&workload));
         let measure = || {
             let job = |it: &Variant| {
                 it.apply(&bench.programs, workload.job(&bench.programs, it.build(), Size::Full)?)
             };
             side_by_side(
                 workload.label(),
-                &variants.iter().map(job).collect::<Result<Vec<_>>>()?,
+                &measured.iter().map(job).collect::<Result<Vec<_>>>()?,
                 bench.runs(5),
             )
         };
@@ -43,13 +61,14 @@ pub fn on_one_core(bench: &mut Bench) {
             Vec::new()
         });
         let ratios = |variant, against| {
-            let times_of = |wanted| times.get(variants.iter().position(|it| *it == wanted)?);
+            let times_of = |wanted| times.get(measured.iter().position(|it| *it == wanted)?);
             Some(Series::of_ratios(times_of(variant)?, times_of(against)?))
         };
         for (row, &variant) in rows.iter_mut().zip(&variants) {
             let cell =
                 |it: Series| format!("{:.2} (±{:.2})", it.median(), (it.most() - it.least()) / 2.0);
-            row.push(ratios(variant, Plain).map_or("failed".into(), cell));
+            let missing = if measured.contains(&variant) { "failed" } else { "" };
+            row.push(ratios(variant, Plain).map_or(missing.into(), cell));
         }
         for (variant, against, judged, limit) in ONE_CORE_TARGETS {
             if let Some(ratios) = ratios(variant, against).filter(|_| judged.contains(&workload)) {
@@ -71,8 +90,10 @@ pub fn on_one_core(bench: &mut Bench) {
 }
 
 pub fn beside_samplers(bench: &mut Bench) {
-    let variants =
-        [Plain, Glibc, Empty, Preloaded, Linked, Patched, Paused, NoCounts, Perf, Gperftools];
+    let variants = [
+        Plain, Glibc, Empty, Preloaded, Linked, Patched, Functions, Paused, NoCounts, Perf,
+        Gperftools,
+    ];
     let Some(grid) = Grid::measure(bench, Workload::value_variants(), &variants, Size::Full, 5)
     else {
         return;

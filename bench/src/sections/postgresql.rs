@@ -1,9 +1,10 @@
 //! A large server: PostgreSQL, driven by `pgbench` over a Unix socket.
 
-use std::fs::{self, File};
-use std::os::unix::fs::chown;
+use std::env;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::str::FromStr;
 use std::thread::sleep;
@@ -12,11 +13,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+use super::throughput::{HEADING, Target, Throughputs};
 use crate::Bench;
-use crate::job::Job;
+use crate::job::{Job, Outcome};
 use crate::profile::Profile;
 use crate::programs::{Build, Programs, output_of};
-use crate::series::Series;
+use crate::series::on_one_core;
 use crate::table::Table;
 use crate::variant::Variant::{self, *};
 
@@ -24,21 +26,30 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// PostgreSQL refuses to run as root. Root's benchmark runs it as this user and group.
 const NOBODY: u32 = 65534;
 /// Read-only transactions, so that the disk plays no part.
-const LOAD: [&str; 4] = ["--select-only", "--client=4", "--time=3", "--no-vacuum"];
+const LOAD: [&str; 4] = ["--select-only", "--client=4", "--transactions=6000", "--no-vacuum"];
 const CONNECTING_LOAD: [&str; 5] =
     ["--select-only", "--client=4", "--time=8", "--no-vacuum", "--connect"];
 /// pgbench makes one more connection than transactions, and some that the end of its time cuts off.
 const ONCE_A_CONNECTION: &str = "PostgresMain";
+const TARGETS: [Target; 3] =
+    [(Functions, Plain, 0.95), (Patched, Preloaded, 0.98), (Preloaded, OnTick, 0.98)];
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    let variants = bench.variants(&[Plain, Glibc, OnTick, Preloaded, Patched, OtherPatched]);
+    let variants =
+        bench.variants(&[Plain, Glibc, OnTick, Preloaded, Patched, Functions, OtherPatched]);
     let site = Site::new(&bench.programs)?;
-    let mut rates = vec![Vec::new(); variants.len()];
+    let places = variants
+        .iter()
+        .map(|&variant| Ok((site.copy_database()?, site.server(&bench.programs, variant)?)));
+    let places = places.collect::<Result<Vec<_>>>()?;
+    let mut times = vec![Vec::new(); variants.len()];
     let mut shares = vec![String::new(); variants.len()];
     for round in 0..bench.runs(3) {
-        for (index, &variant) in variants.iter().enumerate() {
-            rates[index].push(site.transactions_a_second(&bench.programs, variant)?);
-            let profiles = site.profiles()?;
+        let seconds =
+            on_one_core(&places, |(database, server)| site.cpu_seconds(database, server))?;
+        for (index, (database, _)) in places.iter().enumerate() {
+            times[index].push(seconds[index]);
+            let profiles = database.profiles()?;
             if round == 0 && !profiles.is_empty() {
                 let share = Profile::read(bench.programs.command()?, &profiles)?.profilers_share();
                 shares[index] = format!("{share:.0}%");
@@ -47,25 +58,13 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         }
     }
 
-    let rates: Vec<_> = rates.into_iter().map(Series::new).collect();
-    let mut table = Table::new("", ["Transactions a second", "Of the plain build", "[rgmon]"]);
-    for ((variant, rate), share) in variants.iter().zip(&rates).zip(shares) {
-        let range = format!("{:.0} ({:.0} to {:.0})", rate.median(), rate.least(), rate.most());
-        table.row(
-            variant.label(),
-            [range, format!("{:.2}", rate.median() / rates[0].median()), share],
-        );
+    let rates = Throughputs { server: "PostgreSQL", variants: &variants, times: &times };
+    let mut table = Table::new("", [HEADING, "[rgmon]"]);
+    for (index, share) in shares.into_iter().enumerate().skip(1) {
+        table.row(variants[index].label(), [rates.cell(index), share]);
     }
-    table.print("PostgreSQL under pgbench: median and range");
-    let median = |wanted| Some(rates[variants.iter().position(|it| *it == wanted)?].median());
-    if let (Some(on_tick), Some(preloaded)) = (median(OnTick), median(Preloaded)) {
-        let what = "PostgreSQL, time for a transaction: the default clock / the tick alone";
-        bench.targets.at_most(what, on_tick / preloaded, 1.02);
-    }
-    if let (Some(preloaded), Some(patched)) = (median(Preloaded), median(Patched)) {
-        let what = "PostgreSQL, time for a transaction: rgmon, patched / rgmon, preloaded";
-        bench.targets.at_most(what, preloaded / patched, 1.0);
-    }
+    table.print("PostgreSQL under pgbench, all at once on one core: median and range");
+    rates.judge(&TARGETS, &mut bench.targets);
     Ok(())
 }
 
@@ -74,16 +73,17 @@ pub fn connections(bench: &mut Bench) -> Result<()> {
     let site = Site::new(&bench.programs)?;
     let mut table = Table::new("", ["Transactions", "Connections counted", "Files", "MB"]);
     for variant in bench.variants(&[Glibc, Preloaded, Merged]) {
-        let server = site.start(&bench.programs, variant)?;
-        let report = site.pgbench(&CONNECTING_LOAD)?;
+        let database = site.copy_database()?;
+        let server = database.start(&site.server(&bench.programs, variant)?)?;
+        let report = String::from_utf8(site.pgbench(&database, &CONNECTING_LOAD)?.output)?;
         drop(server);
         let done: u64 = figure_after("number of transactions actually processed: ", &report)?;
         let files =
-            site.files(|name| name.starts_with("gmon.out") || name.starts_with("rgmon."))?;
+            database.files(|name| name.starts_with("gmon.out") || name.starts_with("rgmon."))?;
         let bytes = files.iter().map(|file| Ok(file.metadata()?.len())).sum::<Result<u64>>()?;
         let profiles = match variant {
-            Merged => site.files(|name| name == "rgmon.pb")?,
-            _ => site.profiles()?,
+            Merged => database.files(|name| name == "rgmon.pb")?,
+            _ => database.profiles()?,
         };
         let mut counted = String::new();
         if !profiles.is_empty() {
@@ -99,7 +99,6 @@ pub fn connections(bench: &mut Bench) -> Result<()> {
         }
         let cells = [done.to_string(), counted, files.len().to_string()];
         table.row(variant.label(), cells.into_iter().chain([format!("{:.1}", bytes as f64 / 1e6)]));
-        files.iter().try_for_each(fs::remove_file)?;
     }
     table.print("PostgreSQL under pgbench --connect, for 8 s");
     Ok(())
@@ -111,8 +110,15 @@ fn figure_after<T: FromStr>(start: &str, report: &str) -> Result<T> {
     word.and_then(|word| word.parse().ok()).with_context(|| format!("pgbench gave no `{start}`"))
 }
 
-/// A folder that the server's user can reach, with both builds, the runtime and a database.
-struct Site(TempDir);
+/// A folder that the server's user can reach, with both builds, the runtime and the databases.
+struct Site {
+    folder: TempDir,
+    /// The database of which each server gets a copy.
+    original: Database,
+}
+
+/// The folder of one server: its data, socket, log and profiles.
+struct Database(TempDir);
 
 /// Stops the server when dropped. Its processes then write their profiles.
 struct Server(Child);
@@ -130,12 +136,39 @@ fn is_root() -> bool {
     unsafe { libc::geteuid() == 0 }
 }
 
+/// A new folder in `parent` that belongs to the server's user.
+fn servers_folder(parent: &Path) -> Result<TempDir> {
+    let folder =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
+    if is_root() {
+        chown(folder.path(), Some(NOBODY), Some(NOBODY))?;
+    }
+    Ok(folder)
+}
+
+/// The CPU time of a process's children, once only `remaining` of them are left.
+fn seconds_of_ended_children(pid: u32, remaining: usize) -> Result<f64> {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let start = Instant::now();
+    while count_children(pid)? > remaining {
+        ensure!(start.elapsed() < PATIENCE, "PostgreSQL's connections did not end");
+        sleep(Duration::from_millis(20));
+    }
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let (_, after_name) = stat.rsplit_once(") ").context("no process name")?;
+    // `cutime` and `cstime`.
+    let ticks = after_name.split(' ').skip(13).take(2).map(str::parse::<f64>);
+    Ok(ticks.sum::<Result<f64, _>>()? / TICKS_A_SECOND)
+}
+
+fn count_children(pid: u32) -> Result<usize> {
+    Ok(fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?.split_whitespace().count())
+}
+
 impl Site {
     fn new(programs: &Programs) -> Result<Self> {
-        let site = Self(TempDir::new()?);
-        if is_root() {
-            chown(site.0.path(), Some(NOBODY), Some(NOBODY))?;
-        }
+        let folder = servers_folder(&env::temp_dir())?;
+        let site = Self { original: Database(servers_folder(folder.path())?), folder };
         for build in [Build::Plain, Build::Instrumented] {
             let server = programs.real("postgresql", build)?;
             let installation = server.ancestors().nth(2).context("PostgreSQL has no folder")?;
@@ -144,23 +177,67 @@ impl Site {
             )?;
         }
         let initdb = Job::new(site.installation(Build::Plain).join("bin/initdb"));
-        output_of(&mut site.command(initdb.args(&[
-            "--auth=trust",
-            "--no-sync",
-            "-U",
-            "bench",
-            "data",
-        ])))?;
-        let _server = site.start(programs, Plain)?;
-        site.pgbench(&["--initialize", "--scale=5", "--quiet"])?;
+        let initdb = initdb.args(&["--auth=trust", "--no-sync", "-U", "bench", "."]);
+        output_of(&mut site.original.command(&initdb))?;
+        let _server = site.original.start(&site.server(programs, Plain)?)?;
+        site.pgbench(&site.original, &["--initialize", "--scale=2", "--quiet"])?;
         Ok(site)
     }
 
     fn installation(&self, build: Build) -> PathBuf {
-        self.0.path().join(format!("build-{}", build as u8))
+        self.folder.path().join(format!("build-{}", build as u8))
     }
 
-    fn command(&self, job: Job) -> Command {
+    fn copy_database(&self) -> Result<Database> {
+        let copy = Database(servers_folder(self.folder.path())?);
+        output_of(Command::new("cp").arg("-aT").args([self.original.0.path(), copy.0.path()]))?;
+        Ok(copy)
+    }
+
+    /// The job that starts a variant's server in its working folder.
+    fn server(&self, programs: &Programs, variant: Variant) -> Result<Job> {
+        let job = Job::new(self.installation(variant.build()).join("bin/postgres")).args(&[
+            "-D",
+            ".",
+            "-h",
+            "",
+            "-k",
+            ".",
+            "-c",
+            "fsync=off",
+            "-c",
+            "autovacuum=off",
+        ]);
+        let job = variant.apply(programs, job)?;
+        let command = job.command(self.folder.path());
+        let preloaded = command.get_envs().find(|(name, _)| *name == "LD_PRELOAD");
+        let Some(library) = preloaded.and_then(|(_, library)| library) else { return Ok(job) };
+        let copy = self.folder.path().join(format!("runtime-{}.so", variant as u8));
+        fs::copy(library, &copy)?;
+        Ok(job.env("LD_PRELOAD", copy))
+    }
+
+    fn pgbench(&self, database: &Database, options: &[&str]) -> Result<Outcome> {
+        let installation = self.installation(Build::Plain);
+        let job = Job::new(installation.join("bin/pgbench"))
+            .env("LD_LIBRARY_PATH", installation.join("lib"));
+        job.args(options).args(&["-U", "bench", "-h"]).arg(database.0.path()).arg("postgres").run()
+    }
+
+    /// The CPU time that pgbench and its connections take for a fixed number of transactions.
+    fn cpu_seconds(&self, database: &Database, server: &Job) -> Result<f64> {
+        let server = database.start(server)?;
+        // The server starts its last helper just after it says that it is ready.
+        sleep(Duration::from_millis(200));
+        let (pid, helpers) = (server.0.id(), count_children(server.0.id())?);
+        let before = seconds_of_ended_children(pid, helpers)?;
+        let client = self.pgbench(database, &LOAD)?.cost.cpu_seconds;
+        Ok(client + seconds_of_ended_children(pid, helpers)? - before)
+    }
+}
+
+impl Database {
+    fn command(&self, job: &Job) -> Command {
         let mut command = job.command(self.0.path());
         if is_root() {
             command.uid(NOBODY).gid(NOBODY);
@@ -168,18 +245,9 @@ impl Site {
         command
     }
 
-    fn start(&self, programs: &Programs, variant: Variant) -> Result<Server> {
-        let job = Job::new(self.installation(variant.build()).join("bin/postgres"))
-            .args(&["-D", "data", "-h", "", "-c", "fsync=off", "-c", "autovacuum=off", "-k"])
-            .arg(self.0.path());
-        let mut command = self.command(variant.apply(programs, job)?);
-        let preloaded = command.get_envs().find(|(name, _)| *name == "LD_PRELOAD");
-        if let Some(library) = preloaded.and_then(|(_, library)| library) {
-            let copy = self.0.path().join("librgmon.so");
-            fs::copy(library, &copy)?;
-            command.env("LD_PRELOAD", copy);
-        }
+    fn start(&self, server: &Job) -> Result<Server> {
         let log = self.0.path().join("log");
+        let mut command = self.command(server);
         let mut server = Server(command.stdout(Stdio::null()).stderr(File::create(&log)?).spawn()?);
         let start = Instant::now();
         loop {
@@ -193,27 +261,14 @@ impl Site {
         }
     }
 
-    fn pgbench(&self, options: &[&str]) -> Result<String> {
-        let installation = self.installation(Build::Plain);
-        let job = Job::new(installation.join("bin/pgbench"))
-            .env("LD_LIBRARY_PATH", installation.join("lib"));
-        let job = job.args(options).args(&["-U", "bench", "-h"]).arg(self.0.path()).arg("postgres");
-        Ok(String::from_utf8(job.run()?.output)?)
-    }
-
-    fn transactions_a_second(&self, programs: &Programs, variant: Variant) -> Result<f64> {
-        let _server = self.start(programs, variant)?;
-        figure_after("tps = ", &self.pgbench(&LOAD)?)
-    }
-
     /// What `rgmon.*.pb` matches: each of the server's processes is in one of these.
     fn profiles(&self) -> Result<Vec<PathBuf>> {
         self.files(|name| name.starts_with("rgmon.") && name.ends_with(".pb") && name != "rgmon.pb")
     }
 
-    /// The files in the server's folder whose names are wanted.
+    /// The files whose names are wanted.
     fn files(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
-        let entries = self.0.path().join("data").read_dir()?.collect::<Result<Vec<_>, _>>()?;
+        let entries = self.0.path().read_dir()?.collect::<Result<Vec<_>, _>>()?;
         let wanted = entries.iter().filter(|it| is_wanted(&it.file_name().to_string_lossy()));
         Ok(wanted.map(fs::DirEntry::path).collect())
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::mem;
 
+use rgmon_common::format::mark;
+
 use super::labels::{function_names, one_line};
 use crate::model::{FileId, FunctionId, Profile, SourceLine};
 
@@ -38,7 +40,11 @@ fn write_header(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "pid: {pid}")?;
     }
     writeln!(out, "cmd: {}", one_line(&profile.info.command))?;
-    writeln!(out, "desc: Calls: exact where the callee was built with -pg, else shown as 1")?;
+    let calls = match profile.info.functions_only {
+        true => "not counted by caller, so each is shown as 1, and [unknown caller] has the rest",
+        false => "exact where the callee was built with -pg, else shown as 1",
+    };
+    writeln!(out, "desc: Calls: {calls}")?;
     if profile.info.estimated {
         writeln!(out, "desc: Inclusive costs: estimated from the call counts")?;
     }
@@ -71,7 +77,26 @@ fn bodies(profile: &Profile) -> Vec<Body> {
         }
     }
     bodies.iter_mut().flat_map(|body| body.calls.values_mut()).for_each(avoid_zero_counts);
+    if let Some(unknown) = profile.functions.iter().rposition(|it| it.name == mark::UNKNOWN_CALLER)
+    {
+        leave_only_the_rest(profile, &mut bodies, unknown);
+    }
     bodies
+}
+
+/// Readers add up the calls into a function. So its unknown caller keeps only those that no other has.
+fn leave_only_the_rest(profile: &Profile, bodies: &mut [Body], unknown: FunctionId) {
+    let callees = mem::take(&mut bodies[unknown].calls);
+    let mut shown = vec![0; bodies.len()];
+    for (&callee, lines) in bodies.iter().flat_map(|body| &body.calls) {
+        shown[callee] += lines.values().map(|call| call.count).sum::<u128>();
+    }
+    for callee in callees.into_keys() {
+        let all = u128::from(profile.functions[callee].calls.unwrap_or(0));
+        if let count @ 1.. = all.saturating_sub(shown[callee]) {
+            bodies[unknown].calls.insert(callee, [(None, Call { count, nanos: 0 })].into());
+        }
+    }
 }
 
 /// Removes `calls=0`, after which readers would take the callee's time for the caller's own. The

@@ -138,7 +138,7 @@ impl Arguments {
         };
         // The command is about to end, and freeing this piece by piece only takes time.
         let raw = ManuallyDrop::new(self.input.read()?);
-        let profile = match format {
+        let mut profile = match format {
             Format::Html => model_of(&raw, &html::model_options(&raw, &options))?,
             _ => model_of(&raw, &options)?,
         };
@@ -149,6 +149,9 @@ impl Arguments {
             sampling::in_step(&profile).filter(|_| !matches!(format, Format::Html))
         {
             tell(warning);
+        }
+        if matches!(format, Format::Pprof | Format::Callgrind) {
+            profile.add_unknown_caller();
         }
         let bytes = self.render(&raw, &options, &profile, format)?;
         let Some(file) = file else {
