@@ -2,11 +2,13 @@
 
 mod caveats;
 pub mod cells;
+pub mod flame_graph;
 pub mod flat;
 pub mod graph;
 pub mod groups;
 mod heading;
 pub mod json;
+pub mod labels;
 pub mod lines;
 mod next_step;
 pub mod openmp;

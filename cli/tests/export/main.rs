@@ -2,6 +2,7 @@
 
 mod callgrind;
 mod command;
+mod difference;
 mod dot;
 mod fixtures;
 mod folded;

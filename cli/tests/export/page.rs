@@ -76,6 +76,7 @@ fn unusual_profiles() {
     add_page(&scratch, "deep", &profiles::deep(), "");
     add_page(&scratch, "scoped", &profiles::scoped(), "");
     add_page(&scratch, "overhead", &profiles::overhead(), "");
+    add_page(&scratch, "by-function", &profiles::by_function(), "");
     add_page(&scratch, "cycle", &profiles::cycle(), "");
     browse(&scratch, "unusual.test.js");
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::ending::Endings;
 use super::noise::Change;
-use crate::model::{Function, Measure, Profile, RunInfo, Stack, State, seconds};
+use crate::model::{Function, FunctionId, Measure, Profile, RunInfo, Stack, State, seconds};
 use crate::raw::covered_time;
 
 /// The least noise assumed for repeated runs. A machine's speed drifts between two batches of
@@ -41,8 +41,8 @@ pub struct Comparison {
 
 pub struct FunctionChange {
     pub name: String,
-    pub in_old: bool,
-    pub in_new: bool,
+    /// What it is in the old profile, and in the new.
+    pub ids: [Vec<FunctionId>; 2],
     pub self_seconds: Change,
     pub total_seconds: Change,
     pub calls: Option<Change>,
@@ -52,6 +52,7 @@ pub struct FunctionChange {
 #[derive(Clone)]
 struct Runs<'a> {
     name: &'a str,
+    ids: Vec<FunctionId>,
     self_seconds: Vec<f64>,
     total_seconds: Vec<f64>,
     calls: Vec<f64>,
@@ -64,6 +65,7 @@ impl<'a> Runs<'a> {
         let zeros = || vec![0.0; profile.info.runs()];
         Self {
             name,
+            ids: Vec::new(),
             self_seconds: zeros(),
             total_seconds: zeros(),
             calls: zeros(),
@@ -96,7 +98,8 @@ fn by_identity(profile: &Profile) -> BTreeMap<&str, Runs<'_>> {
             })
         })
         .collect();
-    for (function, &slot) in profile.functions.iter().zip(&slots) {
+    for (id, (function, &slot)) in profile.functions.iter().zip(&slots).enumerate() {
+        all[slot].ids.push(id);
         all[slot].is_estimate |= profile.has_estimated_shares(function);
     }
     let mut last_stack = vec![None; all.len()];
@@ -195,6 +198,17 @@ fn sample_seconds(profile: &Profile) -> f64 {
     seconds(average.max(profile.info.period_nanos))
 }
 
+/// The change in a sampled time, from its seconds in each run. Samples fall on a function by chance, so
+/// the noise in their number is at least its square root.
+pub fn sampled_change([old, new]: [&Profile; 2], before: &[f64], after: &[f64]) -> Change {
+    let change = Change::between(before, after);
+    let variance = change.old * sample_seconds(old) / old.info.runs() as f64
+        + change.new * sample_seconds(new) / new.info.runs() as f64;
+    change
+        .with_noise_of_at_least(STANDARD_ERRORS * variance.sqrt())
+        .with_noise_of_at_least(ASSUMED_NOISE * change.old)
+}
+
 impl Comparison {
     /// What `--metric wall` judges, and its name.
     pub fn by_the_clock(&self) -> Option<(&'static str, Change)> {
@@ -203,16 +217,7 @@ impl Comparison {
     }
 
     pub fn new(old: &Profile, new: &Profile) -> Self {
-        // The change in a sampled time. Samples fall on a function by chance, so the noise in their
-        // number is at least its square root.
-        let sampled = |before: &[f64], after: &[f64]| {
-            let change = Change::between(before, after);
-            let variance = change.old * sample_seconds(old) / old.info.runs() as f64
-                + change.new * sample_seconds(new) / new.info.runs() as f64;
-            change
-                .with_noise_of_at_least(STANDARD_ERRORS * variance.sqrt())
-                .with_noise_of_at_least(ASSUMED_NOISE * change.old)
-        };
+        let sampled = |before: &[f64], after: &[f64]| sampled_change([old, new], before, after);
         let is_whole = old.calls_match_time;
         let use_kernel = is_whole && !old.info.estimated && !new.info.estimated;
         let [before, after] = [old, new].map(|profile| seconds_by_run(profile, use_kernel));
@@ -240,7 +245,6 @@ impl Comparison {
         let is_wall = old.measure == Measure::Wall;
         let calls = calls_by_run(old).zip(calls_by_run(new));
         let function = |[before, after]: [Option<Runs>; 2]| {
-            let (in_old, in_new) = (before.is_some(), after.is_some());
             let name = after.as_ref().or(before.as_ref()).map_or("", |runs| runs.name);
             let before = before.unwrap_or_else(|| Runs::zero(name, old));
             let after = after.unwrap_or_else(|| Runs::zero(name, new));
@@ -249,11 +253,10 @@ impl Comparison {
             let time = |before, after| Change { is_estimate, ..sampled(before, after) };
             FunctionChange {
                 name: name.into(),
-                in_old,
-                in_new,
                 self_seconds: time(&before.self_seconds, &after.self_seconds),
                 total_seconds: time(&before.total_seconds, &after.total_seconds),
                 calls: is_counted.then(|| Change::between(&before.calls, &after.calls)),
+                ids: [before.ids, after.ids],
             }
         };
         Self {

@@ -5,13 +5,16 @@ mod ending;
 mod noise;
 mod output;
 mod owners;
+mod picture;
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
+use crate::files::write_atomically;
 use crate::input::{Binaries, DEFAULT_FILE, NOT_WATCHED, OLD_FILE, Reader};
 use crate::model::{Measure, Options, Profile, WaitLeaf};
 use crate::text::Column::Left;
@@ -29,6 +32,7 @@ Examples:
   rgmon run --repeat 5 -o old.pb ./prog       before the change
   rgmon run --repeat 5 -o new.pb ./prog       after it
   rgmon diff old.pb new.pb                    what changed
+  rgmon diff old.pb new.pb -o diff.svg        and a flame graph of that
   rgmon diff old.pb new.pb --fail-above 10    exit status 1 if over 10% slower, beyond the noise
   rgmon diff old.pb new.pb --fail-above 0 --metric calls
   rgmon diff old.pb new.pb --metric wall      elapsed time, after `rgmon run --wall`";
@@ -54,6 +58,10 @@ pub struct Arguments {
     /// Everything, for programs
     #[arg(long)]
     json: bool,
+    /// Also draw a flame graph, coloured by what grew and what shrank
+    #[arg(long, short, value_name = "FILE.svg")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(only_svg))]
+    output: Option<PathBuf>,
     #[command(flatten)]
     binaries: Binaries,
     #[command(flatten)]
@@ -64,6 +72,12 @@ fn parse_percent(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
     (percent.filter(|percent| percent.is_finite() && *percent >= 0.0))
         .ok_or("expected a percentage of 0 or more, such as 10 or 2.5")
+}
+
+/// The name says what is written, and so cannot be a profile's by mistake.
+fn only_svg(path: PathBuf) -> Result<PathBuf, &'static str> {
+    let is_svg = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("svg"));
+    is_svg.then_some(path).ok_or("a difference is drawn as SVG, so the name must end in .svg")
 }
 
 impl Measure {
@@ -133,6 +147,11 @@ impl Arguments {
                 (self.metric.noun(), calls)
             }
         };
+        if let Some(path) = &self.output {
+            ensure!(self.metric != Measure::Calls, "calls have no stacks to draw; leave out -o");
+            let title = format!("From {} to {}", self.old.display(), self.new.display());
+            write_atomically(path, &picture::draw(&title, [&old, &new], &comparison.functions)?)?;
+        }
         let failure = self.failure([&old, &new], what, gated, &comparison);
         let limit = match self.limit {
             None if !self.json => DEFAULT_ROWS,

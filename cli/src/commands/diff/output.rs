@@ -123,7 +123,7 @@ fn function_row(table: &mut Table, comparison: &Comparison, function: &FunctionC
     let verdict = if tone == Tone::Plain { "" } else { verdict };
     let row = table.short_row(figures(time, verdict, function.calls), function.name.clone());
     row.tone(tone);
-    match (function.in_old, function.in_new) {
+    match (!function.ids[0].is_empty(), !function.ids[1].is_empty()) {
         (false, _) => row.remark("not seen in old".into()),
         (_, false) => row.remark("not seen in new".into()),
         _ => row,
@@ -192,8 +192,8 @@ pub fn json(comparison: &Comparison, limit: usize, failure: Option<&str>) -> Val
     let function = |function: &FunctionChange| {
         json!({
             "name": function.name,
-            "in_old": function.in_old,
-            "in_new": function.in_new,
+            "in_old": !function.ids[0].is_empty(),
+            "in_new": !function.ids[1].is_empty(),
             "verdict": comparison.verdict(function.self_seconds, OF_TIME).0,
             "self_seconds": time(function.self_seconds),
             "total_seconds": time(function.total_seconds),

@@ -6,8 +6,8 @@ use std::mem;
 
 use rgmon_common::format::mark;
 
-use super::labels::{function_names, one_line};
 use crate::model::{FileId, FunctionId, Profile, SourceLine};
+use crate::views::labels::{function_names, one_line};
 
 type Position = Option<SourceLine>;
 

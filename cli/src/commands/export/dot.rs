@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::mem;
 
 use super::heaviest_first;
-use super::labels::{function_names, one_line};
 use crate::model::{Edge, Function, FunctionId, Profile};
 use crate::text::units::{count, counted, duration, percent, shortened};
 use crate::views::cells::sum;
 use crate::views::heading;
+use crate::views::labels::{function_names, one_line};
 
 /// Graphviz takes minutes over a dense graph, and nobody can read it.
 const EDGES_PER_FUNCTION: usize = 3;

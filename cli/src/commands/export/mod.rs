@@ -4,7 +4,6 @@ mod callgrind;
 mod dot;
 mod folded;
 mod html;
-mod labels;
 mod pprof;
 
 use std::cmp::Reverse;
@@ -207,7 +206,7 @@ impl Arguments {
                     &mut bytes,
                 )?;
             }
-            Format::Flamegraph => folded::write_flame_graph(profile, &mut bytes)?,
+            Format::Flamegraph => bytes = folded::flame_graph(profile)?,
             Format::Folded => folded::write(profile, &mut bytes)?,
             Format::Pprof => bytes = pprof::encode(profile),
             Format::Callgrind => callgrind::write(profile, &mut bytes)?,

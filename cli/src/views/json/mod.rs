@@ -1,4 +1,4 @@
-//! The report for programs. `docs/command.md` describes it.
+//! The report for programs. `docs/formats.md` describes it.
 
 mod groups;
 
@@ -34,6 +34,7 @@ pub struct Report<'a> {
     queued_seconds: Option<f64>,
     samples: u64,
     clock: Option<&'static str>,
+    functions_only: bool,
     estimated: bool,
     warnings: Vec<String>,
     functions: Vec<Function<'a>>,
@@ -61,7 +62,7 @@ struct Function<'a> {
     self_wait_seconds: Option<f64>,
     total_wait_seconds: Option<f64>,
     calls: Option<u64>,
-    recursive_calls: u64,
+    recursive_calls: Option<u64>,
     estimated: bool,
     inlined: bool,
     tail_calls: bool,
@@ -121,6 +122,7 @@ impl<'a> Report<'a> {
             queued_seconds: if_watched(profile, sum(|thread| thread.queued_nanos)),
             samples: info.samples,
             clock: profile.clocks.map(Clocks::name),
+            functions_only: info.functions_only,
             estimated: info.estimated,
             warnings,
             functions: functions.iter().map(|&id| function(profile, id)).collect(),
@@ -189,7 +191,7 @@ fn function(profile: &Profile, id: FunctionId) -> Function<'_> {
         self_wait_seconds: if_watched(profile, function.self_wait_nanos),
         total_wait_seconds: if_watched(profile, function.total_wait_nanos),
         calls: function.calls,
-        recursive_calls: function.recursive_calls,
+        recursive_calls: (!profile.info.functions_only).then_some(function.recursive_calls),
         estimated: profile.has_estimated_shares(function),
         inlined: function.inlined,
         tail_calls: function.tail_calls,
@@ -233,7 +235,7 @@ fn tree(profile: &Profile, node: &Node) -> Value {
         "name": profile.functions[node.function].name,
         "seconds": seconds(node.nanos),
         "calls": node.calls,
-        "other_calls": node.other_calls(),
+        "other_calls": (!profile.info.functions_only).then(|| node.other_calls()),
         "children": node.children.iter().map(|child| tree(profile, child)).collect::<Value>(),
     })
 }

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { draws, eventually, pointAt, press, shows, testPage, texts } from "./browser.js";
+import { draws, eventually, goTo, pointAt, press, shows, testPage, texts } from "./browser.js";
 
 const NAMES = "#table-body .name";
 
@@ -74,4 +74,11 @@ testPage("cycle#fn=[cycle 1]", "a cycle is explained, and gets no advice on how 
   const [details] = await texts(page, "#details");
   assert.match(details, /call each other/);
   assert.doesNotMatch(details, /-g/);
+});
+
+testPage("by-function#fn=hash", "where only functions were counted, no caller has a count", async (page) => {
+  await shows(page, "[aria-label=Callers] .call", "parse – 66.7% 400 ms", "render – 33.3% 200 ms");
+  assert.match((await texts(page, "#details .facts"))[0], /Calls 1,200,034 Per call 500 ns$/);
+  await goTo(page, "fn=walk");
+  assert.match((await texts(page, "#details .facts"))[0], /Calls 100 Per call –$/);
 });

@@ -50,6 +50,13 @@ pub fn scoped() -> Fixture {
     fixture
 }
 
+/// The shop, had only its functions been counted.
+pub fn by_function() -> Fixture {
+    let mut fixture = fixtures::shop();
+    fixture.raw.info.functions_only = true;
+    fixture
+}
+
 /// More time in the profiler than in any function.
 pub fn overhead() -> Fixture {
     let mut fixture = fixtures::shop();

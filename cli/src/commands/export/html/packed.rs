@@ -231,7 +231,8 @@ fn thread<'a>(profile: &Profile, thread: &'a model::Thread) -> Thread<'a> {
 }
 
 fn function_row<'a>(profile: &Profile, function: &'a Function) -> FunctionRow<'a> {
-    let marks = [function.inlined, function.tail_calls, profile.is_system_code(function)];
+    let Function { inlined, tail_calls, has_uncounted_recursion, .. } = *function;
+    let marks = [inlined, tail_calls, profile.is_system_code(function), has_uncounted_recursion];
     FunctionRow(
         printable(&function.name),
         function.module,

@@ -259,12 +259,13 @@ export class Figures {
   }
 
   /**
-   * Inlined copies take time without being counted, so such a function has none.
+   * Inlined copies take time without being counted, so such a function has none. Nor has one
+   * whose calls from outside are not known.
    * @param {Func} func
    * @returns {number | null} Total time for each call from outside it.
    */
-  perCall({ id, inlined }) {
-    if (!this.callsMatchTime || inlined || this.calls[id] === 0) return null;
+  perCall({ id, inlined, hasUncountedRecursion }) {
+    if (!this.callsMatchTime || inlined || hasUncountedRecursion || this.calls[id] === 0) return null;
     return this.total[id] / Math.max(1, this.calls[id] - this.#recursiveCalls[id]) || null;
   }
 

@@ -16,6 +16,7 @@ import { Timeline } from "./timeline.js";
  * @property {boolean} inlined
  * @property {boolean} tailCalls
  * @property {boolean} isSystem Whether `--my-code` would hide it.
+ * @property {boolean} hasUncountedRecursion It calls itself, but only all its calls together were counted.
  * @property {string | null} file
  * @property {number} line
  */
@@ -217,6 +218,7 @@ function unpackFunctions(packed) {
     inlined: (marks & 1) !== 0,
     tailCalls: (marks & 2) !== 0,
     isSystem: (marks & 4) !== 0,
+    hasUncountedRecursion: (marks & 8) !== 0,
     file: file === null ? null : packed.files[file][0],
     line,
   }));
