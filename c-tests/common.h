@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -89,6 +90,14 @@ HELPER int wait_status(pid_t child) {
     int status;
     while (waitpid(child, &status, 0) < 0) CHECK(errno == EINTR);
     return status;
+}
+
+/* Sets the mask where no wrapper sees it. It can block libc's own signals too. */
+HELPER void set_raw_mask(unsigned long mask) {
+    register long size __asm__("r10") = 8;
+    long call = SYS_rt_sigprocmask;
+    __asm__ volatile("syscall" : "+a"(call) : "D"(SIG_SETMASK), "S"(&mask), "d"(0), "r"(size)
+                     : "rcx", "r11", "memory");
 }
 
 /* Prints one line at once, for the test that is watching. One printf, so that no other thread's

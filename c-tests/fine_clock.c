@@ -50,14 +50,6 @@ static void new_threads(void) {
     CHECK(events_mapped() <= 1);
 }
 
-/* Sets the mask where no wrapper sees it. */
-static void set_raw_mask(unsigned long mask) {
-    register long size __asm__("r10") = 8;
-    long call = SYS_rt_sigprocmask;
-    __asm__ volatile("syscall" : "+a"(call) : "D"(SIG_SETMASK), "S"(&mask), "d"(0), "r"(size)
-                     : "rcx", "r11", "memory");
-}
-
 KEEP void work_unseen(double ms) {
     set_raw_mask(~0UL);
     SPIN(ms);

@@ -114,12 +114,6 @@ static void block_all(void) {
     sigprocmask(SIG_BLOCK, &all, NULL);
 }
 
-/* Even libc's own signals, which only the system call can block. */
-static void mask_everything(int how) {
-    unsigned long mask = ~0UL;
-    CHECK(syscall(SYS_rt_sigprocmask, how, &mask, NULL, sizeof mask) == 0);
-}
-
 static void *obey(void *arguments) {
     char order[64];
     SAY("ready");
@@ -131,7 +125,6 @@ static void *obey(void *arguments) {
         else if (sscanf(order, "two-deep %ld", &number) == 1) answer = start_workers(number, 2);
         else if (!strcmp(order, "stranger\n")) answer = start_stranger();
         else if (!strcmp(order, "signals\n")) answer = signals_seen;
-        else if (!strcmp(order, "unblock\n")) mask_everything(SIG_UNBLOCK);
         else if (!strcmp(order, "exec\n")) CHECK(execv("/proc/self/exe", arguments) == 0);
         else CHECK(!"a known order");
         SAY("%ld", answer);
@@ -162,7 +155,7 @@ int main(int argc, char **argv) {
         else if (HABIT("own-urg")) signal(SIGURG, count_signal);
         else if (HABIT("block-all")) block_all();
         else if (HABIT("own-stkflt")) signal(SIGSTKFLT, count_signal);
-        else if (HABIT("block-everything")) mask_everything(SIG_BLOCK);
+        else if (HABIT("block-everything")) set_raw_mask(~0UL);
         else if (HABIT("clearenv")) clearenv();
         else if (HABIT("nobody")) become_nobody();
         else if (HABIT("undumpable")) CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);

@@ -11,6 +11,7 @@
 #include <setjmp.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 
@@ -60,6 +61,7 @@ static struct call call_of(const char *name, void *library) {
         {"syscall", SAFE, {SYS_rt_sigprocmask, SIG_BLOCK, P(&pending), 0, 8}},
         {"dlclose", ORDINARY, {P(library)}},
         {"mprotect pkey_mprotect", SAFE, {P(stack), 4096, PROT_READ | PROT_WRITE, -1}},
+        {"prctl", SAFE, {PR_SET_SECCOMP, -1}},
         {"mlockall", SAFE, {0}},
         {"pthread_create", ORDINARY, {P(room), 0, P(idle)}},
         {"thrd_create", ORDINARY, {P(room), P(idle)}},

@@ -10,7 +10,7 @@ use crate::os::clock;
 pub struct Counters {
     /// The time of the ticks that found the thread running, and of those that found it in the kernel.
     pub ticked: u64,
-    ticked_in_kernel: u64,
+    pub ticked_in_kernel: u64,
     faults: u64,
     pub sleeps: u64,
 }

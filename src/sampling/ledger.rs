@@ -4,6 +4,8 @@
 //! - Samples of the tick share the time that the fine clock did not see. Beside the fine clock, that
 //!   is the time in the kernel, and a batch of samples shares it equally. Otherwise it is all the
 //!   time since the last sample, so a late or missed tick loses none.
+//! - A tick's signal is *held up* by a long system call, or by the guard. Its sample then also gets the
+//!   time of the ticks that found it pending.
 //! - Time that is far more than its samples can stand for is *unsampled*, and goes to no function.
 //!
 //! All times are in nanoseconds, and `now` is a reading of the thread's CPU clock.
@@ -151,7 +153,17 @@ impl Ledger {
         self.fine = None;
     }
 
-    pub fn add_tick_sample(&mut self, sample: Sampled, now: u64, accounts: &mut impl Accounts) {
+    /// `held_up` is the CPU time for which the sample's signal was pending.
+    pub fn add_tick_sample(
+        &mut self,
+        sample: Sampled,
+        now: u64,
+        held_up: u64,
+        accounts: &mut impl Accounts,
+    ) {
+        if held_up != 0 {
+            accounts.add(sample, self.take(held_up.min(self.time_for_ticks(now))));
+        }
         self.last_sample = sample;
         self.batch.push(sample);
         if self.fine.is_none() || self.batch.is_full() {
@@ -247,8 +259,8 @@ mod tests {
     #[test]
     fn a_stray_tick_does_not_get_the_time_that_no_sample_saw() {
         let (mut ledger, mut times) = (Ledger::new(0, PERIODS), [0; 4]);
-        ledger.add_tick_sample(at(1), 3 * MS, &mut times);
-        ledger.add_tick_sample(at(2), 103 * MS, &mut times);
+        ledger.add_tick_sample(at(1), 3 * MS, 0, &mut times);
+        ledger.add_tick_sample(at(2), 103 * MS, 0, &mut times);
         assert_eq!(ledger.close(123 * MS, &mut times), 0);
         assert_eq!(times, [116 * MS, 3 * MS, 4 * MS, 0]);
     }
@@ -257,8 +269,8 @@ mod tests {
     fn ticks_in_the_kernel_share_equally_what_the_fine_clock_missed() {
         let (mut ledger, mut times) = (Ledger::new(0, PERIODS), [0; 4]);
         ledger.add_fine_sample(at(1), MS, MS, 0, &mut times);
-        ledger.add_tick_sample(at(2), 10 * MS, &mut times);
-        ledger.add_tick_sample(at(3), 11 * MS, &mut times);
+        ledger.add_tick_sample(at(2), 10 * MS, 0, &mut times);
+        ledger.add_tick_sample(at(3), 11 * MS, 0, &mut times);
         ledger.add_fine_sample(at(1), 12 * MS, MS, 0, &mut times);
         assert_eq!(ledger.close(12 * MS, &mut times), 0);
         assert_eq!(times, [0, 2 * MS, 5 * MS, 5 * MS]);
@@ -279,7 +291,7 @@ mod tests {
                     0 => ledger.add_fine_sample(at(stack), now, MS, nanos / 8, &mut times),
                     1 => ledger.skip_fine_sample(now),
                     2 => ledger.note_user_tick(now, &mut times),
-                    3 => ledger.add_tick_sample(at(stack), now, &mut times),
+                    3 => ledger.add_tick_sample(at(stack), now, nanos / 2, &mut times),
                     4 => ledger.settle(now, &mut times),
                     5 => ledger.leave_fine_clock(now, &mut times),
                     _ => {

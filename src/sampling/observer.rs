@@ -8,7 +8,7 @@ use super::kernel::Counters;
 use super::recorder::{RECORDERS, Recorder, Sample, Weight};
 use super::rhythm::{Lockstep, Reading, SleepRate};
 use super::unwind;
-use crate::arch::registers::Registers;
+use crate::arch::{self, registers::Registers, signal_frame};
 use crate::guard::{self, Guard, Lock};
 use crate::os::{self, clock, process};
 use crate::signals::FINE_SIGNAL;
@@ -30,6 +30,7 @@ pub static OBSERVERS: PerThread<Lock<Observer>> = PerThread::new();
 pub struct Observer {
     /// As of the latest tick.
     counters: Counters,
+    ticked_at: u64,
     read_at: u64,
     respite_until: u64,
     sleep_rate: SleepRate,
@@ -112,12 +113,14 @@ impl Observer {
     fn on_tick(&mut self, signal: &Signal, source: Source) {
         let (now, counters) = (signal.now, Counters::read());
         let kernel = counters.kernel_entry(&self.counters, signal.context);
-        self.counters = counters;
+        let held_up = self.time_held_up(signal, &counters);
+        (self.counters, self.ticked_at) = (counters, now);
         let reading = self.read(now, &counters);
         if state::phase() != Phase::Running {
             return;
         }
-        let is_seen_by_fine_clock = kernel.is_none() && !signal.guard.mask.has(FINE_SIGNAL);
+        let is_seen_by_fine_clock =
+            kernel.is_none() && held_up == 0 && !signal.guard.mask.has(FINE_SIGNAL);
         let is_on_fine_clock = signal.with_recorder(|recorder| {
             if !signal.clocks.fine.is_running() {
                 recorder.leave_fine_clock(now);
@@ -129,16 +132,29 @@ impl Observer {
         match is_on_fine_clock {
             None => {}
             Some(true) if is_seen_by_fine_clock => {}
-            Some(true) => signal.take_sample(Clock::Fine, kernel, &mut || Weight::Tick),
+            Some(true) => signal.take_sample(Clock::Fine, kernel, &mut || Weight::Tick { held_up }),
             Some(false) if source == Source::ProcessTimer && !os::libc::is_single_threaded() => {
                 signal.take_sample(Clock::Tick, kernel, &mut || Weight::SharedTick);
             }
             Some(false) => {
                 self.lockstep.note(reading, clocks::kernel_tick());
                 let clock = if self.lockstep.is_in_step { Clock::InStep } else { Clock::Tick };
-                signal.take_sample(clock, kernel, &mut || Weight::Tick);
+                signal.take_sample(clock, kernel, &mut || Weight::Tick { held_up });
             }
         }
+    }
+
+    /// For how much CPU time the kernel or the guard kept this tick's signal pending. Many ticks have
+    /// then found the thread running, whereas they miss work that is in step with them.
+    fn time_held_up(&self, signal: &Signal, counters: &Counters) -> u64 {
+        let used = signal.now.saturating_sub(self.ticked_at);
+        let is_ours = arch::own_code().contains(&signal_frame::interrupted_address(signal.context));
+        let ticked_of = |it: &Counters| if is_ours { it.ticked } else { it.ticked_in_kernel };
+        let ticked = ticked_of(counters).saturating_sub(ticked_of(&self.counters));
+        let (period, tick) = (clocks::tick_period(), clocks::kernel_tick());
+        let is_late = used.min(ticked) > period.next_multiple_of(tick) + tick / 2;
+        // A virtual machine loses ticks while its host serves a page fault.
+        if is_late { used.min(2 * ticked) - period } else { 0 }
     }
 
     fn read(&mut self, now: u64, counters: &Counters) -> Reading {

@@ -45,7 +45,9 @@ pub enum Weight {
         period: u64,
         cost: u64,
     },
-    Tick,
+    Tick {
+        held_up: u64,
+    },
     /// From a timer that threads share, which may pass one of them over for long.
     SharedTick,
 }
@@ -115,11 +117,11 @@ impl Recorder {
                 self.end_youth();
                 self.ledger.add_fine_sample(sample, now, period, cost, &mut accounts);
             }
-            Weight::Tick => {
+            Weight::Tick { held_up } => {
                 if is_first {
                     sample.add_time(self.youth.first_excess(self.ledger.unattributed(now)));
                 }
-                self.ledger.add_tick_sample(sample, now, &mut accounts);
+                self.ledger.add_tick_sample(sample, now, held_up, &mut accounts);
             }
             Weight::SharedTick => self.ledger.add_late_sample(sample, now, &mut accounts),
         }

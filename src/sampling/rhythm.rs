@@ -103,9 +103,14 @@ impl Lockstep {
         if self.is_confirmed || !rests || !samples.is_multiple_of(4) {
             return;
         }
+        // A timer that lets ticks pass has a rhythm of its own, which only time off the CPU blurs.
+        let draws = match span.ticked > (samples + 1) * tick {
+            true => samples.min((span.wall - span.cpu) * 3 / (2 * tick)),
+            false => samples,
+        };
         let has_cycle = || {
             let mut cycles = (1..).zip(self.places);
-            cycles.any(|(cycle, places)| is_too_few(places.count_ones().into(), cycle, samples))
+            cycles.any(|(cycle, places)| is_too_few(places.count_ones().into(), cycle, draws))
         };
         let rate = span.sleeps_a_second();
         self.is_confirmed = rate <= TOO_MANY_SLEEPS && is_hit_unfairly(span, tick)
@@ -123,7 +128,7 @@ fn is_hit_unfairly(span: Reading, tick: u64) -> bool {
     error > fair_hits / 12.0 && error * error > 4.0 * 4.0 * variance
 }
 
-/// Whether fair samples would hardly ever fall on only `used` of a cycle's places.
+/// Whether so many independent samples would hardly ever fall on only `used` of a cycle's places.
 fn is_too_few(used: u64, cycle: u64, samples: u64) -> bool {
     let choices: f64 = (0..used).map(|taken| (cycle - taken) as f64 / (taken + 1) as f64).product();
     let all_inside: f64 = (0..samples).map(|_| used as f64 / cycle as f64).product();
@@ -191,6 +196,19 @@ mod tests {
             };
             let marked = share_marked(0, period, || (up_to(2 * mean_work), up_to(2 * mean_sleep)));
             prop_assert_eq!(marked, Some(0.0));
+        }
+    }
+
+    #[test]
+    fn the_timers_own_rhythm_does_not_mark_a_thread_that_is_nearly_always_busy() {
+        for (mean_work, mean_sleep) in [(7879, 385), (2500, 280), (3500, 185), (10_700, 930)] {
+            let mut seed = 0;
+            let mut up_to = |most: u64| {
+                seed += 1;
+                crate::store::mix(seed) % (most * US)
+            };
+            let next = || (up_to(2 * mean_work), up_to(2 * mean_sleep));
+            assert_eq!(share_marked(0, 10_000 * US, next), Some(0.0), "{mean_work} µs");
         }
     }
 

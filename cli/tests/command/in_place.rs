@@ -29,7 +29,7 @@ fn every_view_has_the_functions_calls_and_no_callers_count() {
         let build = scratch.build("command/callers.c").flags(["-g"]);
         let program = build.flags(flags.split(' ')).compile();
         run_by_function(&scratch, &program.path, &[]);
-        let report = Report::of(&scratch, "--callers job --lines once");
+        let report = Report::of(&scratch, "--callers job --lines=once");
         assert_eq!([report.calls("job"), report.calls("fibonacci")], [Some(100), Some(177)]);
         assert_about(number(&report.edge("once", "job")["seconds"]), 0.3);
         let mut rows_by_caller = report.list("edges").iter().chain(report.list("lines"));
@@ -87,7 +87,7 @@ fn both_modes_agree_on_split_functions_and_can_be_summed_and_compared() {
     assert!(sum.list("edges").iter().all(|edge| edge["calls"].is_null()));
     let diff = Report::from(rgmon(&scratch, "diff --json callers.pb rgmon.pb"));
     let compared = diff.function("with_part");
-    assert_eq!([&compared["old_calls"], &compared["new_calls"]], [110.0; 2], "{compared}");
+    assert_eq!([&compared["calls"]["old"], &compared["calls"]["new"]], [110.0; 2], "{compared}");
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn a_function_ends_where_its_symbol_says() {
     objcopy.arg(&program.path).run().assert_clean();
     let report = profile(&scratch, &program.path, &[]);
     assert_about(report.self_seconds("[callers]"), 0.3);
-    assert_mentions(&report.0["warnings"].to_string(), &["[callers] is code without symbols"]);
+    assert_mentions(&report.0["warnings"].to_string(), &["code without symbols in callers"]);
 }
 
 #[test]

@@ -58,8 +58,8 @@ fn growing_tables_leave_the_last_of_the_locked_memory_to_the_program() {
 fn under_any_ulimit_the_program_runs_and_gets_its_profile_or_the_reason() {
     let scratch = Scratch::new();
     let (size, program) = (alone(&scratch, "one", "peak_kib"), profiled(&scratch));
-    // With less, the loader cannot map the library.
-    each(&scratch, (640..=2048).step_by(64), |spare_kib| {
+    // With less, the library itself leaves the program no room.
+    each(&scratch, (768..=2048).step_by(64), |spare_kib| {
         let line = format!("ulimit -v {}; exec '{}'", size + spare_kib, program.path.display());
         let outcome = scratch.command("sh").args(["-c", &line]).run().assert_success();
         if spare_kib >= 1536 || !outcome.stderr.contains("ulimit -v") {

@@ -45,7 +45,8 @@ fn a_handler_may_act_after_any_instruction_that_adds_an_arc() {
     let scratch = Scratch::new();
     let program = scratch.build("stepped_hook.c").compile();
     each(&scratch, [("same", 2..=2), ("grow", 2..=2), ("fork", 1..=2)], |(mode, calls)| {
-        let children: usize = run(&program, mode).assert_clean().number("children");
+        let outcome = program.command().arg(mode).env("RGMON_MERGE", "0").run();
+        let children: usize = outcome.assert_clean().number("children");
         let flat = program.gprof(scratch.files_starting("gmon.out."));
         for child in 0..children {
             let counted = flat.calls(&format!("target_{child}"));

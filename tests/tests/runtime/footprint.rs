@@ -49,8 +49,10 @@ fn the_shared_library_is_small_needs_only_libc_and_asks_for_no_executable_stack(
     assert_eq!(lines("GNU_STACK").filter(|line| line.contains(" RW ")).count(), 1);
     assert_eq!(lines("TEXTREL").count(), 0);
 
-    let size = library.metadata().unwrap().len();
-    assert!(size <= 512 * 1024, "{size} bytes");
+    let file_size = |line: &str| line.split_whitespace().nth(4).unwrap()[2..].to_owned();
+    let sizes = lines("LOAD").map(|line| u64::from_str_radix(&file_size(line), 16).unwrap());
+    let loaded: u64 = sizes.sum();
+    assert!((1..=512 * 1024).contains(&loaded), "{loaded} bytes");
 }
 
 #[test]

@@ -106,6 +106,21 @@ fn time_in_system_calls_and_in_page_faults_is_told_apart_on_each_clock() {
 }
 
 #[test]
+fn a_long_system_call_gets_all_its_time_and_unblocking_a_clock_gets_none() {
+    let scratch = Scratch::new();
+    let program = scratch.build("long_calls.c").compile();
+    each(&scratch, [("auto", "1000"), ("thread", "1000"), ("itimer", "100")], |(clock, rate)| {
+        let command = program.command().envs([("RGMON_CLOCK", clock), ("RGMON_HZ", rate)]);
+        let (truth, profile) = (command.run().assert_clean(), scratch.profile("rgmon.pb"));
+        for function in ["long_call", "short_calls"] {
+            let ratio = profile.seconds_under(function) / truth.number::<f64>(function);
+            assert_timing!((0.6..1.5).contains(&ratio), "{ratio:.2} of {function}\n{profile}");
+        }
+        assert_timing!(profile.seconds_under("unblock") < 0.05, "{profile}");
+    });
+}
+
+#[test]
 #[ignore = "needs perf events"]
 fn the_rate_is_the_one_that_was_asked_for() {
     platform::need_fine_clock();
