@@ -11,6 +11,7 @@ archive=$(realpath "${1:?usage: nfs.sh LIBRARY_FOLDER}")/librgmon.a
 PATH=$PATH:/usr/sbin
 
 # Leaves the kernel, and in `root` busybox and the modules, numbered in the order of loading.
+# shellcheck disable=SC2317 # make_once calls it.
 prepare_machine() {
     local release package number=10 module
     # shellcheck source=/dev/null

@@ -200,8 +200,8 @@ pub fn phases() -> Fixture {
     fixture.sample(8, &[worker, compress], 1000);
     fixture.call(main, clear, 5);
 
-    // After any source file was written.
-    let origin = 1 << 62;
+    // After any source file was written, and in whole milliseconds, as in a file.
+    let origin = (1 << 42) * MILLISECOND;
     for (stack, start) in fixture.raw.stacks.iter_mut().zip([0, 800, 1000, 2000, 3500, 3000]) {
         let start = origin + start * MILLISECOND;
         stack.times = Times::from_iter([Span::new(start..start + stack.nanos, stack.nanos)]);
