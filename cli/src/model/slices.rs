@@ -11,6 +11,8 @@ const SHORTEST_NANOS: u64 = 1_000_000;
 /// A function sets a slice apart if it takes so many times its usual time there, and this share of it.
 const APART_RATIO: f64 = 1.5;
 const APART_SHARE: f64 = 0.15;
+/// Chance alone would otherwise set apart every other slice of a steady server.
+const APART_SURPRISE: f64 = 3.0;
 
 #[derive(Default)]
 pub struct Slice {
@@ -167,7 +169,7 @@ impl<'a> Slices<'a> {
         let surprise = |function: FunctionId, figures: &Figures| {
             let contrast = self.contrast(figures.total_nanos, length, self.totals[function]);
             let is_apart = contrast.nanos as f64 >= least.max(APART_RATIO * contrast.usual_nanos);
-            (is_apart && contrast.surprise >= 1.0).then_some(contrast.surprise)
+            (is_apart && contrast.surprise >= APART_SURPRISE).then_some(contrast.surprise)
         };
         let apart = slice.functions.iter().filter_map(|(&function, figures)| {
             let surprise = surprise(function, figures)?.to_bits();
