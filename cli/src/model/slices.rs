@@ -24,6 +24,12 @@ pub struct Slice {
     pub functions: HashMap<FunctionId, Figures>,
 }
 
+impl Slice {
+    fn nanos(&self) -> u64 {
+        self.cpu_nanos.saturating_add(self.wait_nanos)
+    }
+}
+
 /// One function's time in one slice.
 #[derive(Clone, Copy, Default)]
 pub struct Figures {
@@ -165,11 +171,17 @@ impl<'a> Slices<'a> {
     /// The function that sets the slice apart most, if any does, and then the busiest by self time.
     pub fn leaders(&self, slice: &Slice, most: usize) -> Vec<Leader> {
         let length = slice.range.end - slice.range.start;
-        let least = APART_SHARE * slice.cpu_nanos.saturating_add(slice.wait_nanos) as f64;
+        let least = APART_SHARE * slice.nanos() as f64;
+        let all = self.list.iter().map(Slice::nanos).fold(0, u64::saturating_add);
         let surprise = |function: FunctionId, figures: &Figures| {
-            let contrast = self.contrast(figures.total_nanos, length, self.totals[function]);
-            let is_apart = contrast.nanos as f64 >= least.max(APART_RATIO * contrast.usual_nanos);
-            (is_apart && contrast.surprise >= APART_SURPRISE).then_some(contrast.surprise)
+            let (nanos, total) = (figures.total_nanos, self.totals[function]);
+            let own = self.contrast(nanos, length, total);
+            // That it took the place of other work is a further sign, as in a change of phase.
+            let others = self.contrast(slice.nanos() - nanos, length, all - total);
+            let others_fell = (others.nanos as f64) < others.usual_nanos;
+            let surprise = own.surprise + if others_fell { others.surprise } else { 0.0 };
+            let is_apart = nanos as f64 >= least.max(APART_RATIO * own.usual_nanos);
+            (is_apart && surprise >= APART_SURPRISE).then_some(surprise)
         };
         let apart = slice.functions.iter().filter_map(|(&function, figures)| {
             let surprise = surprise(function, figures)?.to_bits();
