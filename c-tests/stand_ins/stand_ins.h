@@ -41,6 +41,11 @@ static __attribute__((unused, no_instrument_function)) int lacking(const char *n
 #define memfd_create(name, flags) ((int)syscall(SYS_memfd_create, name, flags))
 #endif
 
+#if LACKS_BEFORE(27)
+#include <sys/mman.h>
+#define pkey_mprotect(...) lacking("pkey_mprotect", __VA_ARGS__)
+#endif
+
 #if GLIBC_BEFORE(30)
 #define gettid() ((pid_t)syscall(SYS_gettid))
 #endif

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::ucontext_t;
 
-use super::timer_signal;
+use super::{FINE_SIGNAL, timer_signal};
 use crate::arch::{self, signal_frame};
 use crate::guard::local;
 use crate::os::signal::{self, SignalSet};
@@ -33,7 +33,8 @@ pub fn uninterrupted<R>(mask: Option<SignalSet>, mut wait: impl FnMut() -> Resul
         // pointer to its own copy of that, and reports the pointer.
         let result = match mask.is_some() && arch::valgrind::is_running() {
             true => {
-                signal::while_blocked(SignalSet::from(&[libc::SIGPROF, timer_signal()]), &mut wait)
+                let ticks = SignalSet::from(&[libc::SIGPROF, timer_signal(), FINE_SIGNAL]);
+                signal::while_blocked(ticks, &mut wait)
             }
             false => wait(),
         };

@@ -8,8 +8,8 @@ use crate::os::procfs::Status;
 use crate::os::{self, Errno, Result, memory, process, to_c};
 use crate::{control, state};
 
-/// About what the runtime takes besides `memory::bytes_mapped`: its library, and a work stack.
-const FIXED_BYTES: usize = 512 << 10;
+/// About what the runtime takes besides `memory::bytes_mapped`: its library and variables, and a work stack.
+const FIXED_BYTES: usize = 704 << 10;
 
 #[unsafe(no_mangle)]
 extern "C" fn mlockall(flags: c_int) -> c_int {

@@ -45,7 +45,8 @@ impl Link {
             Link::Glibc | Link::Preloaded if !platform::is_musl() => vec![],
             // As `rgmon flags` has it. With glibc the linker exports the hook to plug-ins unasked.
             Link::Archive if platform::is_musl() => {
-                vec![runtime_archive().into(), "-Wl,--export-dynamic-symbol=mcount".into()]
+                let hooks = "-Wl,--export-dynamic-symbol=mcount,--export-dynamic-symbol=__fentry__";
+                vec![runtime_archive().into(), hooks.into()]
             }
             Link::Archive | Link::Static | Link::StaticPie => vec![runtime_archive().into()],
             Link::Shared | Link::Glibc | Link::Preloaded => {

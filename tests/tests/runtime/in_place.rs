@@ -203,7 +203,9 @@ fn a_breakpoint_is_hit_every_time_whenever_it_is_set() {
         each(&scratch, moments, |start| {
             let script = start.iter().chain(&["ignore $bpnum 100", "continue", "info breakpoints"]);
             let gdb = scratch.command("gdb").env("RGMON_COUNT", "functions");
-            let gdb = gdb.args(["-nx", "-batch"]).args(script.flat_map(|it| ["-ex", it]));
+            // gdb passes libc's own signals on by itself only if it has that libc's libthread_db.
+            let gdb = gdb.args(["-nx", "-batch", "-ex", "handle SIG32 SIG33 nostop noprint"]);
+            let gdb = gdb.args(script.flat_map(|it| ["-ex", it]));
             let steps = ["work=10", "noise", "work=10"];
             let outcome = gdb.arg("--args").arg(&program.path).args(steps).run();
             let expected = ["already hit 20 times", "exited normally"];

@@ -67,7 +67,9 @@ fn stress(link: Link, patch: &str) {
     let limit = Duration::from_secs(seconds.parse::<u64>().expect("whole seconds") + 120);
     let scratch = Scratch::new();
     let program = scratch.build("stress.c").link(link).compile();
-    let command = program.command().envs([("RGMON_HZ", "1000"), ("RGMON_PATCH", patch)]);
+    // Each child must have files of its own, however many there are.
+    let settings = [("RGMON_HZ", "1000"), ("RGMON_PATCH", patch), ("RGMON_MERGE", "0")];
+    let command = program.command().envs(settings);
     let mut running = command.arg(seconds).timeout(limit).spawn();
     assert_eq!(running.read_line(), "ready");
 
