@@ -5,7 +5,8 @@ use clap::Args;
 use regex::Regex;
 
 use super::{
-    Dimension, Frame, Function, Measure, Moment, Profile, RunInfo, Thread, Times, WaitLeaf,
+    CallSite, Dimension, Frame, Function, FunctionId, Measure, Moment, Profile, RunInfo, Thread,
+    Times, WaitLeaf,
 };
 
 const HIDDEN: &str = "[hidden]";
@@ -116,6 +117,15 @@ impl Function {
     }
 }
 
+impl CallSite {
+    /// The calls of an inlined function that is left out are those of the one that holds it.
+    fn keep_callers(&mut self, is_kept: impl Fn(FunctionId) -> bool) {
+        let callers = self.caller.iter().chain(&self.holders).copied();
+        let mut kept = callers.filter(|frame| is_kept(frame.function));
+        (self.caller, self.holders) = (kept.next(), kept.collect());
+    }
+}
+
 impl Profile {
     /// Applies the filters that drop whole stacks.
     pub(super) fn select(&mut self, options: &Options) {
@@ -146,8 +156,9 @@ impl Profile {
         // Functions too quick to be sampled are found through the counted calls.
         let mut callees = vec![Vec::new(); below.len()];
         for site in &self.call_sites {
-            if let Some(caller) = site.caller {
-                callees[site.through.unwrap_or(caller.function)].push(site.callee);
+            let callers = site.caller.iter().chain(&site.holders).map(|frame| frame.function);
+            for caller in callers.map(|caller| site.through.unwrap_or(caller)) {
+                callees[caller].push(site.callee);
             }
         }
         let mut pending: Vec<usize> = (0..below.len()).filter(|&id| below[id]).collect();
@@ -166,7 +177,7 @@ impl Profile {
         }
         self.call_sites.retain(|site| kept[site.callee]);
         for site in &mut self.call_sites {
-            site.caller = site.caller.filter(|caller| kept[caller.function]);
+            site.keep_callers(|function| kept[function]);
         }
         self.calls_match_time = false;
     }
@@ -196,7 +207,7 @@ impl Profile {
         }
         self.call_sites.retain(|site| !hidden[site.callee]);
         for site in &mut self.call_sites {
-            site.caller = site.caller.filter(|caller| !hidden[caller.function]);
+            site.keep_callers(|function| !hidden[function]);
         }
     }
 

@@ -199,6 +199,8 @@ pub struct Stack {
 pub struct CallSite {
     /// `None` if the caller is hidden, or callers were not counted.
     pub caller: Option<Frame>,
+    /// The functions that `caller` is inlined into at this place, innermost first.
+    pub holders: Box<[Frame]>,
     pub callee: FunctionId,
     pub calls: u64,
     /// Read these with [`Profile::calls_by_process`].

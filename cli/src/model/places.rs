@@ -202,21 +202,22 @@ impl<'a> Places<'a> {
         frames
     }
 
-    /// The caller and the callee of an arc. `None` if it stands for no call in the source.
-    fn ends_of(&self, arc: &raw::Arc) -> Option<(Frame, FunctionId)> {
+    /// The calling frames and the callee of an arc. `None` if it stands for no call in the source.
+    fn ends_of(&self, arc: &raw::Arc) -> Option<(&[Frame], FunctionId)> {
         // `Symbolizer` marks so a hook that was inlined along with its function. Without a line,
         // the compiler may have merged it with another function's.
         if arc.caller == arc.callee
-            && let [callee, caller, ..] = *self.frames_at(arc.callee)
+            && let [callee, callers @ ..] = self.frames_at(arc.callee)
+            && !callers.is_empty()
         {
-            return callee.source.map(|_| (caller, callee.function));
+            return callee.source.map(|_| (callers, callee.function));
         }
-        let caller = match self.calling_frames(arc.caller, arc.callee).first() {
-            Some(&frame) => frame,
-            None if self.places[arc.callee].unnamed => self.outermost(arc.caller),
-            None => return None,
+        let callers = match self.calling_frames(arc.caller, arc.callee) {
+            [] if self.places[arc.callee].unnamed => self.frames_at(arc.caller),
+            [] => return None,
+            callers => callers,
         };
-        Some((caller, self.outermost(arc.callee).function))
+        Some((callers, self.outermost(arc.callee).function))
     }
 
     fn call_sites(&self) -> Vec<CallSite> {
@@ -230,7 +231,7 @@ impl<'a> Places<'a> {
         // index, and the arcs to both.
         let mut split = HashMap::<_, (usize, Vec<&raw::Arc>)>::default();
         for (arc, through) in self.raw.arcs.iter().zip(&self.tail_callers) {
-            let Some((caller, callee)) = self.ends_of(arc) else { continue };
+            let Some((&[caller, ref holders @ ..], callee)) = self.ends_of(arc) else { continue };
             if has_part[callee] {
                 // An address may have several locations.
                 let raw::Location { mapping, address, .. } = self.raw.locations[arc.caller];
@@ -245,6 +246,7 @@ impl<'a> Places<'a> {
             let knows_caller = !self.raw.info.functions_only || arc.import.is_some();
             sites.push(CallSite {
                 caller: knows_caller.then_some(caller),
+                holders: if knows_caller { holders.into() } else { Box::default() },
                 callee,
                 calls: arc.calls,
                 shares: arc.shares.clone(),

@@ -73,7 +73,7 @@ impl Profile {
     fn sort_functions(&mut self) {
         let mut used: Vec<bool> =
             self.functions.iter().map(|function| function.calls.is_some()).collect();
-        let callers = self.call_sites.iter().filter_map(|site| site.caller.as_ref());
+        let callers = self.call_sites.iter().flat_map(|it| it.caller.iter().chain(&it.holders));
         let stacks = self.stacks.iter().chain(&self.waits).chain(&self.profiler_stacks);
         for frame in stacks.flat_map(|stack| &stack.frames).chain(callers) {
             used[frame.function] = true;
@@ -103,7 +103,7 @@ impl Profile {
         for site in &mut self.call_sites {
             site.callee = new_id[site.callee];
             site.through = site.through.filter(|&id| used[id]).map(|id| new_id[id]);
-            if let Some(caller) = &mut site.caller {
+            for caller in site.caller.iter_mut().chain(&mut site.holders) {
                 caller.function = new_id[caller.function];
             }
         }

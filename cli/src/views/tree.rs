@@ -12,6 +12,9 @@ use crate::text::{Table, Tone, units};
 const LEGEND: &str = "Time is that of the path from the top of the tree. Calls are all those \
     between a function and its parent in the tree, on any path.";
 
+const INLINED_LEGEND: &str =
+    "Below an inlined function, calls are those that it made from inside that caller.";
+
 /// Below the first level, a branch is shown if it has this share of the root's time.
 const SMALLEST_BRANCH: f64 = 0.01;
 /// It is also shown if it has this share of the calls of all its siblings. Under a node with no
@@ -36,6 +39,8 @@ pub struct Node {
     elsewhere: (usize, u64),
     /// In a tree of callers: the calls from functions that a filter has taken out.
     filtered_calls: u64,
+    /// Its parent is inlined into it, and `calls` are those that the parent made there.
+    holds_parent: bool,
     /// It has enough time or calls for a row of its own.
     is_large: bool,
 }
@@ -64,8 +69,28 @@ pub struct TreeBuilder<'a> {
     depth: usize,
 }
 
-/// The rest of a stack from some frame on, and the stack's time.
-type Path<'a> = (&'a [FunctionId], u64);
+/// The rest of a stack from some frame on, with its time; or likewise of an inlined call site's
+/// frames, with its calls.
+#[derive(Clone, Copy)]
+struct Path<'a> {
+    functions: &'a [FunctionId],
+    nanos: u64,
+    calls: u64,
+}
+
+/// By the function that they call: each one's functions, innermost first, and its calls.
+type InlinedSites = HashMap<FunctionId, Vec<(Vec<FunctionId>, u64)>>;
+
+fn inlined_sites(profile: &Profile) -> InlinedSites {
+    let mut sites = InlinedSites::default();
+    for site in profile.call_sites.iter().filter(|site| !site.holders.is_empty()) {
+        let functions = site.caller.iter().chain(&site.holders).map(|frame| frame.function);
+        if site.caller.is_some_and(|caller| caller.function != site.callee) {
+            sites.entry(site.callee).or_default().push((functions.collect(), site.calls));
+        }
+    }
+    sites
+}
 
 impl<'a> TreeBuilder<'a> {
     pub fn new(profile: &'a Profile, direction: Direction, start_up: Option<&'a StartUp>) -> Self {
@@ -85,6 +110,8 @@ impl<'a> TreeBuilder<'a> {
     pub fn trees(&mut self, roots: &[FunctionId], depth: usize) -> Vec<Node> {
         let stacks: Vec<_> =
             (0..self.profile.stacks.len()).map(|it| self.functions_of(it)).collect();
+        let is_of_callers = self.direction == Direction::Callers;
+        let sites = if is_of_callers { inlined_sites(self.profile) } else { HashMap::default() };
         // Starting at a root's first appearance counts each stack once.
         let mut paths: HashMap<_, (Vec<Path>, _)> =
             roots.iter().map(|&root| (root, (Vec::new(), None))).collect();
@@ -94,8 +121,16 @@ impl<'a> TreeBuilder<'a> {
                     && last_stack.replace(index) != Some(index)
                 {
                     let end = if start < *own { *own } else { functions.len() };
-                    paths.push((&functions[start + 1..end], self.profile.stacks[index].nanos));
+                    let nanos = self.profile.stacks[index].nanos;
+                    paths.push(Path { functions: &functions[start + 1..end], nanos, calls: 0 });
                 }
+            }
+        }
+        // A root that is inlined may have neither samples nor calls.
+        for (functions, _) in sites.values().flatten() {
+            for (start, function) in functions.iter().enumerate() {
+                let path = Path { functions: &functions[start + 1..], nanos: 0, calls: 0 };
+                paths.get_mut(function).into_iter().for_each(|(paths, _)| paths.push(path));
             }
         }
         let build = |&root: &FunctionId| {
@@ -104,7 +139,7 @@ impl<'a> TreeBuilder<'a> {
             (self.whole_nanos, self.depth) = (time_of(paths), depth);
             Node {
                 calls: self.profile.functions[root].calls,
-                ..self.build(root, paths, depth, true)
+                ..self.build(root, paths, &sites, depth, true)
             }
         };
         roots.iter().map(build).collect()
@@ -128,6 +163,7 @@ impl<'a> TreeBuilder<'a> {
         &mut self,
         function: FunctionId,
         paths: &[Path],
+        sites: &InlinedSites,
         depth: usize,
         is_large: bool,
     ) -> Node {
@@ -139,6 +175,7 @@ impl<'a> TreeBuilder<'a> {
             children,
             elsewhere: (0, 0),
             filtered_calls: 0,
+            holds_parent: false,
             is_large,
         };
         if depth == 0 {
@@ -147,36 +184,47 @@ impl<'a> TreeBuilder<'a> {
         if self.direction == Direction::Callers {
             node.filtered_calls = self.profile.filtered_calls(function, &self.incoming[function]);
         }
-        let counted = self.counted_neighbours(function);
+        let mut counted = self.counted_neighbours(function);
+        let mut own_sites = sites.get(&function);
         let calls = counted.iter().filter_map(|&next| self.calls_between(function, next));
-        let (all_calls, most_calls) = (cells::sum(calls.clone()), calls.max().unwrap_or(0));
-        if paths.is_empty() {
+        let counted_calls = cells::sum(calls);
+        if nanos == 0 {
             let levels = self.expanded.entry((function, is_large)).or_default();
             if *levels >= depth {
-                return Node { elsewhere: (counted.len(), all_calls), ..node };
+                node.elsewhere = (std::mem::take(&mut counted).len(), counted_calls);
+                own_sites = None;
             }
-            *levels = depth;
+            *levels = depth.max(*levels);
         }
 
         let mut branches: HashMap<FunctionId, Vec<Path>> =
             counted.into_iter().map(|next| (next, Vec::new())).collect();
-        for &(functions, nanos) in paths {
-            if let Some((&next, rest)) = functions.split_first() {
-                branches.entry(next).or_default().push((rest, nanos));
+        let own_sites = own_sites.into_iter().flatten();
+        let own_paths =
+            own_sites.map(|&(ref functions, calls)| Path { functions, nanos: 0, calls });
+        for path in paths.iter().copied().chain(own_paths) {
+            if let Some((&next, functions)) = path.functions.split_first() {
+                branches.entry(next).or_default().push(Path { functions, ..path });
             }
         }
         let mut branches: Vec<_> = (branches.into_iter())
-            .map(|(next, paths)| (self.calls_between(function, next), next, paths))
+            .map(|(next, paths)| {
+                let inside = Some(cells::sum(paths.iter().map(|it| it.calls))).filter(|it| *it > 0);
+                let counted = self.calls_between(function, next);
+                (counted.or(inside), counted.is_none() && inside.is_some(), next, paths)
+            })
             .collect();
-        branches.sort_by_key(|&(calls, next, _)| (Reverse(calls), next));
+        branches.sort_by_key(|&(calls, _, next, _)| (Reverse(calls), next));
+        let calls = branches.iter().filter_map(|branch| branch.0);
+        let (all_calls, most_calls) = (cells::sum(calls.clone()), calls.max().unwrap_or(0));
         let least_nanos = (self.whole_nanos as f64 * SMALLEST_BRANCH).max(1.0);
         let least_calls = FEWEST_CALLS * if nanos == 0 { most_calls } else { all_calls } as f64;
-        for (calls, next, paths) in branches {
+        for (calls, holds_parent, next, paths) in branches {
             let stands_out = depth == self.depth
                 || time_of(&paths) as f64 >= least_nanos
                 || calls.is_some_and(|calls| calls as f64 >= least_calls);
-            let child = self.build(next, &paths, depth - 1, is_large && stands_out);
-            node.children.push(Node { calls, ..child });
+            let child = self.build(next, &paths, sites, depth - 1, is_large && stands_out);
+            node.children.push(Node { calls, holds_parent, ..child });
         }
         node.children.sort_by_key(|child| Reverse(child.nanos));
         node
@@ -209,7 +257,7 @@ impl<'a> TreeBuilder<'a> {
 }
 
 fn time_of(paths: &[Path]) -> u64 {
-    cells::sum(paths.iter().map(|path| path.1))
+    cells::sum(paths.iter().map(|path| path.nanos))
 }
 
 pub fn table(cells: &Cells, trees: &[Node], direction: Direction, limit: usize) -> Table {
@@ -251,6 +299,7 @@ impl Printer<'_> {
     fn add(&mut self, node: &Node, callee: FunctionId, prefix: &str, indent: &str) {
         let is_root = prefix.is_empty();
         self.cells.explain_if(!is_root && node.calls.is_some(), LEGEND);
+        self.cells.explain_if(node.holds_parent, INLINED_LEGEND);
         let function = self.cells.function(node.function);
         let [share, seconds] = self.cells.total(node.nanos);
         let name = format!("{prefix}{}", function.name);
@@ -314,6 +363,11 @@ impl Printer<'_> {
                 ),
                 text: format!("… {} more", units::count(count as u64)),
             });
+        }
+        let of_children = cells::sum(node.children.iter().map(|child| child.nanos));
+        if self.direction == Direction::Callers && of_children > 0 && of_children < node.nanos {
+            let text = "… as the outermost function".into();
+            rests.push(Rest { nanos: node.nanos - of_children, calls: None, text });
         }
         let mut add_calls = |calls: u64, text: &str| {
             rests.extend((calls > 0).then(|| Rest {

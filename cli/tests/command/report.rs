@@ -297,3 +297,23 @@ fn the_profiler_is_in_the_heading_and_in_json_but_has_no_row() {
     assert_eq!(Report::of(&scratch, "").self_seconds("[rgmon]"), 0.25);
     assert_mentions(&output(&scratch, "export --format folded"), &["walk;[rgmon] 250000"]);
 }
+
+#[test]
+fn callers_are_followed_through_inlined_functions() {
+    let scratch = Scratch::new();
+    let program = scratch.build("command/inlined_callers.c").flags(["-g"]).compile();
+    profile(&scratch, &program.path, &[]);
+    let tree = output(&scratch, "report --callers job");
+    assert_mentions(&tree, &["501 └─ wrapper", "500 ├─ often", "1 └─ … 1 more"]);
+    assert_mentions(&output(&scratch, "report --callers wrapper"), &["often", "rarely"]);
+    let report = Report::of(&scratch, "--hide wrapper");
+    assert_eq!(["often", "rarely"].map(|it| report.edge(it, "job")["calls"].clone()), [500, 1]);
+}
+
+#[test]
+fn time_with_no_caller_has_a_line_among_the_callers() {
+    let profile = crate::synthetic::Synthetic::new().time("main job", 600);
+    let scratch = profile.thread(8, "worker").time("job", 400).into_scratch();
+    let tree = output(&scratch, "report --callers job");
+    assert_mentions(&tree, &["60.0% 0.600 ├─ main", "40.0% 0.400 └─ … as the outermost function"]);
+}

@@ -259,8 +259,10 @@ fn check_tree(case: &Case, direction: &str) {
         }
         let below = rows[index + 1..].iter().take_while(|it| level(it) > level(row));
         let branches: Vec<&Row> = below.filter(|it| level(it) == level(row) + 1).collect();
-        let going_on =
-            stacks.iter().filter(|it| it.0.starts_with(&path) && it.0.len() > path.len());
+        let here = || stacks.iter().filter(|it| it.0.starts_with(&path));
+        // Beside other callers, the time that has none gets a line too.
+        let has_callers = direction == "callers" && here().any(|it| it.0.len() > path.len());
+        let going_on = here().filter(|it| it.0.len() > path.len() || has_callers);
         view.equal(sum(branches.clone(), "seconds"), seconds(going_on.map(|it| it.1)));
 
         let id = model.functions.iter().position(|function| function.name == name).unwrap();
