@@ -360,6 +360,8 @@ KEEP static void hold_up_runtime(void) {
     close(file);
 }
 
+KEEP void *long_nap(void *unused) { return usleep(800000), unused; }
+
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (MODE("kinds")) each_kind();
@@ -394,6 +396,12 @@ int main(int argc, char **argv) {
         for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
     }
     /* Threads that share one CPU, and never wait. */
+    if (MODE("many")) {
+        static pthread_t threads[600];
+        for (int i = 0; i < 600; i++) threads[i] = start_thread(long_nap, NULL);
+        for (int i = 0; i < 600; i++) pthread_join(threads[i], NULL);
+        usleep(500000);
+    }
     if (MODE("crowded")) {
         cpu_set_t one = {0};
         CPU_SET(sched_getcpu(), &one);

@@ -31,7 +31,7 @@ const MOST_PER_VOTE: f64 = 4.0;
 /// which it ended. That is right on average, but a long gap would give one thread the time of all
 /// that were missed in it. So it gets at most this much of either half, or a tenth of its life.
 const LONGEST_GUESS_NANOS: u64 = 1_000_000;
-/// A longer life is never missed, so what is cut from its guesses stands for no other thread.
+/// A longer life is never missed, so its guesses stand for no other thread, and may be longer.
 const LONGEST_BRIEF_NANOS: u64 = 250_000_000;
 /// A thread's trail gets coarser beyond this.
 const MOST_SPANS: usize = 16 << 10;
@@ -149,8 +149,15 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
         Totals { surplus, ..self.take() }
     }
 
+    pub fn last_look(&self) -> u64 {
+        self.latest.0
+    }
+
     fn longest_guess(&self) -> u64 {
-        ((self.latest.0 - self.born) / 10).max(LONGEST_GUESS_NANOS)
+        match self.latest.0 - self.born {
+            life @ LONGEST_BRIEF_NANOS.. => life / 2,
+            life => (life / 10).max(LONGEST_GUESS_NANOS),
+        }
     }
 
     /// The thread has blocked so often since it was born, or since the first look at it.

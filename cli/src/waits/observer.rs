@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use foldhash::HashSet;
+
 use super::births::Births;
 use super::descriptors::Descriptors;
 use super::family::{self, Family, Scope};
@@ -131,7 +133,7 @@ impl Observer {
         (self.rounds, self.quiet) = (self.rounds + 1, 0);
         let mut processes = std::mem::take(&mut self.processes);
         processes.retain(|&pid, process| {
-            self.look_at(process, now, turn);
+            self.look_at(pid, process, now, turn);
             // The last of its known threads may have been replaced.
             if process.threads.is_empty() && !process.add_threads(pid, true, &self.family.births) {
                 self.family.members.remove(&pid);
@@ -142,14 +144,21 @@ impl Observer {
         self.processes = processes;
     }
 
-    fn look_at(&mut self, process: &mut Process, now: u64, turn: usize) {
+    fn look_at(&mut self, pid: i32, process: &mut Process, now: u64, turn: usize) {
+        // A quiet thread may end long before its turn comes.
+        let has_changed =
+            turn > 1 && family::count_threads(pid) != Some(process.threads.len() as u64);
+        let alive: Option<HashSet<i32>> =
+            has_changed.then(|| process_tree::threads_of(pid).into_iter().collect());
         let Process { threads, space, descriptors, neighbours, .. } = process;
         let mut around =
             Surroundings { space, descriptors, neighbours, modules: &mut self.modules };
         threads.retain(|&tid, thread| {
             if thread.is_quiet(now) {
                 self.quiet += 1;
-                if !(self.rounds + self.quiet).is_multiple_of(turn) {
+                let may_have_ended = alive.as_ref().is_some_and(|alive| !alive.contains(&tid));
+                if !(self.rounds + self.quiet).is_multiple_of(turn) && !may_have_ended {
+                    thread.listed_at = now;
                     return true;
                 }
             }

@@ -51,6 +51,8 @@ pub struct Thread {
     pub name: String,
     /// How many looks have found it waiting, since this was last taken.
     pub samples: u64,
+    /// When it was last known to exist, in a round that did not look at it.
+    pub listed_at: u64,
     clocks: ClockReader,
     syscall: ProcFile,
     /// `None` until a look has succeeded.
@@ -75,6 +77,7 @@ impl Thread {
             task,
             name: String::new(),
             samples: 0,
+            listed_at: 0,
             clocks: ClockReader::new(task),
             syscall: ProcFile::new(task.path("syscall")),
             ledger: None,
@@ -209,7 +212,10 @@ impl Thread {
 
     /// The same, after a look has failed. A later look that succeeds starts afresh.
     pub fn close(&mut self) -> Option<Totals<Arc<Site>>> {
-        self.waiting = None;
-        Some(self.ledger.take()?.close(kernel::now()))
+        let mut ledger = self.ledger.take()?;
+        if let Some(wait) = self.waiting.take().filter(|_| self.listed_at > ledger.last_look()) {
+            ledger.still_waiting(self.listed_at, &wait.site);
+        }
+        Some(ledger.close(kernel::now()))
     }
 }

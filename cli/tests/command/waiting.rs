@@ -390,3 +390,11 @@ fn an_ordinary_user_may_watch_and_is_told_of_a_process_that_is_closed() {
     assert_mentions(&messages, &["cannot watch process", "not dumpable", "as root"]);
     assert_about(report.total_seconds("spin"), 0.1);
 }
+
+#[test]
+fn threads_that_end_while_they_are_seldom_looked_at_keep_their_waiting() {
+    let scratch = Scratch::new();
+    let (_, report) = watch(&scratch, &build(&scratch, Link::Plain), "many");
+    let each = report.waited("long_nap") / 600.0;
+    assert!((0.68..0.95).contains(&each), "{each} s");
+}
