@@ -29,6 +29,7 @@ KEEP void *crash(void *unused) {
 }
 
 KEEP void *exit_7(void *unused) { return exit(7), unused; }
+KEEP void *exit_together(void *barrier) { return pthread_barrier_wait(barrier), exit_7(NULL); }
 KEEP void *outlive_main(void *unused) { return usleep(20000), last_words(), unused; }
 
 HELPER void handle(int signal, void (*handler)(int), int flags) {
@@ -72,6 +73,12 @@ int main(int argc, char **argv) {
     if (MODE("quick_exit")) quick_exit(7);
     if (MODE("err")) errx(7, "giving up");
     if (MODE("exit_in_thread")) pthread_join(start_thread(exit_7, NULL), NULL);
+    if (MODE("exit_on_all_threads")) {
+        static pthread_barrier_t barrier;
+        pthread_barrier_init(&barrier, NULL, 13);
+        for (int i = 0; i < 12; i++) start_thread(exit_together, &barrier);
+        exit_together(&barrier);
+    }
     if (MODE("abort")) abort();
     if (MODE("assert")) assert(zero);
     if (MODE("raise")) raise(atoi(argv[2]));

@@ -12,7 +12,7 @@ use crate::{settings, state};
 
 /// One page that a process shares with all that are forked from it. A child may run as another
 /// user, so the page holds only hints: no value in it can do more than shift a sample's
-/// weight, or choose which of the family's files a profile is in.
+/// weight, choose which of the family's files a profile is in, or cause a warning.
 pub struct Shared {
     /// Set to 1 by each child. It tells a parent of a fork that ran none of its handlers.
     pub has_children: AtomicU32,
@@ -23,6 +23,8 @@ pub struct Shared {
     /// For each kind of short process: the nanoseconds that they used, less those that their
     /// samples weigh.
     pub unsampled: [AtomicI32; 509],
+    /// The first PIDs given to [`note_missing`], and then zeros.
+    missing: [AtomicU32; 32],
 }
 
 /// Under `RGMON_MERGE`: the outermost process that was started with that variable, and all that
@@ -82,6 +84,22 @@ pub fn grants_own_files(life: u64) -> bool {
         Some(extra) => life.unbounded_shr(extra / PAIRS_PER_DOUBLING) >= LONG_LIFE,
     };
     shared.pairs_left.fetch_update(Relaxed, Relaxed, |it| is_granted(it).then(|| it + 1)).is_ok()
+}
+
+/// Has the rest of the family say in their profiles that this process's is missing. It may have no
+/// standard error on which to say so itself.
+pub fn note_missing() {
+    let claim = |slot: &AtomicU32| match slot.compare_exchange(0, state::pid(), Relaxed, Relaxed) {
+        Ok(_) => true,
+        Err(holder) => holder == state::pid(),
+    };
+    shared().into_iter().flat_map(|shared| &shared.missing).any(claim);
+}
+
+/// The other processes that have called [`note_missing`].
+pub fn missing() -> impl Iterator<Item = u32> {
+    let pids = shared().into_iter().flat_map(|shared| &shared.missing).map(|it| it.load(Relaxed));
+    pids.take_while(|pid| *pid != 0).filter(|pid| *pid != state::pid())
 }
 
 /// Whether the runtime is at work in the parent process, to judge by the signals that it catches.

@@ -21,6 +21,8 @@ static PARENT: AtomicU32 = AtomicU32::new(0);
 
 /// The executable was compiled or linked with `-pg`. Whoever learns that sets it.
 pub static INSTRUMENTED: AtomicBool = AtomicBool::new(false);
+/// A fault or an `abort` is about to end the process.
+pub static CRASHED: AtomicBool = AtomicBool::new(false);
 
 pub fn phase() -> Phase {
     [Phase::Dormant, Phase::Running, Phase::Paused, Phase::Stopped][PHASE.load(SeqCst) as usize & 3]

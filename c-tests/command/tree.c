@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <stddef.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 
@@ -68,6 +69,9 @@ UNCOUNTED int main(int argc, char **argv) {
         STEP("setuid") CHECK(setuid((uid_t)number) == 0);
         STEP("own_network") CHECK(unshare(CLONE_NEWNET) == 0);
         STEP("sandbox") kill_for_sockets();
+        STEP("reset") CHECK(rgmon_reset() == 0);
+        STEP("mute") CHECK(close(2) == 0);
+        STEP("no_files") CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}) == 0);
         STEP("leave") return 0;
         ENDING("exit", exit(number))
         ENDING("_exit", _exit(0))

@@ -66,6 +66,10 @@ pub mod note {
     pub const EXEC: &str = "exec";
     /// `1` in a dump, after which the process went on.
     pub const RUNNING: &str = "running";
+    /// The PIDs of the processes that crashed.
+    pub const CRASHED: &str = "crashed";
+    /// The PIDs of relatives that could not leave their last profile where it would be found.
+    pub const MISSING: &str = "missing";
     /// In a sum: how many processes it holds.
     pub const PROCESSES: &str = "processes";
     /// In a sum, one for each process that is kept apart:

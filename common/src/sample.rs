@@ -7,8 +7,8 @@ pub enum Clock {
     Fine,
     /// The tick alone.
     Tick,
-    /// The tick alone, while the thread's work was in step with it. Such samples favour some steps
-    /// of the work, and miss others.
+    /// The tick, while the thread's work was in step with it. Such samples favour some steps of the
+    /// work, and miss others.
     InStep,
 }
 

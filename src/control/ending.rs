@@ -1,6 +1,6 @@
 //! The last profile, however the process ends.
 
-use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use super::{enter, followers, fork, session};
 use crate::guard::Guard;
@@ -10,6 +10,12 @@ use crate::output::files::Writer;
 use crate::state::{self, Phase};
 use crate::{imports, modules, sampling};
 
+/// Threads that call `exit` at once share out its handlers, and the first to find none left ends the
+/// process. So ours is registered this many times, and each thread that gets it puts one back.
+const EXIT_HANDLERS: usize = 8;
+
+/// How many may be put back, so that `exit` ends even where the profile cannot be written.
+static SPARE_HANDLERS: AtomicU32 = AtomicU32::new(4096);
 /// Our exit handler is registered, so `exit` will write the profile.
 static WILL_FINISH_AT_EXIT: AtomicBool = AtomicBool::new(false);
 /// `exit` has begun to run its handlers. This is tracked only where the archive is linked in.
@@ -25,8 +31,11 @@ pub fn watch() {
     // Exit handlers run in reverse order of registration, and one of them runs the destructors. The
     // shared library registers before that one, so `finish` comes after the destructors. In an
     // executable we register after it, so our destructor must register `finish` instead.
-    let handler = if modules::runtime_is_in_executable() { note_exit } else { finish };
-    WILL_FINISH_AT_EXIT.store(os::libc::at_exit(handler), SeqCst);
+    let is_registered = match modules::runtime_is_in_executable() {
+        true => os::libc::at_exit(note_exit),
+        false => register_finish(),
+    };
+    WILL_FINISH_AT_EXIT.store(is_registered, SeqCst);
     os::libc::at_quick_exit(finish);
     os::libc::at_sanitizer_death(finish);
 }
@@ -34,9 +43,20 @@ pub fn watch() {
 /// Called by our destructor. It registers `finish` as one more exit handler, which `exit` runs once
 /// the remaining destructors are done.
 pub fn finish_after_destructors() {
-    if state::is_profiling() && !os::libc::at_exit(finish) {
+    if state::is_profiling() && !register_finish() {
         finish();
     }
+}
+
+fn register_finish() -> bool {
+    extern "C" fn finish_at_exit() {
+        let take_spare = || SPARE_HANDLERS.fetch_update(SeqCst, SeqCst, |it| it.checked_sub(1));
+        if state::is_profiling() && !state::borrows_memory() && take_spare().is_ok() {
+            os::libc::at_exit(finish_at_exit);
+        }
+        finish();
+    }
+    (0..EXIT_HANDLERS).take_while(|_| os::libc::at_exit(finish_at_exit)).count() > 0
 }
 
 /// `_mcleanup`, called from the address `caller`. The `-pg` start-up code has `exit` call it before
@@ -61,9 +81,12 @@ pub extern "C" fn finish() {
 }
 
 /// Writes the last profile, in the handler of a signal that is about to end the process.
-pub fn before_death(guard: &Guard) {
+pub fn before_death(guard: &Guard, signal: i32) {
+    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
     if !state::borrows_memory() {
         DYING.store(true, SeqCst);
+        let crashes = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP];
+        state::CRASHED.fetch_or(crashes.contains(&signal), SeqCst);
         write_last(guard);
     }
 }
@@ -82,6 +105,7 @@ pub struct Ending;
 impl Part for Ending {
     fn forked(&self, _: &Guard, _: &NewChild) {
         DYING.store(false, SeqCst);
+        state::CRASHED.store(false, SeqCst);
     }
 }
 

@@ -84,7 +84,12 @@ impl Session {
 
     pub fn reset(&mut self, guard: &Guard) -> Result {
         PARTS.iter().for_each(|part| part.reset(guard));
-        self.recording.reset(guard)
+        self.recording.reset(guard)?;
+        // Otherwise a checkpoint from before the reset could stand as the result.
+        if settings::get().run.is_some() && self.files.has_written() {
+            let _ = self.dump(guard);
+        }
+        Ok(())
     }
 
     /// Writes the files, unless those of an `exec` already hold the profile.
@@ -131,10 +136,15 @@ impl Session {
         let written = self.recording.visit(guard, true, |profile| {
             // After a reset, even an empty profile must replace what was written before.
             let is_due = !fork::was_forked() || profile.resets > 0 && self.files.has_written();
+            let is_before_exec = writer == Writer::AboutToExec;
             if profile.contents.is_empty() && !is_due {
+                // It is worth no file, but its CPU time and its ending belong to the run.
+                let has_ended = !is_dump && !is_before_exec && profile.region.is_none();
+                if let Some(run) = settings::get().run.as_ref().filter(|_| has_ended) {
+                    let _ = hand_in::send_profile(guard, run, profile);
+                }
                 return Ok(());
             }
-            let is_before_exec = writer == Writer::AboutToExec;
             self.files.write(guard, Profile { is_before_exec, is_dump, ..profile }, writer)
         });
         if written == Err(Errno::NO_MEMORY) {

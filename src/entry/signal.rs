@@ -241,7 +241,7 @@ fn act_without_handler(action: &Action, info: &siginfo_t, context: &mut ucontext
 #[inline(never)]
 fn die(info: &siginfo_t, context: &mut ucontext_t) {
     let signal = info.si_signo;
-    guarded(context, &mut |guard, _| ending::before_death(guard));
+    guarded(context, &mut |guard, _| ending::before_death(guard, signal));
     let _ = signal::change_mask(libc::SIG_BLOCK, SignalSet::ALL);
     signal::restore_default(signal);
     *mask_of(context) = !SignalSet::of(signal);

@@ -155,7 +155,7 @@ impl Part for Sampling {
         }
         STORE.clear(child);
         ring::RING.clear(child);
-        short_threads::clear();
+        short_threads::forked(child);
         SAMPLES.store(0, Relaxed);
         SHORTENED_SAMPLES.store(0, Relaxed);
         THREADS_SAMPLED.store(0, Relaxed);

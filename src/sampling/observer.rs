@@ -7,7 +7,7 @@ use super::clocks::{self, Engine, ThreadClocks};
 use super::kernel::Counters;
 use super::recorder::{RECORDERS, Recorder, Sample, Weight};
 use super::rhythm::{Lockstep, Reading, SleepRate};
-use super::unwind;
+use super::{short_threads, unwind};
 use crate::arch::{self, registers::Registers, signal_frame};
 use crate::guard::{self, Guard, Lock};
 use crate::os::{self, clock, process};
@@ -129,19 +129,20 @@ impl Observer {
             }
             recorder.ledger.is_on_fine_clock()
         });
-        match is_on_fine_clock {
-            None => {}
-            Some(true) if is_seen_by_fine_clock => {}
-            Some(true) => signal.take_sample(Clock::Fine, kernel, &mut || Weight::Tick { held_up }),
-            Some(false) if source == Source::ProcessTimer && !os::libc::is_single_threaded() => {
-                signal.take_sample(Clock::Tick, kernel, &mut || Weight::SharedTick);
-            }
-            Some(false) => {
-                self.lockstep.note(reading, clocks::kernel_tick());
-                let clock = if self.lockstep.is_in_step { Clock::InStep } else { Clock::Tick };
-                signal.take_sample(clock, kernel, &mut || Weight::Tick { held_up });
-            }
+        let Some(is_on_fine_clock) = is_on_fine_clock else { return };
+        if !is_on_fine_clock && source == Source::ProcessTimer && !os::libc::is_single_threaded() {
+            return signal.take_sample(Clock::Tick, kernel, &mut || Weight::SharedTick);
         }
+        self.lockstep.note(reading, clocks::kernel_tick());
+        let is_in_step =
+            self.lockstep.is_in_step || now < clocks::kernel_tick() && short_threads::are_in_step();
+        let clock = match is_on_fine_clock {
+            true if is_seen_by_fine_clock => return,
+            _ if is_in_step => Clock::InStep,
+            true => Clock::Fine,
+            false => Clock::Tick,
+        };
+        signal.take_sample(clock, kernel, &mut || Weight::Tick { held_up });
     }
 
     /// For how much CPU time the kernel or the guard kept this tick's signal pending. Many ticks have

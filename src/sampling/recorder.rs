@@ -159,6 +159,9 @@ impl Recorder {
     pub fn close(&mut self, guard: &Guard, now: u64) {
         let tail = self.ledger.close(now, &mut self.accounts(now));
         let Sampled { stack: last_stack, moment } = self.ledger.last_sample;
+        if self.routine.is_some() && self.may_be_short(now) {
+            short_threads::note_end(guard, now, self.ledger.last_sample, clocks::kernel_tick());
+        }
         if self.youth.lasts() {
             self.youth.settle(guard, now, tail, last_stack);
         } else if last_stack != 0 {

@@ -66,7 +66,7 @@ impl SleepRate {
     }
 }
 
-/// Looks at the samples of a thread that has only the tick.
+/// Looks at the ticks that find a thread running.
 pub struct Lockstep {
     pub is_in_step: bool,
     /// Whether the current window has confirmed that.

@@ -231,8 +231,7 @@ impl Arguments {
         let mut tables = Vec::new();
         if let Some(slices) = &views.timeline {
             tables.push(timeline::findings_table(slices, &self.command_for_a_stretch(profile)));
-            tables.push(timeline::slices_table(slices));
-            cells.explain_if(true, timeline::LEGEND);
+            tables.push(timeline::slices_table(cells, slices));
         }
         if self.waits {
             tables.push(waits::table(cells, entries, lists_all));

@@ -66,6 +66,7 @@ pub struct Profile {
     pub in_step_nanos: u64,
     /// `None` in a profile that does not say, and so does not tell time in the kernel apart.
     pub clocks: Option<Clocks>,
+    pub has_fine_samples: bool,
     /// The whole run's sampled CPU time, waiting, and time on the run queue, before any filter.
     pub unfiltered_nanos: u64,
     pub wait_nanos: u64,

@@ -8,6 +8,9 @@ use super::{Profile, Stack, State};
 
 /// Shares are estimates once this much of the time behind them is from work in step with the tick.
 const NOTICEABLE_SHARE: f64 = 0.1;
+/// Beside the fine clock it takes so many times as much unsampled time. That is all in the kernel, and
+/// up to there it is mostly the thread's waking up, which changes no function's share.
+const FINE_CLOCK_LEEWAY: u64 = 4;
 /// A thread starts on the tick, so a run counts as having one clock if that took this much of it.
 const NEARLY_ALL: f64 = 0.9;
 
@@ -64,13 +67,16 @@ impl Profile {
             let is_unsampled = self.functions[stack.frames[0].function].name == mark::UNSAMPLED;
             let (all, unfair) = &mut times[stack.thread];
             *all = all.saturating_add(stack.nanos);
-            if clock == Clock::InStep || clock == Clock::Tick && is_unsampled {
-                *unfair = unfair.saturating_add(stack.nanos);
-            }
+            *unfair = unfair.saturating_add(match (clock, is_unsampled) {
+                (Clock::InStep, _) | (Clock::Tick, true) => stack.nanos,
+                (Clock::Fine, true) => stack.nanos / FINE_CLOCK_LEEWAY,
+                (_, false) => 0,
+            });
         }
         for (thread, (all, unfair)) in self.threads.iter_mut().zip(times) {
             thread.is_in_step = is_noticeable(unfair, all);
         }
+        self.has_fine_samples = fine > 0.0;
         self.clocks = (fine + tick > 0.0).then(|| match fine / (fine + tick) {
             NEARLY_ALL.. => Clocks::Fine,
             share if share <= 1.0 - NEARLY_ALL => Clocks::Tick,

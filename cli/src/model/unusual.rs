@@ -15,6 +15,7 @@ const LEAST_SURPRISE: f64 = 15.0;
 const LEAST_RATIO: f64 = 2.0;
 /// A thread that has no time for this long has left its call, for all we know.
 const LONGEST_GAP_NANOS: u64 = 100_000_000;
+const LEAST_SEEN_ONE_IN: u64 = 3;
 const MOST_CANDIDATES: usize = 2000;
 /// What happens more often than this is the program's way, unless it is a small part of the run.
 const MOST_REPEATS: usize = 8;
@@ -109,13 +110,17 @@ struct Elapsed {
 
 struct Search<'a> {
     slices: &'a Slices<'a>,
+    /// By function: whether it is `main` or leads there, so that a stay in it tells nothing.
+    is_outer: Vec<bool>,
     candidates: Vec<Finding>,
 }
 
 impl Slices<'_> {
     /// The most unusual first.
     pub fn findings(&self) -> Vec<Finding> {
-        let mut search = Search { slices: self, candidates: Vec::new() };
+        let functions = self.profile.functions.iter().zip(self.profile.start_up().functions);
+        let is_outer = functions.map(|(it, starts_up)| starts_up || it.name == "main").collect();
+        let mut search = Search { slices: self, is_outer, candidates: Vec::new() };
         search.find_surges();
         let mut by_thread = vec![Vec::new(); self.profile.threads.len()];
         self.profile.stacks.iter().for_each(|stack| by_thread[stack.thread].push(stack));
@@ -197,9 +202,15 @@ impl Search<'_> {
 
         let (mut calls, mut elapsed) = (Vec::<Call>::new(), Elapsed::default());
         let mut reached = spans.first().map_or(0, |(span, _)| span.start);
-        let leave = |search: &mut Self, calls: &mut Vec<Call>, kept, end, now: Elapsed| {
+        let leave = |search: &mut Self, calls: &mut Vec<Call>, kept, end: u64, now: Elapsed| {
             for (Call { function, start, before }, depth) in calls.drain(kept..).zip(kept..) {
                 let nanos = now.nanos - before.nanos;
+                // A thread that mostly went unseen may have left and come back any number of times.
+                if nanos < end.saturating_sub(start) / LEAST_SEEN_ONE_IN
+                    || search.is_outer[function]
+                {
+                    continue;
+                }
                 let is_waiting = now.wait_nanos - before.wait_nanos > nanos / 2;
                 let oddity = Oddity::Stay { function, thread, is_waiting };
                 search.weigh(oddity, start..end, nanos, totals[&function], depth);

@@ -73,6 +73,12 @@ impl Sum {
         waits.stacks.retain(|it| {
             it.state != State::Running || it.thread.process.is_some_and(lacks_profile)
         });
+        for stack in &mut waits.stacks {
+            if let Some(owner) = stack.thread.process.and_then(|seen| owners[seen as usize]) {
+                forget_before_resets(stack, &self.members[owner as usize]);
+            }
+        }
+        waits.stacks.retain(|stack| stack.nanos > 0);
         for process in &self.members[with_profile..] {
             let system: u64 = process.parts.iter().map(|part| part.system_nanos).sum();
             self.total.info.system_nanos += system;
@@ -214,6 +220,11 @@ impl Sum {
         total.exit_status =
             total.exit_status.max(info.exit_status).filter(|_| total.signal.is_none());
         total.cut_short.extend(&info.cut_short);
+        total.crashed.extend(&info.crashed);
+        // Each relative that ended later tells of it.
+        total.missing.extend(&info.missing);
+        total.missing.sort_unstable();
+        total.missing.dedup();
         total.combine_counters(info, u64::saturating_add);
         total.period_nanos = total.period_nanos.max(info.period_nanos);
         total.instrumented |= info.instrumented;
@@ -265,6 +276,15 @@ impl Sum {
             }
             None => stacks.push(stack),
         }
+    }
+}
+
+/// Takes out of a stack that was seen from outside what its process has forgotten at a reset.
+fn forget_before_resets(stack: &mut Stack, process: &Process) {
+    for part in process.parts.iter().filter(|part| part.resets > 0) {
+        let mut kept = stack.times.cut(&(0..part.started_nanos));
+        kept.add(&stack.times.cut(&(part.start_nanos..u64::MAX)));
+        (stack.nanos, stack.times) = (kept.nanos(), kept);
     }
 }
 

@@ -84,7 +84,9 @@ impl RawProfile {
         info.user_nanos = cpu - info.system_nanos;
         info.wait_samples = scaled(whole.wait_samples, waiting);
         info.blocked_nanos = None;
-        info.cut_short.retain(|pid| !left_out.iter().any(|process| process.pid == *pid));
+        for pids in [&mut info.cut_short, &mut info.crashed] {
+            pids.retain(|pid| !left_out.iter().any(|process| process.pid == *pid));
+        }
         info.narrow_runs(left_out, has_pool);
         if let Some(first) = info.members.first().filter(|_| !has_pool) {
             (info.pid, info.command) = (Some(first.pid), first.command.clone());

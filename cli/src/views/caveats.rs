@@ -39,7 +39,9 @@ pub fn notes(profile: &Profile, next_step: &NextStep) -> Vec<(Topic, String)> {
         (Run, window(profile)),
         (Figures, filtered(profile)),
         (Run, lost_calls(profile)),
+        (Run, missing_processes(profile)),
         (Run, cut_short(profile)),
+        (Run, crashed(profile)),
         (Run, several_jobs(profile)),
         (Run, unmatched_imports(profile)),
         (Run, estimated(profile)),
@@ -125,16 +127,33 @@ fn ended_by_signal(profile: &Profile) -> Option<String> {
     profile.info.signal.as_ref().map(|signal| format!("The program was cut short by {signal}."))
 }
 
-fn cut_short(profile: &Profile) -> Option<String> {
-    let all = Some(&profile.info.cut_short).filter(|pids| !pids.is_empty())?;
+/// Such as `2 processes (pid 7, 9)`. `None` if there are none.
+fn processes_with(all: &[u32]) -> Option<String> {
     let pids: Vec<String> = all.iter().take(MOST_PIDS_NAMED).map(u32::to_string).collect();
+    let more = if all.len() > pids.len() { ", …" } else { "" };
+    let count = counted(all.len() as u64, "process", "processes");
+    (!all.is_empty()).then(|| format!("{count} (pid {}{more})", pids.join(", ")))
+}
+
+fn missing_processes(profile: &Profile) -> Option<String> {
     Some(format!(
-        "{} (pid {}{}) ended without a last profile, as after SIGKILL or a raw exit. Up to 0.25 s \
-         or a tenth of the CPU time of each is missing.",
-        counted(all.len() as u64, "process", "processes"),
-        pids.join(", "),
-        if all.len() > pids.len() { ", …" } else { "" },
+        "The profile of at least {} is missing. A sandbox or a limit kept it from being written, or \
+         it is in that process's own folder.",
+        processes_with(&profile.info.missing)?
     ))
+}
+
+fn cut_short(profile: &Profile) -> Option<String> {
+    Some(format!(
+        "{} ended without a last profile, as after SIGKILL or a raw exit. Up to 0.25 s or a tenth \
+         of the CPU time of each is missing.",
+        processes_with(&profile.info.cut_short)?
+    ))
+}
+
+fn crashed(profile: &Profile) -> Option<String> {
+    let processes = processes_with(&profile.info.crashed)?;
+    profile.info.signal.is_none().then(|| format!("{processes} crashed."))
 }
 
 /// A folder that was not cleared has the files of earlier jobs too.

@@ -16,9 +16,16 @@ const LEAST_NANOS: u64 = 12_000_000;
 pub const KERNEL_LEGEND: &str =
     "In kernel: the part of the self time that was in system calls or in page faults.";
 
-pub const FINE_CLOCK: &str = "The fine clock samples such work fairly. It needs `sysctl \
+const FINE_CLOCK: &str = "The fine clock samples such work fairly. It needs `sysctl \
     kernel.perf_event_paranoid=2`, no seccomp filter (in Docker, `--security-opt \
     seccomp=unconfined`), and RGMON_CLOCK at `auto`.";
+const ALWAYS_ON_TICK: &str =
+    "Time in the kernel, and threads of a few milliseconds, have no finer clock.";
+
+/// What would give true shares to work that is in step with the tick.
+pub fn remedy(profile: &Profile) -> &'static str {
+    if profile.has_fine_samples { ALWAYS_ON_TICK } else { FINE_CLOCK }
+}
 
 /// The cell for the part of `self_nanos` that was in the kernel. Empty where that does not matter.
 pub fn kernel_cell(profile: &Profile, kernel: KernelTime, self_nanos: u64) -> String {
@@ -57,7 +64,8 @@ pub fn in_step(profile: &Profile) -> Option<String> {
     let threads = threads_in_step(profile)?;
     Some(format!(
         "Shares marked ~ are estimates: the work of {threads} is in step with the kernel's tick, \
-         which favours some steps and misses others. {FINE_CLOCK}"
+         which favours some steps and misses others. {}",
+        remedy(profile)
     ))
 }
 
@@ -66,7 +74,8 @@ pub fn not_judged(profile: &Profile) -> Option<String> {
     let threads = threads_in_step(profile)?;
     Some(format!(
         "Some times are not judged: the work of {threads} is in step with the kernel's tick, which \
-         favours some steps and misses others. {FINE_CLOCK}"
+         favours some steps and misses others. {}",
+        remedy(profile)
     ))
 }
 

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
+use super::cells::Cells;
 use crate::model::{Finding, FunctionId, Leader, Oddity, Profile, Slice, Slices, seconds};
 use crate::text::Column::{Left, Right};
 use crate::text::{Table, Tone, units};
 
-pub const LEGEND: &str = "* took much more of the slice than usual, with its callees. The others have the most self time.";
+const LEGEND: &str = "* took much more of the slice than usual, with its callees. The others have the most self time.";
 
 /// With the findings, so many fit a screen.
 pub const SCREEN_SLICES: usize = 16;
@@ -37,7 +38,7 @@ pub fn findings_table(slices: &Slices, command: &str) -> Table {
     table
 }
 
-pub fn slices_table(slices: &Slices) -> Table {
+pub fn slices_table(cells: &Cells, slices: &Slices) -> Table {
     let profile = slices.profile;
     let mut table = Table::new([
         Right("from"),
@@ -59,13 +60,15 @@ pub fn slices_table(slices: &Slices) -> Table {
         };
         let running = width(slice.cpu_nanos);
         let bar = "█".repeat(running) + &"░".repeat(width(all(slice)) - running);
+        let leaders = slices.leaders(slice, FUNCTIONS_PER_SLICE);
+        cells.explain_if(leaders.iter().any(|leader| leader.sets_apart), LEGEND);
         table.row([
             slices.timeline.seconds(slice.range.start),
             units::time_of_day(slice.range.start),
             units::seconds(slice.cpu_nanos),
             if profile.info.watched { units::seconds(slice.wait_nanos) } else { String::new() },
             bar,
-            list_of(profile, &slices.leaders(slice, FUNCTIONS_PER_SLICE), all(slice)),
+            list_of(profile, &leaders, all(slice)),
         ]);
     }
     table

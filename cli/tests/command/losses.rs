@@ -238,3 +238,50 @@ fn a_static_program_behind_a_wrapper_leaves_its_own_file() {
     assert_mentions(&outcome.stderr, &["ran on glibc's runtime", &files[0]]);
     assert_eq!(program.gprof(files).calls("work"), 3);
 }
+
+#[test]
+fn a_checkpoint_from_before_a_reset_does_not_outlive_it() {
+    let scratch = Scratch::new();
+    run(&scratch, &tree(&scratch), "doomed=5 spin=400 reset raise=9").run();
+    assert_eq!(Report::of(&scratch, "").names(), [""; 0]);
+}
+
+#[test]
+fn a_child_that_can_neither_write_nor_say_so_is_named() {
+    let scratch = Scratch::new();
+    run(&scratch, &tree(&scratch), "work=1 fork=3 mute no_files work=2").run().assert_clean();
+    let report = Report::of(&scratch, "");
+    assert_eq!((report.calls("work"), report.list("missing").len()), (Some(1), 1));
+    let named = format!("1 process (pid {}) is missing", report.list("missing")[0]);
+    assert_mentions(&output(&scratch, "report"), &[&named]);
+}
+
+#[test]
+fn children_with_no_call_and_no_sample_are_in_the_result() {
+    let scratch = Scratch::new();
+    let script = "for i in $(seq 50); do (:); done";
+    rgmon(&scratch, "run -q sh -c").arg(script).run().assert_clean();
+    assert_eq!(Report::of(&scratch, "").0["processes"], 52);
+}
+
+#[test]
+fn a_child_that_crashes_is_named_and_fails_the_gate() {
+    let scratch = Scratch::new();
+    let program = tree(&scratch);
+    for steps in ["fork=2 spin=100 raise=15", "fork=1 raise=11"] {
+        run(&scratch, &program, steps).run().assert_clean();
+    }
+    let named = format!("1 process (pid {}) crashed", Report::of(&scratch, "").list("crashed")[0]);
+    assert_mentions(&output(&scratch, "report"), &[&named]);
+    assert_refused(rgmon(&scratch, "diff --fail-above 1000").run(), &["of the new run crashed"]);
+    output(&scratch, "diff rgmon.pb rgmon.pb --fail-above 1000");
+}
+
+#[test]
+fn a_reset_forgets_the_waits_before_it() {
+    let scratch = Scratch::new();
+    let command = rgmon(&scratch, "run -q --wall").arg(&tree(&scratch).path);
+    command.args(["sleep=600", "reset", "sleep=200"]).run().assert_clean();
+    let waited = number(&Report::of(&scratch, "").0["wait_seconds"]);
+    assert!((0.15..0.45).contains(&waited), "{waited} s");
+}

@@ -201,6 +201,31 @@ fn steady_work_has_nothing_unusual_but_a_silence_or_a_surge_is() {
 }
 
 #[test]
+fn neither_main_nor_many_short_calls_are_one_long_stay() {
+    let scratch = Scratch::new();
+    let kinds = |profile: Timed| {
+        profile.0.write(&scratch, "rgmon.pb");
+        let report = report(&scratch, "--timeline");
+        let row = |it: &Value| format!("{} {}", it["kind"], it["function"]);
+        report.list("unusual").iter().map(row).collect::<Vec<_>>()
+    };
+    let short_calls = server(0..0).thread(8, "helper");
+    let short_calls = short_calls.samples("start tick", (200_000..260_000).step_by(50));
+    assert_eq!(kinds(short_calls), [r#""surge" "tick""#]);
+    let second_program = (Timed::new(6000).samples("main a", (0..1500).step_by(10)))
+        .samples("main b", (1500..3000).step_by(10));
+    assert!(!kinds(second_program).contains(&r#""call" "main""#.into()));
+}
+
+#[test]
+fn diff_refuses_one_window_of_several_runs() {
+    let scratch = Scratch::new();
+    run(&scratch, "--repeat 2", "fork");
+    let outcome = rgmon(&scratch, "diff rgmon.pb rgmon.pb --from 0.1").run();
+    assert_refused(outcome, &["2 runs", "--from"]);
+}
+
+#[test]
 fn a_thread_that_is_stuck_for_a_whole_window_is_not_idle_there() {
     let scratch = Scratch::new();
     let profile = server(0..0)

@@ -108,6 +108,16 @@ fn unsampled_time_is_shown_as_such_and_makes_its_thread_an_estimate() {
 }
 
 #[test]
+fn beside_the_fine_clock_only_much_unsampled_time_makes_an_estimate() {
+    for (unsampled, is_estimate) in [(200, false), (700, true)] {
+        let profile =
+            Synthetic::new().sampled(Clock::Fine, None).time("main step", 1000 - unsampled);
+        let text = output(&profile.time("[unsampled]", unsampled).into_scratch(), "report");
+        assert_eq!(text.contains("have no finer clock"), is_estimate, "{text}");
+    }
+}
+
+#[test]
 fn diff_does_not_judge_shares_that_are_in_step() {
     let scratch = Scratch::new();
     in_step("input").write(&scratch, "old.pb");

@@ -20,7 +20,7 @@ use crate::sampling::stacks::{MAX_DEPTH, Room, STORE};
 use crate::settings::Count;
 use crate::state::{self, Phase};
 use crate::store::{Buffer, Map};
-use crate::{imports, settings};
+use crate::{family, imports, settings};
 
 /// The most callees whose locations are remembered at a time.
 const RECENT_CALLEES: usize = 8192;
@@ -112,7 +112,10 @@ impl Encoder<'_> {
         let rank = settings::get().rank.map(|rank| (note::RANK, rank.into()));
         let exec = profile.is_before_exec.then_some((note::EXEC, 1));
         let running = profile.is_dump.then_some((note::RUNNING, 1));
-        for (key, number) in numbers.into_iter().chain(rank).chain(exec).chain(running) {
+        let crashed = state::CRASHED.load(Relaxed).then_some((note::CRASHED, state::pid().into()));
+        let missing = family::missing().map(|pid| (note::MISSING, pid.into()));
+        let optional = [rank, exec, running, crashed].into_iter().flatten();
+        for (key, number) in numbers.into_iter().chain(optional).chain(missing) {
             self.out.number_note(key, number)?;
         }
         let library_calls = match settings::get().library_calls {

@@ -83,7 +83,14 @@ impl Files {
         if is_out_of_reach && !family::is_child() {
             let _ = write!(trouble, "process {} cannot reach `rgmon run`", state::pid());
         }
-        self.write_anywhere(guard, profile, writer, &mut trouble)
+        let outcome = self.write_anywhere(guard, profile, writer, &mut trouble);
+        let is_astray = settings::get().run.is_some()
+            && self.is_in_rest == Some(false)
+            && !trouble.bytes().is_empty();
+        if !profile.is_dump && (outcome.is_err() || is_astray) {
+            family::note_missing();
+        }
+        outcome
     }
 
     /// `trouble` is why the user must be told of the place, if there is a reason already.

@@ -44,6 +44,11 @@ fn exits() {
 }
 
 #[test]
+fn many_threads_may_exit_at_once() {
+    assert_endings(&["exit_on_all_threads"; 10], 0);
+}
+
+#[test]
 fn exit_handlers_and_the_last_thread_are_counted() {
     assert_endings(&["atexit", "at_quick_exit", "last_thread"], 1);
 }

@@ -138,3 +138,20 @@ fn the_rate_is_the_one_that_was_asked_for() {
         assert_seconds(profile.seconds_under("work"), 0.3);
     });
 }
+
+#[test]
+fn periodic_work_in_the_kernel_or_in_short_threads_is_marked_on_any_clock() {
+    let scratch = Scratch::new();
+    let program = scratch.build("periodic_jobs.c").compile();
+    each(&scratch, ["kernel", "threads", "random"], |mode| {
+        program.command().arg(mode).env("RGMON_HZ", "1000").run().assert_clean();
+        let profile = scratch.profile("rgmon.pb");
+        let marked = share_where(&profile, is_marked);
+        // The tick may miss every one of the threads.
+        let is_right = match mode {
+            "random" => marked < 0.1,
+            _ => marked > 0.3 || profile.note::<u64>("samples") < 40,
+        };
+        assert_timing!(is_right, "{marked:.2} is marked\n{profile}");
+    });
+}

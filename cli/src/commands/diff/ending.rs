@@ -27,12 +27,7 @@ impl Endings {
     pub fn of(old_run: &RunInfo, new_run: &RunInfo) -> Self {
         let (old, new) = (Ending::of(old_run), Ending::of(new_run));
         let is_worse = new.is_worse_than(old);
-        let lost_processes =
-            old != Ending::Unknown && old_run.cut_short.is_empty() && !new_run.cut_short.is_empty();
-        if lost_processes && !is_worse {
-            let pid = new_run.cut_short[0];
-            let difference =
-                format!("process {pid} of the new run was cut short, and none of the old one was");
+        if let Some(difference) = worse_process(old_run, new_run).filter(|_| !is_worse) {
             return Self { is_worse: true, difference: Some(difference) };
         }
         let difference = match (old, new) {
@@ -43,6 +38,18 @@ impl Endings {
         };
         Self { is_worse, difference }
     }
+}
+
+/// A clause on a process of the new run that ended as none of the old one did.
+fn worse_process(old: &RunInfo, new: &RunInfo) -> Option<String> {
+    let first_new = |old: &[u32], new: &[u32]| new.first().copied().filter(|_| old.is_empty());
+    let describe = |pid, what| format!("process {pid} of the new run {what}");
+    // Only `rgmon run` knows which were cut short.
+    let cut_short = first_new(&old.cut_short, &new.cut_short);
+    let cut_short = cut_short.filter(|_| Ending::of(old) != Ending::Unknown);
+    let crashed = first_new(&old.crashed, &new.crashed).filter(|_| old.signal.is_none());
+    (crashed.map(|pid| describe(pid, "crashed, and none of the old one did")))
+        .or(cut_short.map(|pid| describe(pid, "was cut short, and none of the old one was")))
 }
 
 impl<'a> Ending<'a> {

@@ -185,7 +185,15 @@ impl Arguments {
         for (path, raw) in [&self.old, &self.new].into_iter().zip(&raw) {
             let has_measure = raw.info.watched || self.metric != Measure::Wall;
             ensure!(has_measure, "{}: it {NOT_WATCHED}", path.display());
-            self.options.window(&raw.info).with_context(|| path.display().to_string())?;
+            let window =
+                self.options.window(&raw.info).with_context(|| path.display().to_string())?;
+            ensure!(
+                window.is_none() || raw.info.runs() == 1,
+                "{}: it holds {} runs, one after the other, so --from and --to cannot pick the same \
+                 stretch of each; use profiles of single runs, or --focus",
+                path.display(),
+                raw.info.runs()
+            );
         }
         let options = Options {
             measure: self.metric,

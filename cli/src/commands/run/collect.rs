@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
+use foldhash::HashSet;
 use indexmap::IndexMap;
 use rgmon_common::hand_in::Tag;
 
@@ -72,6 +73,8 @@ pub struct Collector {
     /// The profiles of the current run that are not in `totals` yet, and whether any is.
     latest: Latest,
     has_profile: bool,
+    /// The processes whose last profile has come.
+    complete: HashSet<u32>,
     /// They are told once the program has ended.
     problems: Vec<String>,
     /// By the prefix of their file names: empty for the whole run, and `NAME.` for a region.
@@ -136,6 +139,7 @@ impl Collector {
         };
         let info = &mut profile.info;
         info.cut_short.extend(info.pid.filter(|pid| info.is_running && !survivors.contains(pid)));
+        self.complete.extend(info.pid.filter(|_| !info.is_running));
         let prefix = info.region.as_ref().map_or(String::new(), |name| format!("{name}."));
         // It goes into a file's name, and the process may have fewer rights than we have.
         if prefix.contains('/') {
@@ -229,6 +233,7 @@ impl Collector {
             let info = &mut profile.info;
             info.command = command.into();
             info.pid = self.first_pid;
+            info.missing.retain(|pid| !self.complete.contains(pid));
             info.exit_status = self.status.code().map(|code| code as u8);
             info.signal = self.status.signal().map(signal_name);
             if info.members.iter().all(|process| process.rank.is_none() || process.rank == rank) {

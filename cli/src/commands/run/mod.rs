@@ -385,7 +385,7 @@ fn unprofiled_time(info: &RunInfo) -> Option<String> {
     (is_large && !info.estimated).then(|| {
         format!(
             "{} of CPU time is not in this profile: it was spent while paused, or in processes \
-             that are static, or were started with a cleared environment.",
+             that are static, had a cleared environment, or were under an inner run that was killed.",
             units::duration(missing as f64)
         )
     })

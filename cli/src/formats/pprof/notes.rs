@@ -20,9 +20,7 @@ const CUT_SHORT: &str = "cut_short";
 
 impl RunInfo {
     pub(super) fn from_notes(comments: &[&str]) -> Result<Self> {
-        let text = |key: &str| {
-            comments.iter().find_map(|comment| comment.strip_prefix(key)?.strip_prefix('='))
-        };
+        let text = |key: &str| values(comments, key).next();
         let number = |key: &str| text(key).and_then(|value| value.parse::<u64>().ok());
         match number(note::FORMAT) {
             Some(VERSION) => {}
@@ -32,6 +30,10 @@ impl RunInfo {
         let run_times = text(RUN_CPU_NS).unwrap_or_default().split(',').take(MOST_RUNS as usize);
         let id = |key: &str| text(key).and_then(|value| value.parse::<u32>().ok());
         let list = |key: &str| text(key).unwrap_or_default().split(',');
+        let pids = |key: &str| {
+            let pids = values(comments, key).flat_map(|list| list.split(','));
+            pids.filter_map(|pid| pid.parse().ok()).collect()
+        };
         let members = processes::from_notes(comments);
         Ok(Self {
             command: text(note::COMMAND).unwrap_or_default().into(),
@@ -45,7 +47,9 @@ impl RunInfo {
             is_running: number(note::RUNNING) == Some(1),
             exit_status: text(EXIT_STATUS).and_then(|status| status.parse().ok()),
             signal: text(SIGNAL).map(String::from),
-            cut_short: list(CUT_SHORT).filter_map(|pid| pid.parse().ok()).collect(),
+            cut_short: pids(CUT_SHORT),
+            crashed: pids(note::CRASHED),
+            missing: pids(note::MISSING),
             timeline: times::timeline_from_notes(text),
             user_nanos: number(note::USER_NS).unwrap_or(0),
             system_nanos: number(note::SYSTEM_NS).unwrap_or(0),
@@ -114,12 +118,18 @@ impl RunInfo {
         notes.extend(self.host.iter().map(|name| format!("{}={name}", note::HOST)));
         notes.extend(self.signal.iter().map(|name| format!("{SIGNAL}={name}")));
         notes.extend(list_note(CUT_SHORT, &self.cut_short));
+        notes.extend(list_note(note::CRASHED, &self.crashed));
+        notes.extend(list_note(note::MISSING, &self.missing));
         notes.extend(list_note(RUN_CPU_NS, &self.run_cpu_nanos));
         notes.extend(list_note(note::MERGE_ID, &self.merge_ids));
         notes.extend(self.timeline.into_iter().flat_map(times::notes));
         notes.extend(processes::notes(&self.members));
         notes
     }
+}
+
+fn values<'a>(comments: &[&'a str], key: &str) -> impl Iterator<Item = &'a str> {
+    comments.iter().filter_map(move |comment| comment.strip_prefix(key)?.strip_prefix('='))
 }
 
 /// `None` if the list is empty.

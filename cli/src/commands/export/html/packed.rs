@@ -170,7 +170,7 @@ fn run(profile: &Profile) -> Run<'_> {
         watched: info.watched,
         estimated: info.estimated,
         library_calls: info.lib_calls.is_some(),
-        fine_clock: sampling::FINE_CLOCK,
+        fine_clock: sampling::remedy(profile),
         notes: run_caveats(profile).iter().map(|note| printable(note).into()).collect(),
     }
 }
