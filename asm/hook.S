@@ -150,7 +150,10 @@ END import_search
 FUNCTION fentry_search
     mov (%rsp), %rcx
     mov 8(%rsp), %rax
-    /* A nested function of gcc's pushes %r10 before it calls the hook, and pops it next. */
+    /* A nested function of gcc's pushes %r10 before it calls the hook, and pops it next. The code
+     * is read only if that may be so, as the program may have made it execute-only. */
+    cmp %rax, %r10
+    jne .Lsearch
     cmpw $POP_R10, (%rcx)
     jne .Lsearch
     mov 16(%rsp), %rax

@@ -5,9 +5,10 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
 use super::mapping::{map, unmap};
 
-/// One mapping of up to 64 equal blocks.
+const BLOCKS: usize = u64::BITS as usize;
+
+/// One mapping of [`BLOCKS`] equal blocks.
 struct Tier {
-    blocks: usize,
     block_size: usize,
     /// 0 until it is mapped.
     start: AtomicUsize,
@@ -16,8 +17,7 @@ struct Tier {
 }
 
 /// The first is mapped at the start, and the others as the profile grows.
-static TIERS: [Tier; 3] =
-    [Tier::new(48, 8 << 10), Tier::new(64, 16 << 10), Tier::new(64, 64 << 10)];
+static TIERS: [Tier; 3] = [Tier::new(8 << 10), Tier::new(16 << 10), Tier::new(64 << 10)];
 
 /// Adjacent blocks with any content, which are given back when dropped.
 pub(super) struct Blocks {
@@ -37,19 +37,19 @@ pub(super) fn keep_pace_with(table_size: usize) {
 
 /// For memory that the kernel has refused.
 pub(super) fn take(length: usize) -> Option<Blocks> {
-    TIERS.iter().find_map(|tier| tier.take(length, tier.blocks))
+    TIERS.iter().find_map(|tier| tier.take(length, BLOCKS))
 }
 
 /// For memory that could be mapped instead. It leaves most of the reserve to [`take`].
 pub(super) fn take_if_plentiful(length: usize) -> Option<Blocks> {
-    TIERS[0].take(length, TIERS[0].blocks / 2)
+    TIERS[0].take(length, BLOCKS / 2)
 }
 
 /// Unmaps every free block for good, as the program needs the address space.
 pub fn give_up() {
     for tier in &TIERS {
         let (taken, start) = (tier.taken.swap(u64::MAX, Acquire), tier.start.load(Acquire));
-        for block in (0..tier.blocks).filter(|block| start != 0 && taken >> block & 1 == 0) {
+        for block in (0..BLOCKS).filter(|block| start != 0 && taken >> block & 1 == 0) {
             // SAFETY: the block was free, and now stays marked as taken.
             unsafe { unmap(start + block * tier.block_size, tier.block_size) };
         }
@@ -57,12 +57,12 @@ pub fn give_up() {
 }
 
 impl Tier {
-    const fn new(blocks: usize, block_size: usize) -> Self {
-        Self { blocks, block_size, start: AtomicUsize::new(0), taken: AtomicU64::new(0) }
+    const fn new(block_size: usize) -> Self {
+        Self { block_size, start: AtomicUsize::new(0), taken: AtomicU64::new(0) }
     }
 
     fn size(&self) -> usize {
-        self.blocks * self.block_size
+        BLOCKS * self.block_size
     }
 
     fn map(&self) {
@@ -81,7 +81,7 @@ impl Tier {
         let start = Some(self.start.load(Acquire)).filter(|start| *start != 0)?;
         let count = length.div_ceil(self.block_size);
         (0..=among.checked_sub(count)?).find_map(|first| {
-            let bits = u64::MAX >> (u64::BITS as usize - count) << first;
+            let bits = u64::MAX >> (BLOCKS - count) << first;
             let take = |taken: u64| (taken & bits == 0).then_some(taken | bits);
             self.taken.fetch_update(Acquire, Relaxed, take).ok()?;
             Some(Blocks { start: start + first * self.block_size, tier: self, bits })

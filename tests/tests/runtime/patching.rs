@@ -146,11 +146,13 @@ fn stacks_unwind_through_a_stub() {
 /// Runs each case of `changed_text.c`.
 fn change_text(cases: Vec<(&str, &str)>) {
     let scratch = Scratch::new();
-    let program = scratch.build("changed_text.c").compile();
-    each(&scratch, cases, |(how, when)| {
-        program.command().env("RGMON_PATCH", "1").args([how, when]).run().assert_clean();
-        let calls = if when == "hot" { 200_000 } else { 100_000 };
-        assert_calls(&scratch, &program, &[("hot", calls)]);
+    each(&scratch, ["-O1", "-mfentry"], |flag| {
+        let program = scratch.build("changed_text.c").flags([flag]).compile();
+        each(&scratch, cases.clone(), |(how, when)| {
+            program.command().env("RGMON_PATCH", "1").args([how, when]).run().assert_clean();
+            let calls = if when == "hot" { 200_000 } else { 100_000 };
+            assert_calls(&scratch, &program, &[("hot", calls)]);
+        });
     });
 }
 
