@@ -95,3 +95,31 @@ fn version_1_with_ranks() {
         assert!((number(&ranks[rank]["sampled_seconds"]) - seconds).abs() < 1e-9);
     }
 }
+
+/// From the runtime under `RGMON_COUNT=functions`.
+#[test]
+fn version_1_with_only_functions_counted() {
+    let scratch = Scratch::new();
+    let program = sample(&scratch);
+    for (file, seconds) in [("functions/rgmon.pb", 0.208535798), ("functions/gmon.out", 0.21)] {
+        let report = open(&scratch, file, Some(&program));
+        assert_eq!(["main", "work", "leaf"].map(|it| report.calls(it)), [1, 3, 3000].map(Some));
+        assert_eq!(report.0["functions_only"], true);
+        assert!((report.self_seconds("work") - seconds).abs() < 1e-9);
+    }
+}
+
+/// From `rgmon run --wall` on `examples/page-faults/fade.c`, and a sleep.
+#[test]
+fn version_1_with_times_and_page_faults() {
+    let scratch = Scratch::new();
+    let report = open(&scratch, "timeline/rgmon.pb", None);
+    assert_eq!((&report.0["clock"], &report.0["exit_status"]), (&"fine".into(), &0.into()));
+    assert!((number(&report.function("fade")["self_fault_seconds"]) - 0.921557688).abs() < 1e-9);
+    let file = repository().join("tests/compat/timeline/rgmon.pb");
+    let window = rgmon(&scratch, "report --json --to 0.5").arg(file).run().assert_success();
+    let window = Report(serde_json::from_str(&window.stdout).unwrap());
+    for (key, seconds) in [("sampled_seconds", 0.16869044), ("wait_seconds", 0.478470684)] {
+        assert!((number(&window.0[key]) - seconds).abs() < 1e-9, "{key}");
+    }
+}
