@@ -14,10 +14,10 @@
 
 enum { CALLS = 100000, PAGE = 4096, JUMP = 0xe9, JUMP_SIZE = 5 };
 
-KEEP int real(void) {
-    NOTHING();
-    return 1;
-}
+/* clang would otherwise know the result in the caller. */
+static volatile int one = 1;
+
+KEEP int real(void) { return one; }
 
 KEEP int mock(void) {
     NOTHING();

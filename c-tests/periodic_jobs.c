@@ -1,37 +1,47 @@
-/* Work that wakes on a period, and that only the kernel's tick can sample.
- *     kernel    reads in the kernel for most of its time, every 20 ms
- *     threads   starts a short thread every 8 ms
- *     random    starts those at random moments */
+/* Work that wakes on a period, and that only the kernel's tick can sample. Prints each step's true
+ * seconds.
+ *     kernel    most of each step is a system call, every 20 ms
+ *     threads   a short thread takes the steps, every 8 ms
+ *     random    the same at random moments */
 #include "common.h"
 
-static char buffer[1 << 20];
+static char buffer[256 << 10];
+static int zeros = -1;
+static double spent_ms[3];
 
-KEEP void *job(void *unused) {
-    SPIN(2.5);
-    return unused;
-}
-
-KEEP void read_for(int file, double ms) {
-    for (double start = thread_cpu_ms(); thread_cpu_ms() - start < ms;) {
-        CHECK(read(file, buffer, sizeof buffer) > 0);
+HELPER void work(void) {
+    for (double start = thread_cpu_ms(); thread_cpu_ms() - start < 0.8;) {
+        LOOP(zeros < 0 ? 100000 : 5000);
+        if (zeros >= 0) CHECK(read(zeros, buffer, sizeof buffer) > 0);
     }
 }
 
+KEEP void input(void) { work(); }
+KEEP void physics(void) { work(); }
+KEEP void render(void) { work(); }
+
+KEEP void *job(void *unused) {
+    void (*const steps[])(void) = {input, physics, render};
+    for (int step = 0; step < 3; step++) {
+        double before = thread_cpu_ms();
+        steps[step]();
+        spent_ms[step] += thread_cpu_ms() - before;
+    }
+    return unused;
+}
+
 int main(int argc, char **argv) {
-    int zeros = open("/dev/zero", O_RDONLY);
+    if (MODE("kernel")) zeros = open("/dev/zero", O_RDONLY);
     struct timespec next;
     clock_gettime(CLOCK_MONOTONIC, &next);
-    for (int round = 0; round < (MODE("kernel") ? 75 : 200); round++) {
+    for (int round = 0; round < (MODE("kernel") ? 100 : 200); round++) {
         long period = MODE("kernel") ? 20000000 : MODE("threads") ? 8000000 : 4000000 + rand() % 8000000;
-        if (MODE("kernel")) {
-            SPIN(2);
-            read_for(zeros, 8);
-        } else {
-            pthread_join(start_thread(job, NULL), NULL);
-        }
+        if (MODE("kernel")) job(NULL);
+        else pthread_join(start_thread(job, NULL), NULL);
         next.tv_sec += (next.tv_nsec + period) / 1000000000;
         next.tv_nsec = (next.tv_nsec + period) % 1000000000;
         CHECK(clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL) == 0);
     }
+    SAY("input %f\nphysics %f\nrender %f", spent_ms[0] / 1000, spent_ms[1] / 1000, spent_ms[2] / 1000);
     return 0;
 }

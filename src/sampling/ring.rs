@@ -16,8 +16,8 @@ use crate::store::keep;
 
 pub const NANOS_PER_MICRO: u64 = 1000;
 
-const CHUNK_SLOTS: u64 = 4096;
-const CHUNKS: usize = 48;
+const CHUNK_SLOTS: u64 = 1024;
+const CHUNKS: usize = 192;
 /// That is 3 MiB, and 32 minutes of CPU time at 100 Hz.
 pub const CAPACITY: u64 = CHUNK_SLOTS * CHUNKS as u64;
 

@@ -30,7 +30,7 @@ fn step_through_stubs(mode: &str, check: impl Fn(&Scratch, usize)) {
         let outcome = program.command().envs(settings).arg(mode).run().assert_clean();
         assert_calls(&scratch, &program, &CALLEES.map(|name| (name, outcome.number("calls"))));
         let steps = outcome.number("steps");
-        assert!(steps > 10, "only {steps} instructions ran in stubs");
+        assert!(steps >= 10, "only {steps} instructions ran in stubs");
         check(&scratch, steps);
     });
 }

@@ -140,18 +140,20 @@ fn the_rate_is_the_one_that_was_asked_for() {
 }
 
 #[test]
-fn periodic_work_in_the_kernel_or_in_short_threads_is_marked_on_any_clock() {
+fn periodic_work_in_the_kernel_or_in_short_threads_is_right_or_marked() {
     let scratch = Scratch::new();
     let program = scratch.build("periodic_jobs.c").compile();
     each(&scratch, ["kernel", "threads", "random"], |mode| {
-        program.command().arg(mode).env("RGMON_HZ", "1000").run().assert_clean();
+        let truth = program.command().arg(mode).env("RGMON_HZ", "1000").run().assert_clean();
         let profile = scratch.profile("rgmon.pb");
-        let marked = share_where(&profile, is_marked);
-        // The tick may miss every one of the threads.
+        let error = largest_error(&truth, |step| profile.seconds_under(step));
+        let marked = share_where(&profile, |stack| stack.clock == "in_step");
+        // The tick may also miss the steps altogether.
+        let seen = share_where(&profile, |stack| STEPS.iter().any(|step| stack.contains(step)));
         let is_right = match mode {
             "random" => marked < 0.1,
-            _ => marked > 0.3 || profile.note::<u64>("samples") < 40,
+            _ => error < 20.0 || marked >= 0.1 || seen < 0.6,
         };
-        assert_timing!(is_right, "{marked:.2} is marked\n{profile}");
+        assert_timing!(is_right, "{error:.1} points off, and {marked:.2} marked\n{profile}");
     });
 }
