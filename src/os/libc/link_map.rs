@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::*};
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
 use super::optional::OPTIONAL;
-use crate::arch::PAGE;
+use crate::arch::{PAGE, valgrind};
 use crate::os::elf::{DT_GNU_HASH, DT_HASH};
 use crate::os::fork::NewChild;
 use crate::os::{Errno, clock, memory, process};
@@ -213,7 +213,8 @@ impl Reader {
         if address < PAGE {
             return None;
         }
-        if !self.is_direct && !super::is_single_threaded() {
+        // Valgrind would report our own read of a node that has been freed.
+        if !self.is_direct && !super::is_single_threaded() || valgrind::is_running() {
             // A sandbox or an emulator may refuse the call. We then have to take the risk.
             match memory::copy_through_kernel(address, room) {
                 Ok(()) => return Some(()),
