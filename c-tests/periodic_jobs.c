@@ -1,5 +1,5 @@
 /* Work that wakes on a period, and that only the kernel's tick can sample. Prints each step's true
- * seconds.
+ * seconds, and the share of the jobs that ended late, as on a busy machine.
  *     kernel    most of each step is a system call, every 20 ms
  *     threads   a short thread takes the steps, every 8 ms
  *     random    the same at random moments */
@@ -34,14 +34,17 @@ int main(int argc, char **argv) {
     if (MODE("kernel")) zeros = open("/dev/zero", O_RDONLY);
     struct timespec next;
     clock_gettime(CLOCK_MONOTONIC, &next);
-    for (int round = 0; round < (MODE("kernel") ? 100 : 200); round++) {
+    int rounds = MODE("kernel") ? 100 : 200, late = 0;
+    for (int round = 0; round < rounds; round++) {
         long period = MODE("kernel") ? 20000000 : MODE("threads") ? 8000000 : 4000000 + rand() % 8000000;
         if (MODE("kernel")) job(NULL);
         else pthread_join(start_thread(job, NULL), NULL);
+        late += clock_ms(CLOCK_MONOTONIC) - (next.tv_sec * 1e3 + next.tv_nsec / 1e6) > 3.6;
         next.tv_sec += (next.tv_nsec + period) / 1000000000;
         next.tv_nsec = (next.tv_nsec + period) % 1000000000;
         CHECK(clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL) == 0);
     }
     SAY("input %f\nphysics %f\nrender %f", spent_ms[0] / 1000, spent_ms[1] / 1000, spent_ms[2] / 1000);
+    SAY("late %f", (double)late / rounds);
     return 0;
 }

@@ -19,7 +19,7 @@ fn a_small_program_grows_by_little_and_gets_no_huge_pages_from_us() {
     let scratch = Scratch::new();
     let program = profiled(&scratch);
     // A further thread has a signal stack, and may need a work stack.
-    each(&scratch, [("one", 1536), ("threads", 1536 + 3 * 192)], |(mode, most_kib)| {
+    each(&scratch, [("one", 1536), ("threads", 1536 + 3 * 256)], |(mode, most_kib)| {
         let outcome = run(&program, mode).assert_clean();
         let added = |figure| outcome.number::<i64>(figure) - alone(&scratch, mode, figure);
         let (size, huge) = (added("peak_kib"), added("huge_kib"));

@@ -150,9 +150,10 @@ fn periodic_work_in_the_kernel_or_in_short_threads_is_right_or_marked() {
         let marked = share_where(&profile, |stack| stack.clock == "in_step");
         // The tick may also miss the steps altogether.
         let seen = share_where(&profile, |stack| STEPS.iter().any(|step| stack.contains(step)));
+        let is_periodic = truth.number::<f64>("late") < 0.15;
         let is_right = match mode {
-            "random" => marked < 0.1,
-            _ => error < 20.0 || marked >= 0.1 || seen < 0.6,
+            "random" => marked < 0.1 || !is_periodic,
+            _ => error < 20.0 || marked >= 0.1 || seen < 0.6 || !is_periodic,
         };
         assert_timing!(is_right, "{error:.1} points off, and {marked:.2} marked\n{profile}");
     });

@@ -25,7 +25,8 @@ fn children_of_1_3_and_30_ms_each_get_their_time_within_a_tenth() {
         let flat = program.gprof(scratch.files_starting("gmon.out."));
         for function in ["for_1_ms", "for_3_ms", "for_30_ms"] {
             assert_eq!(profiles.iter().map(|profile| profile.calls(function)).sum::<u64>(), 500);
-            let sampled = profiles.iter().map(|profile| profile.self_seconds(function)).sum();
+            // The true time includes that of the hook, which has a new arc to add in each child.
+            let sampled = profiles.iter().map(|profile| profile.seconds_under(function)).sum();
             assert_within(0.1, sampled, outcome.number(function), function);
             // Each `gmon.out` holds whole ticks of 10 ms, which adds a chance error of its own.
             assert_within(0.5, flat.seconds(function), outcome.number(function), "gprof");
@@ -40,7 +41,7 @@ fn merged_children_get_their_time_in_both_files() {
         let outcome = command.run().assert_clean();
         let (profile, flat) = (scratch.profile("rgmon.pb"), program.gprof(["gmon.out"]));
         for function in ["for_1_ms", "for_3_ms"] {
-            assert_within(0.1, profile.self_seconds(function), outcome.number(function), function);
+            assert_within(0.1, profile.seconds_under(function), outcome.number(function), function);
             assert!((flat.seconds(function) - profile.self_seconds(function)).abs() < 0.011);
         }
     });
@@ -56,7 +57,7 @@ fn workers_that_are_new_programs_get_their_time_too() {
             .run()
             .assert_clean();
         let truth = outcome.stdout.lines().map(|line| line.parse::<f64>().unwrap()).sum();
-        let sampled = own_profiles(scratch).iter().map(|it| it.self_seconds("for_3_ms")).sum();
+        let sampled = own_profiles(scratch).iter().map(|it| it.seconds_under("for_3_ms")).sum();
         assert_within(0.15, sampled, truth, "for_3_ms");
     });
 }
