@@ -134,7 +134,7 @@ UNCOUNTED static void serve_lines(void) {
 UNCOUNTED int main(int argc, char **argv) {
     if (MODE("timed")) timed(atoi(argv[2]), argc - 3, argv + 3);
     if (MODE("spawned")) spawned(atoi(argv[2]), argv[0]);
-    if (MODE("one")) SAY("%f", serve(3, atol(argv[2])) / 1e3);
+    if (MODE("one")) work(), SAY("%f", serve(3, atol(argv[2])) / 1e3);
     if (MODE("burst")) burst(atoi(argv[2]), argc > 3 ? argv[3] : "exit");
     if (MODE("killed")) killed(atoi(argv[2]));
     if (MODE("serve")) serve_lines();

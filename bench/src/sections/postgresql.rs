@@ -36,7 +36,7 @@ const TARGETS: [Target; 3] =
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let variants =
-        bench.variants(&[Plain, Glibc, OnTick, Preloaded, Patched, Functions, OtherPatched]);
+        bench.variants(&[Plain, Glibc, OnTick, Preloaded, Patched, Functions, Other, OtherPatched]);
     let site = Site::new(&bench.programs)?;
     let places = variants
         .iter()
