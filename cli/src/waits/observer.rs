@@ -149,7 +149,7 @@ impl Observer {
         let has_changed =
             turn > 1 && family::count_threads(pid) != Some(process.threads.len() as u64);
         let alive: Option<HashSet<i32>> =
-            has_changed.then(|| process_tree::threads_of(pid).into_iter().collect());
+            has_changed.then(|| process_tree::threads_of(pid).collect());
         let Process { threads, space, descriptors, neighbours, .. } = process;
         let mut around =
             Surroundings { space, descriptors, neighbours, modules: &mut self.modules };
