@@ -11,6 +11,8 @@ const NOTICEABLE_SHARE: f64 = 0.1;
 /// Beside the fine clock it takes so many times as much unsampled time. That is all in the kernel, and
 /// up to there it is mostly the thread's waking up, which changes no function's share.
 const FINE_CLOCK_LEEWAY: u64 = 4;
+/// A fair tick may miss so many nanoseconds of a thread.
+const MISSED_BY_CHANCE: u64 = 40_000_000;
 /// A thread starts on the tick, so a run counts as having one clock if that took this much of it.
 const NEARLY_ALL: f64 = 0.9;
 
@@ -69,7 +71,9 @@ impl Profile {
             *all = all.saturating_add(stack.nanos);
             *unfair = unfair.saturating_add(match (clock, is_unsampled) {
                 (Clock::InStep, _) | (Clock::Tick, true) => stack.nanos,
-                (Clock::Fine, true) => stack.nanos / FINE_CLOCK_LEEWAY,
+                (Clock::Fine, true) => {
+                    stack.nanos.saturating_sub(MISSED_BY_CHANCE) / FINE_CLOCK_LEEWAY
+                }
                 (_, false) => 0,
             });
         }
