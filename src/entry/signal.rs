@@ -163,7 +163,11 @@ fn hold_hidden(info: &siginfo_t, context: &mut ucontext_t) {
         }
     });
     let hidden = masks::hidden_by(*mask_of(context));
-    block_and_send_again(info, context, hidden);
+    if info.si_signo <= libc::SIGSYS {
+        return block_and_send_again(info, context, hidden);
+    }
+    guarded(context, &mut |_, _| signal::send_again_in_order(info));
+    *mask_of(context) = *mask_of(context) | hidden;
 }
 
 /// Delivers a signal as the kernel would under the action that the program has set. `mask` is the

@@ -4,6 +4,7 @@ use core::ffi::c_int;
 use core::ops::{BitAnd, BitOr, Not};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use arrayvec::ArrayVec;
 use libc::{siginfo_t, stack_t};
 
 use super::{Result, clock, filled, process};
@@ -276,6 +277,14 @@ pub fn send_again(info: &siginfo_t) -> Result {
         return Ok(());
     }
     send_again_to_thread(info)
+}
+
+/// The same for a real-time signal, which goes ahead of up to 16 that were queued after it. It must be
+/// blocked.
+pub fn send_again_in_order(info: &siginfo_t) {
+    let take = || wait(SignalSet::of(info.si_signo), Some(&clock::to_timespec(0))).ok();
+    let later: ArrayVec<siginfo_t, 16> = core::iter::from_fn(take).take(16).collect();
+    [info].into_iter().chain(&later).for_each(|info| _ = send_again(info));
 }
 
 /// `RLIMIT_SIGPENDING`: how many signals and POSIX timers the user may have queued at once.

@@ -2,13 +2,14 @@
 //! is only recorded; see `signals::program_stack`.
 
 use core::ffi::{c_int, c_void};
+use core::sync::atomic::Ordering::Relaxed;
 
 use libc::stack_t;
 
 use super::{read_checked, write_checked};
 use crate::os::libc::next::LONGJMP_CHECKED;
 use crate::os::{Result, to_c};
-use crate::signals::{own_stack, program_stack};
+use crate::signals::{actions, own_stack, program_stack};
 use crate::state::{self, Phase};
 use crate::{arch, control, threads};
 
@@ -21,9 +22,15 @@ pub(super) unsafe fn change(new: *const stack_t, old: *mut stack_t) -> Result<c_
         control::enter(|guard| control::thread::current(guard).is_ok());
     }
     // SAFETY: as the caller promised. They may be the same, so the first is copied first.
-    unsafe {
-        write_checked(old, own_stack::change_for_program(read_checked(new)?.as_ref())?).map(|()| 0)
+    let new = unsafe { read_checked(new) }?;
+    let disarms = new.is_some_and(|new| new.ss_flags & program_stack::SS_AUTODISARM != 0);
+    if disarms && state::phase() == Phase::Dormant {
+        actions::STACK_MAY_DISARM.store(true, Relaxed);
+    } else if disarms && is_active && !actions::STACK_MAY_DISARM.swap(true, Relaxed) {
+        control::enter(|guard| actions::adopt_all(guard));
     }
+    // SAFETY: as the caller promised.
+    unsafe { write_checked(old, own_stack::change_for_program(new.as_ref())?).map(|()| 0) }
 }
 
 #[unsafe(no_mangle)]

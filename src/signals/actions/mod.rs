@@ -16,7 +16,7 @@
 mod table;
 
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN};
 
@@ -60,6 +60,10 @@ pub fn default_ends_process(signal: c_int) -> bool {
     !NEVER_FATAL.has(signal) && state::pid() != 1
 }
 
+/// The program has set a signal stack with `SS_AUTODISARM`. The kernel may start a second handler before
+/// our plain one has disarmed that stack, so every action then gets our full handler.
+pub static STACK_MAY_DISARM: AtomicBool = AtomicBool::new(false);
+
 /// What the kernel should have for this action of the program's.
 fn for_kernel(signal: c_int, action: Action) -> Action {
     // `abort` and a fault end the process whatever the action is.
@@ -80,7 +84,11 @@ fn for_kernel(signal: c_int, action: Action) -> Action {
     let touches_hidden = action.mask.intersects(masks::hideable());
     if signal == timer_signal() {
         full(flags(SA_RESTART), OWN_MASK)
-    } else if must_see || touches_hidden || action.has_flag(SA_ONSTACK | SA_RESETHAND) {
+    } else if must_see
+        || touches_hidden
+        || action.has_flag(SA_ONSTACK | SA_RESETHAND)
+        || STACK_MAY_DISARM.load(Relaxed)
+    {
         full(action.flags & !flags(SA_RESETHAND | SA_NODEFER), SignalSet::ALL)
     } else {
         let flags = action.flags | flags(SA_SIGINFO) | SA_RESTORER;
@@ -138,7 +146,7 @@ fn readopt(guard: &Guard, signal: c_int) {
     }
 }
 
-/// Takes over all actions: at the start, and in a child whose PID changes what they should be.
+/// Takes over all actions: at the start, and when what they should be has changed.
 pub fn adopt_all(guard: &Guard) {
     (1..=LAST).filter(|signal| is_managed(*signal)).for_each(|signal| readopt(guard, signal));
     // libc adds its restorer to any action that passes through it.

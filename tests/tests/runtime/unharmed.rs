@@ -81,7 +81,7 @@ fn assert_unharmed(source: &str, ways: impl IntoIterator<Item = Way>, modes: &[&
 /// `SIGNAL_SEEDS` sets how many sequences are tried.
 #[test]
 fn random_uses_of_signals_log_the_same() {
-    let seeds = std::env::var("SIGNAL_SEEDS").unwrap_or("40".into());
+    let seeds = std::env::var("SIGNAL_SEEDS").unwrap_or("60".into());
     each_way("unharmed/random_signals.c", WAYS, |_, pair| {
         let with_seeds =
             |command: Run| command.args(["1", &seeds]).timeout(Duration::from_secs(3600)).run();
