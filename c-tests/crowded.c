@@ -67,8 +67,11 @@ int main(int argc, char **argv) {
     if (MODE("lock")) SAY("locked %d", lock(atol(argv[2])) == 0);
     if (MODE("fill")) {
         CHECK(lock(atol(argv[2])) == 0);
+        /* No sample may take memory between the reading and the mapping. */
+        set_raw_mask(~0UL);
         size_t left = (size_t)(atol(argv[2]) - status_kib("VmLck: %ld")) * 1024;
         char *most = mmap(NULL, left - (256 << 10), PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0);
+        set_raw_mask(0);
         CHECK(most != MAP_FAILED);
         for (unsigned path = 0; thread_cpu_ms() < 300; path++) descend(path * 2654435761u, 200);
         CHECK(mmap(NULL, 248 << 10, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0) != MAP_FAILED);
