@@ -8,8 +8,8 @@ use super::{Profile, Stack, State};
 
 /// Shares are estimates once this much of the time behind them is from work in step with the tick.
 const NOTICEABLE_SHARE: f64 = 0.1;
-/// Beside the fine clock it takes so many times as much unsampled time. That is all in the kernel, and
-/// up to there it is mostly the thread's waking up, which changes no function's share.
+/// On the fine clock, unsampled time is divided by this before it is compared with that share. A little
+/// of it is usual: it is the kernel's work of waking the thread, which changes no function's share.
 const FINE_CLOCK_LEEWAY: u64 = 4;
 /// A fair tick may miss so many nanoseconds of a thread.
 const MISSED_BY_CHANCE: u64 = 40_000_000;

@@ -25,7 +25,8 @@ pub struct Slice {
 }
 
 impl Slice {
-    fn nanos(&self) -> u64 {
+    /// Its CPU time and waiting.
+    pub fn nanos(&self) -> u64 {
         self.cpu_nanos.saturating_add(self.wait_nanos)
     }
 }

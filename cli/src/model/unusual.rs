@@ -15,6 +15,7 @@ const LEAST_SURPRISE: f64 = 15.0;
 const LEAST_RATIO: f64 = 2.0;
 /// A thread that has no time for this long has left its call, for all we know.
 const LONGEST_GAP_NANOS: u64 = 100_000_000;
+/// A stay counts only if samples or waits cover at least one part in so many of it.
 const LEAST_SEEN_ONE_IN: u64 = 3;
 const MOST_CANDIDATES: usize = 2000;
 /// What happens more often than this is the program's way, unless it is a small part of the run.

@@ -25,9 +25,9 @@ pub struct RunInfo {
     pub signal: Option<String>,
     /// The PIDs of the processes that ended without a last profile, so that an earlier one stands in.
     pub cut_short: Vec<u32>,
-    /// Of those that a fault or an `abort` ended.
+    /// The PIDs of the processes that a fault or an `abort` ended.
     pub crashed: Vec<u32>,
-    /// Of some that could not leave their last profile, as their relatives have told.
+    /// The PIDs of forked processes that could not leave their last profile. Their family reports them.
     pub missing: Vec<u32>,
     /// When profiling began, since the Unix epoch; 0 if unknown.
     pub start_nanos: u64,

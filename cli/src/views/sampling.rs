@@ -22,7 +22,7 @@ const FINE_CLOCK: &str = "The fine clock samples such work fairly. It needs `sys
 const ALWAYS_ON_TICK: &str =
     "Time in the kernel, and threads of a few milliseconds, have no finer clock.";
 
-/// What would give true shares to work that is in step with the tick.
+/// How to get true shares for work that is in step with the tick, or why there is no way.
 pub fn remedy(profile: &Profile) -> &'static str {
     if profile.has_fine_samples { ALWAYS_ON_TICK } else { FINE_CLOCK }
 }

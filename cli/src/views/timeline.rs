@@ -50,16 +50,16 @@ pub fn slices_table(cells: &Cells, slices: &Slices) -> Table {
     ]);
     let load =
         |slice: &Slice, nanos: u64| nanos as f64 / (slice.range.end - slice.range.start) as f64;
-    let all = |slice: &Slice| slice.cpu_nanos.saturating_add(slice.wait_nanos);
     // A last slice of a few milliseconds must not set the scale.
     let longest = slices.list.iter().map(|it| it.range.end - it.range.start).max().unwrap_or(1);
-    let fullest = slices.list.iter().map(all).max().unwrap_or(0).max(1) as f64 / longest as f64;
+    let fullest =
+        slices.list.iter().map(Slice::nanos).max().unwrap_or(0).max(1) as f64 / longest as f64;
     for slice in &slices.list {
         let width = |nanos| {
             ((load(slice, nanos) / fullest * BAR_WIDTH as f64).round() as usize).min(BAR_WIDTH)
         };
         let running = width(slice.cpu_nanos);
-        let bar = "█".repeat(running) + &"░".repeat(width(all(slice)) - running);
+        let bar = "█".repeat(running) + &"░".repeat(width(slice.nanos()) - running);
         let leaders = slices.leaders(slice, FUNCTIONS_PER_SLICE);
         cells.explain_if(leaders.iter().any(|leader| leader.sets_apart), LEGEND);
         table.row([
@@ -68,7 +68,7 @@ pub fn slices_table(cells: &Cells, slices: &Slices) -> Table {
             units::seconds(slice.cpu_nanos),
             if profile.info.watched { units::seconds(slice.wait_nanos) } else { String::new() },
             bar,
-            list_of(profile, &leaders, all(slice)),
+            list_of(profile, &leaders, slice.nanos()),
         ]);
     }
     table
