@@ -16,5 +16,16 @@ export default [
       "no-eval": "error",
     },
   },
-  { files: ["tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  {
+    files: ["tests/**"],
+    languageOptions: { globals: { ...globals.node, ...globals.browser } },
+    rules: {
+      // These find elements in one step and read them in the next. A redraw in between leaves
+      // them with elements that are no longer on the page.
+      "no-restricted-properties": [
+        "error",
+        ...["$", "$$", "$eval", "$$eval"].map((property) => ({ property, message: "Use page.evaluate." })),
+      ],
+    },
+  },
 ];

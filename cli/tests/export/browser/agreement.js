@@ -100,8 +100,8 @@ export async function compareWithJson(page, choices, options) {
   if (!isWall) return;
   await click(page, "#tab-waits");
   // JSON sums by target, and the page by caller first. Each row is rounded.
-  const waits = await page.$$eval(".wait-group", (groups) =>
-    groups.flatMap((group) => {
+  const waits = await page.evaluate(() =>
+    Array.from(document.querySelectorAll(".wait-group")).flatMap((group) => {
       const rows = group.querySelector(".targets .entry") ? group.querySelectorAll(".targets .entry") : [group.firstChild];
       return Array.from(rows, (row) => [group.querySelector("b").textContent, row.querySelector(".wraps")?.textContent ?? "", row.lastChild.lastChild.textContent]);
     }),
@@ -225,7 +225,7 @@ testPage("job", "a thread's menu and tooltips give shares of what is picked", as
   await pick(page, "#process", "rank 1");
   await pick(page, "#thread", "worker");
   const { seconds } = threads.find(({ name }) => name === "worker");
-  const label = await page.$eval("#thread", (menu) => menu.selectedOptions[0].text);
+  const label = await page.evaluate(() => document.querySelector("#thread").selectedOptions[0].text);
   assert.equal(label, `worker (111) · ${share(seconds, threads.reduce((sum, thread) => sum + thread.seconds, 0))}`);
   await page.mouse.move(...(await pointAt(page, "worker")));
   assert.match((await texts(page, "#tooltip"))[0], new RegExp(`Time ${Math.round(seconds * 1000)} ms \\(100.0%\\)`));

@@ -131,8 +131,9 @@ export async function pick(page, selector, label) {
  */
 export async function eventually(read, expected) {
   const deadline = Date.now() + PATIENCE_MILLISECONDS;
-  while (Date.now() < deadline && !isDeepStrictEqual(await read(), expected)) await sleep(20);
-  assert.deepEqual(await read(), expected);
+  let found;
+  while (!isDeepStrictEqual((found = await read()), expected) && Date.now() < deadline) await sleep(20);
+  assert.deepEqual(found, expected);
 }
 
 /**
@@ -141,8 +142,18 @@ export async function eventually(read, expected) {
  * @returns {Promise<string[]>} The text of each visible match, with single spaces.
  */
 export async function texts(page, selector) {
-  const found = await page.$$eval(selector, (all) => all.filter((it) => it.checkVisibility()).map((it) => it.innerText));
+  const read = (selector) => Array.from(document.querySelectorAll(selector)).flatMap((it) => (it.checkVisibility() ? [it.innerText] : []));
+  const found = await page.evaluate(read, selector);
   return found.map((text) => text.replace(/\s+/g, " ").trim());
+}
+
+/**
+ * @param {Page} page
+ * @param {string} selector
+ * @returns {Promise<DOMRect>} Where the first match is.
+ */
+export function boxOf(page, selector) {
+  return page.evaluate((selector) => document.querySelector(selector).getBoundingClientRect().toJSON(), selector);
 }
 
 /**
@@ -182,7 +193,7 @@ export function draws(page, ...expected) {
  * @returns {Promise<[number, number]>} Where the flame graph shows it.
  */
 export async function pointAt(page, label) {
-  const canvas = await page.$eval("#flame-canvas", (it) => it.getBoundingClientRect().toJSON());
+  const canvas = await boxOf(page, "#flame-canvas");
   const found = (await page.evaluate(() => window.drawn)).find(({ text }) => text === label);
   assert.ok(found, `the flame graph does not show ${label}`);
   return [canvas.x + found.x + 2, canvas.y + found.y - 3];

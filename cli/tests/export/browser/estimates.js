@@ -27,7 +27,8 @@ testPage("estimated#fn=work", "every estimate is marked, and nothing else", asyn
   assert.equal(await shapeOf("#details .facts"), "Self · P T Total · ~P ~T Calls 3 Per call ~T");
   assert.equal(await shapeOf(".call"), "main 3 ~P ~T");
   assert.match(await shapeOf(".hottest"), /^P ~P /);
-  assert.deepEqual(await page.$eval(".hottest", (line) => [0, 1].map((at) => line.children[at].title.startsWith("~"))), [false, true]);
+  const marks = await page.evaluate(() => [0, 1].map((at) => document.querySelector(".hottest").children[at].title.startsWith("~")));
+  assert.deepEqual(marks, [false, true]);
   await page.mouse.move(...(await pointAt(page, "work")));
   assert.match(await shapeOf("#tooltip"), / Time ~T \(~P\) Self ~T \(~P\) Calls 3 /);
   await page.mouse.move(0, 0);

@@ -65,7 +65,7 @@ for (const [width, height] of SIZES.slice(0, 3)) {
       };
       await click(page, "[aria-label=Callers] .more");
       await assertApart("[aria-label=Callers] .name", 11);
-      await assertApart("#table-body .name", await page.$$eval("#table-body .row", (rows) => rows.length));
+      await assertApart("#table-body .name", await page.evaluate(() => document.querySelectorAll("#table-body .row").length));
       const names = (await texts(page, "#table-body .name")).join("\n");
       for (const part of ["rewind", "float", "partner", "sse", "avx", "libtext"]) assert.ok(names.includes(part), `no ${part} in ${names}`);
       assert.match((await texts(page, "h1"))[0], /zstd -T4/);

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { compareWithJson } from "./agreement.js";
-import { click, draws, eventually, goTo, isFirefox, press, shows, testPage, texts } from "./browser.js";
+import { boxOf, click, draws, eventually, goTo, isFirefox, press, shows, testPage, texts } from "./browser.js";
 
 /** @import { Page } from "playwright-core" */
 
@@ -17,7 +17,7 @@ const windowOf = (page) => page.evaluate(() => ["from", "to"].map((key) => new U
  * @returns {Promise<[number, number]>}
  */
 async function pointInStrip(page, part) {
-  const { x, y, width } = await page.$eval("#strip-plot", (it) => it.getBoundingClientRect().toJSON());
+  const { x, y, width } = await boxOf(page, "#strip-plot");
   return [Math.round(x + part * width), Math.round(y + 8)];
 }
 

@@ -95,7 +95,7 @@ testPage(
     const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
     const labelColour = () => page.evaluate(() => window.drawn[0].colour);
     assert.equal(await background(), "rgb(16, 17, 19)");
-    assert.equal(await page.$eval(".hottest > :nth-child(4)", (number) => getComputedStyle(number).color), "rgb(233, 231, 228)");
+    assert.equal(await page.evaluate(() => getComputedStyle(document.querySelector(".hottest > :nth-child(4)")).color), "rgb(233, 231, 228)");
     const darkLabel = await labelColour();
     await press(page, "d");
     await eventually(background, "rgb(244, 243, 241)");
