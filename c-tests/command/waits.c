@@ -318,6 +318,24 @@ KEEP static void *spin(void *unused) {
     return unused;
 }
 
+/* The thread that calls exec takes over the first thread's id, and keeps its own clocks. */
+KEEP static void *spin_then_exec(void *arguments) {
+    char **argv = arguments;
+    for (int ms = atoi(argv[3]); ms > 0; ms -= 100) spin(NULL);
+    sleep_us(20000);
+    execl(argv[0], argv[0], "in_turns", NULL);
+    return NULL;
+}
+
+KEEP static void spin_and_sleep(void) {
+    double waited = 0;
+    for (int i = 0; i < 4; i++) {
+        spin(NULL);
+        TIMED(waited, sleep_us(100000));
+    }
+    printf("%s %f\n", __func__, waited);
+}
+
 /* Timed waits that a stop interrupts, after which the kernel restarts them under another name. */
 static const struct timespec an_hour = {3600, 0};
 KEEP static void *in_poll(void *unused) {
@@ -383,6 +401,12 @@ int main(int argc, char **argv) {
         wait(NULL);
     }
     if (MODE("execed")) after_exec();
+    /* exec_in_thread FIRST OTHER: the milliseconds for which each thread spins before the exec. */
+    if (MODE("exec_in_thread")) {
+        for (int ms = atoi(argv[2]); ms > 0; ms -= 100) spin(NULL);
+        pthread_join(start_thread(spin_then_exec, argv), NULL);
+    }
+    if (MODE("in_turns")) spin_and_sleep();
     /* pool WORKERS STEPS MICROSECONDS: idle workers, beside a main thread that sleeps. */
     if (MODE("pool")) {
         for (int i = atoi(argv[2]); i > 0; i--) start(idle_worker);

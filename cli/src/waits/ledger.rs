@@ -153,6 +153,14 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
         self.latest.0
     }
 
+    /// Whether the clocks have gone back since the last look, or on by more than the time since.
+    pub fn is_jump(&self, now: u64, clocks: Clocks) -> bool {
+        let (then, before) = self.latest;
+        clocks.cpu_nanos < before.cpu_nanos
+            || clocks.queued_nanos < before.queued_nanos
+            || clocks.ready_nanos() > before.ready_nanos() + (now - then)
+    }
+
     fn longest_guess(&self) -> u64 {
         match self.latest.0 - self.born {
             life @ LONGEST_BRIEF_NANOS.. => life / 2,

@@ -151,6 +151,11 @@ impl Observer {
         let alive: Option<HashSet<i32>> =
             has_changed.then(|| process_tree::threads_of(pid).collect());
         let Process { threads, space, descriptors, neighbours, .. } = process;
+        if threads.len() > 1
+            && let Some(first) = threads.get_mut(&pid)
+        {
+            first.note_company();
+        }
         let mut around =
             Surroundings { space, descriptors, neighbours, modules: &mut self.modules };
         threads.retain(|&tid, thread| {

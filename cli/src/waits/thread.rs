@@ -65,6 +65,8 @@ pub struct Thread {
     ticks: [[u64; 2]; 2],
     /// How often it had blocked when the ledger began.
     earlier_blocks: u64,
+    /// For a first thread that has had company: where its program's stack starts. An `exec` moves that.
+    stack_start: Option<u64>,
     waiting: Option<Waiting>,
     copy_bytes: usize,
     /// How many looks have found it running, or in a new wait.
@@ -85,6 +87,7 @@ impl Thread {
             seen_unstarted: 0,
             ticks: [[0; 2]; 2],
             earlier_blocks: 0,
+            stack_start: None,
             waiting: None,
             copy_bytes: FIRST_COPY_BYTES,
             changes: 0,
@@ -100,9 +103,29 @@ impl Thread {
         self.ledger.is_some()
     }
 
+    /// Tells a process's first thread that there are others. One that calls `exec` takes its id.
+    pub fn note_company(&mut self) {
+        self.stack_start = self.stack_start.or_else(|| self.read_stack_start());
+    }
+
+    fn read_stack_start(&self) -> Option<u64> {
+        self.task.read::<Stat>("stat").map(|stat| stat.startstack)
+    }
+
+    /// Whether these are the clocks of another thread, which has called `exec`. A thread's own can
+    /// jump too, as they lag, so a jump is only the reason to check.
+    fn was_replaced(&self, now: u64, clocks: Clocks) -> bool {
+        self.stack_start.is_some()
+            && self.ledger.as_ref().is_some_and(|ledger| ledger.is_jump(now, clocks))
+            && self.read_stack_start() != self.stack_start
+    }
+
     /// Fails if the thread has ended, or may not be watched.
     pub fn look(&mut self, around: &mut Surroundings) -> io::Result<()> {
         let (now, clocks) = (kernel::now(), self.clocks.read()?);
+        if self.was_replaced(now, clocks) {
+            return Err(io::Error::from_raw_os_error(libc::ESRCH));
+        }
         let is_unchanged = self.waiting.as_ref().is_some_and(|wait| wait.clocks == clocks);
         if is_unchanged && self.is_quiet(now) {
             self.go_on_waiting(now, around);
@@ -212,6 +235,7 @@ impl Thread {
 
     /// The same, after a look has failed. A later look that succeeds starts afresh.
     pub fn close(&mut self) -> Option<Totals<Arc<Site>>> {
+        self.stack_start = None;
         let mut ledger = self.ledger.take()?;
         if let Some(wait) = self.waiting.take().filter(|_| self.listed_at > ledger.last_look()) {
             ledger.still_waiting(self.listed_at, &wait.site);

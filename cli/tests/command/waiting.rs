@@ -202,6 +202,17 @@ fn new_threads_libraries_children_and_programs_are_followed() {
 }
 
 #[test]
+fn an_exec_from_another_thread_changes_no_time_after_it() {
+    let scratch = Scratch::new();
+    let program = build(&scratch, Link::Plain);
+    for spins in ["0 800", "800 0"] {
+        assert_times_agree(&["spin_and_sleep"], || {
+            watch(&scratch, &program, &format!("exec_in_thread {spins}"))
+        });
+    }
+}
+
+#[test]
 fn a_thread_for_each_request_is_no_idle_pool_and_has_whole_stacks() {
     let scratch = Scratch::new();
     let program = build(&scratch, Link::Glibc);
