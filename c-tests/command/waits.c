@@ -269,9 +269,12 @@ KEEP static void each_frame(void) {
     NOTHING();
 }
 
-/* Only the kind of file tells this wait from one for a pipe. */
+/* Only the kind of file tells this wait from one for a pipe. On a quick disk, most looks find the
+ * thread running, so it goes on until it has been blocked for a second. */
 KEEP static void on_uncached(int file) {
-    UNTIL_SEEN(for (int i = 0; i < 100; i++) CHECK(write(file, block, 4096) == 4096));
+    double waited = 0;
+    for (int i = 0; i < 100000 && waited < 1; i++)
+        TIMED(waited, CHECK(write(file, block, 4096) == 4096));
 }
 
 /* With -DPLUGIN=name, this file is a library whose `plugin` waits in a function of that name. */
