@@ -71,11 +71,14 @@ static void own_sigurg(void) {
     sigset_t urgent, pending;
     sigemptyset(&urgent);
     sigaddset(&urgent, SIGURG);
-    work(20);
-    sigprocmask(SIG_BLOCK, &urgent, NULL);
-    work(30);
-    CHECK(sigpending(&pending) == 0 && !sigismember(&pending, SIGURG));
-    sigprocmask(SIG_UNBLOCK, &urgent, NULL);
+    /* Many times, so that a sample comes just as the mask changes. */
+    for (int round = 0; round < 300; round++) {
+        work(5);
+        sigprocmask(SIG_BLOCK, &urgent, NULL);
+        work(round == 0 ? 30 : 1);
+        CHECK(sigpending(&pending) == 0 && !sigismember(&pending, SIGURG));
+        sigprocmask(SIG_UNBLOCK, &urgent, NULL);
+    }
     work(20);
     signal(SIGURG, note_signal);
     for (int i = 0; i < 1000; i++) {

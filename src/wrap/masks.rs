@@ -9,7 +9,7 @@ use libc::sigset_t;
 use crate::control::{own_signals, requests};
 use crate::os::signal::SignalSet;
 use crate::os::{self, Errno, Result, to_c};
-use crate::sampling::clocks::Obstacle;
+use crate::sampling::clocks::{self, Obstacle};
 use crate::signals::{FINE_SIGNAL, masks};
 
 /// `rt_sigprocmask` as the program sees it.
@@ -30,15 +30,19 @@ pub(super) unsafe fn change(
     if blocks(libc::SIGURG) {
         requests::HAS_BLOCKED_SIGURG.store(true, Relaxed);
     }
+    // SAFETY: the kernel checks `old`.
+    let set_mask = || unsafe { syscall!(SYS_rt_sigprocmask, how, &raw const set, old, 8) };
     if blocks(FINE_SIGNAL) {
-        own_signals::follow_mask(true);
+        clocks::without_restart(|| {
+            own_signals::follow_mask(true);
+            set_mask()
+        })?;
+    } else {
+        set_mask()?;
     }
-    // SAFETY: the kernel checks `old`, which is touched only if the kernel has written it.
-    unsafe {
-        syscall!(SYS_rt_sigprocmask, how, &raw const set, old, 8)?;
-        if !old.is_null() {
-            old.write_unaligned(masks::for_program(old.read_unaligned()));
-        }
+    if !old.is_null() {
+        // SAFETY: the kernel has just written it.
+        unsafe { old.write_unaligned(masks::for_program(old.read_unaligned())) };
     }
     let opens = |signal| match how {
         libc::SIG_SETMASK => !set.has(signal),

@@ -71,6 +71,8 @@ pub struct ThreadClocks {
     is_libc_helper: AtomicBool,
     /// Its timer fires at every kernel tick, whatever the rate.
     wants_every_tick: AtomicBool,
+    /// It is about to block the fine clock's signal, so a sample must not start that clock.
+    is_about_to_block: AtomicBool,
     /// The id of a new thread whose creator has started the fine clock for it.
     prepared_for: AtomicU32,
     restarts: AtomicU32,
@@ -275,6 +277,16 @@ pub fn follow_mask(guard: &Guard, blocks: bool) {
     }
 }
 
+/// Runs `block`, which stops the calling thread's fine clock and blocks its signal. A sample that
+/// comes between the two does not start the clock again. It needs no guard.
+pub fn without_restart<R>(block: impl FnOnce() -> R) -> R {
+    let Some((clocks, _)) = state::is_profiling().then(own).flatten() else { return block() };
+    clocks.is_about_to_block.store(true, SeqCst);
+    let result = block();
+    clocks.is_about_to_block.store(false, SeqCst);
+    result
+}
+
 /// Starts the fine clock of a thread that the caller has just created, unless that has begun and
 /// done so itself. Either way both threads wait, so neither sees the event's descriptor. `find_id`
 /// is called only while the thread cannot end.
@@ -303,6 +315,7 @@ pub fn thread_begins(guard: &Guard, thread: &Thread) {
     clocks.own_timer.stop();
     clocks.is_libc_helper.store(guard.mask.has(timer_signal()), Relaxed);
     clocks.wants_every_tick.store(false, Relaxed);
+    clocks.is_about_to_block.store(false, Relaxed);
     clocks.restarts.store(0, Relaxed);
     let was_prepared = clocks.prepared_for.swap(0, Relaxed) == thread.id();
     if *are_running {
@@ -373,7 +386,7 @@ impl ThreadClocks {
     pub fn review_fine_clock(&self, guard: &Guard, tid: u32, is_wanted: bool) {
         let is_due = match self.fine.is_running() {
             true => !is_wanted || self.fine.wanted_period() != fine_period(),
-            false => is_wanted && may_start_fine_clock(),
+            false => is_wanted && may_start_fine_clock() && !self.is_about_to_block.load(SeqCst),
         };
         if is_due && let Some(_held) = ARE_RUNNING.try_take(guard).filter(|running| **running) {
             self.set_fine_clock(tid, is_wanted);
