@@ -70,6 +70,34 @@ fn scripted(kind: &str, unit: &str, values: [i64; 3]) -> Vec<u8> {
 }
 
 #[test]
+fn a_function_with_lines_in_two_files_is_one_and_namesakes_are_two() {
+    let strings = ["", "cpu", "seconds", "parse", "parse.c", "parse.y", "step", "a.c", "b.c", "go"];
+    let functions = [(3, 4), (3, 5), (6, 7), (9, 7), (6, 8)].into_iter().zip(1..);
+    let function =
+        |((name, filename), id)| proto::Function { id, name, filename, ..Default::default() };
+    // In the order of their addresses. Each has one second.
+    let locations = [1, 2, 1, 3, 4, 5].into_iter().zip(1..);
+    let location = |(function_id, id)| {
+        let line = vec![proto::Line { function_id, line: 3 }];
+        proto::Location { id, address: 0x1000 + 16 * id, line, ..Default::default() }
+    };
+    let sample = |id| proto::Sample { location_id: vec![id], value: vec![1], label: vec![] };
+    let message = proto::Profile {
+        sample_type: vec![proto::ValueType { r#type: 1, unit: 2 }],
+        sample: (1..=6).map(sample).collect(),
+        location: locations.map(location).collect(),
+        function: functions.map(function).collect(),
+        string_table: strings.map(|text| text.into()).into(),
+        ..Default::default()
+    };
+    let scratch = Scratch::new();
+    fs::write(scratch.path("cpu.pb"), message.encode_to_vec()).unwrap();
+    let report = Report::of(&scratch, "cpu.pb");
+    let seconds = ["parse", "step (a.c)", "step (b.c)"].map(|name| report.self_seconds(name));
+    assert_eq!(seconds, [3.0, 1.0, 1.0]);
+}
+
+#[test]
 fn time_may_be_in_any_unit_or_in_samples_but_must_be_cpu_time() {
     let scratch = Scratch::new();
     for (kind, unit, values) in

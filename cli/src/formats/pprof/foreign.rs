@@ -1,6 +1,7 @@
 //! Rewrites another tool's CPU profile so that it reads as one of ours, with no call counts.
 
 use anyhow::{Context, Result, bail, ensure};
+use foldhash::HashMap;
 use rgmon_common::format::{self, note};
 
 use super::proto::{Function, Line, Location, Profile, ValueType};
@@ -47,6 +48,7 @@ pub fn adopt(message: &mut Profile) -> Result<()> {
     keep_thread_labels(message);
     name_empty_stacks(message);
     tell_namesakes_apart(message);
+    join_neighbours(message);
     message.period = period.try_into().unwrap_or(0);
     message.sample_type = [format::CALLS, format::CPU]
         .map(|(name, unit)| ValueType { r#type: add(message, name), unit: add(message, unit) })
@@ -169,4 +171,23 @@ fn tell_namesakes_apart(message: &mut Profile) {
         }
     }
     message.function = functions;
+}
+
+/// In machine code, one function can have lines in several files, as a generated parser has. So
+/// namesakes are one function if no other function's address lies between theirs.
+fn join_neighbours(message: &mut Profile) {
+    let indices: HashMap<u64, usize> = message.function.iter().map(|it| it.id).zip(0..).collect();
+    let place = |location: &Location| {
+        let outermost = *indices.get(&location.line.last()?.function_id)?;
+        (location.address != 0).then_some((location.mapping_id, location.address, outermost))
+    };
+    let mut places: Vec<_> = message.location.iter().filter_map(place).collect();
+    places.sort_unstable();
+    for pair in places.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
+        let Function { definition_name, definition_file, .. } = message.function[pair[0].2];
+        let later = &mut message.function[pair[1].2];
+        if later.definition_name == definition_name {
+            later.definition_file = definition_file;
+        }
+    }
 }
