@@ -15,7 +15,7 @@ use crate::os::signal::{self, Action, SignalSet};
 use crate::sampling::clocks::{self, Obstacle};
 use crate::signals::cause::{self, Cause};
 use crate::signals::delivery::{self, mask_of};
-use crate::signals::{FAULTS, actions, masks, own_stack, waits};
+use crate::signals::{FAULTS, actions, masks, own_stack, restarts, waits};
 use crate::{imports, patching, settings, state};
 
 /// The body of our plain handler. Returns the address of the program's handler, for the assembly to
@@ -59,6 +59,7 @@ unsafe extern "C" fn rgmon_signal_arrived(
         let handler = arrived(SignalFrame { start, info, context });
         if handler.is_none() {
             waits::note_unseen_signal(&*context);
+            restarts::cancel_for_pending_signal(&mut *context);
         }
         handler.map(|handler| entry.write(handler)).is_some()
     }

@@ -133,6 +133,17 @@ pub fn status_of_open(file: BorrowedFd) -> Result<Stat> {
     Ok(fs::fstat(file)?)
 }
 
+/// Whether a descriptor of the program's is a pipe, a socket, a terminal or the like, and not on a disk.
+pub fn is_stream(descriptor: c_int) -> bool {
+    // SAFETY: the kernel checks the descriptor, and fills in a stat.
+    unsafe { super::filled(|status| syscall!(SYS_fstat, descriptor, status)) }.is_ok_and(
+        |status: libc::stat| {
+            ![libc::S_IFREG, libc::S_IFDIR, libc::S_IFBLK]
+                .contains(&(status.st_mode & libc::S_IFMT))
+        },
+    )
+}
+
 /// An open file that is locked against other processes, until this is dropped or the process dies.
 pub struct Locked(pub Descriptor);
 

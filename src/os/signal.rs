@@ -236,11 +236,10 @@ pub unsafe fn change_stack(new: Option<&stack_t>) -> Result<stack_t> {
     unsafe { filled(|old| syscall!(SYS_sigaltstack, new, old)) }
 }
 
-/// Whether a signal that the calling thread blocks is pending.
-pub fn is_pending(signal: c_int) -> bool {
+/// The pending signals that the calling thread blocks.
+pub fn pending() -> SignalSet {
     // SAFETY: the kernel fills in one set.
-    let pending: Result<SignalSet> = unsafe { filled(|set| syscall!(SYS_rt_sigpending, set, 8)) };
-    pending.is_ok_and(|set| set.has(signal))
+    unsafe { filled(|set| syscall!(SYS_rt_sigpending, set, 8)) }.unwrap_or_default()
 }
 
 /// Takes one pending signal of the set, waiting for at most `timeout`.

@@ -11,6 +11,7 @@ pub mod go;
 pub mod masks;
 pub mod own_stack;
 pub mod program_stack;
+pub mod restarts;
 pub mod waits;
 
 use crate::guard::Guard;

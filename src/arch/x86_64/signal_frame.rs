@@ -12,6 +12,7 @@ use super::layout;
 pub const RED_ZONE: usize = 128;
 /// The vector registers must be saved at a multiple of this.
 const VECTOR_ALIGNMENT: usize = 64;
+const SYSCALL_BYTES: usize = 2;
 
 // `asm/signal.S` describes these.
 unsafe extern "C" {
@@ -143,9 +144,27 @@ pub fn interrupted_address(context: &ucontext_t) -> usize {
 /// Whether the interrupted code has just made a system call, or is to make it again. `syscall`
 /// leaves the address after itself in `rcx`.
 pub fn is_at_system_call(context: &ucontext_t) -> bool {
-    const SYSCALL_BYTES: usize = 2;
+    [0, SYSCALL_BYTES].contains(&bytes_to_end_of_call(context))
+}
+
+fn bytes_to_end_of_call(context: &ucontext_t) -> usize {
     let after_call = context.uc_mcontext.gregs[libc::REG_RCX as usize] as usize;
-    [0, SYSCALL_BYTES].contains(&after_call.wrapping_sub(interrupted_address(context)))
+    after_call.wrapping_sub(interrupted_address(context))
+}
+
+/// The number and first two arguments of the system call that the interrupted code is to make again.
+pub fn restarted_call(context: &ucontext_t) -> Option<(libc::c_long, [c_int; 2])> {
+    let registers = &context.uc_mcontext.gregs;
+    let arguments = [libc::REG_RDI, libc::REG_RSI].map(|it| registers[it as usize] as c_int);
+    (bytes_to_end_of_call(context) == SYSCALL_BYTES)
+        .then_some((registers[REG_RAX as usize], arguments))
+}
+
+/// Has the [`restarted_call`] fail with `EINTR`.
+pub fn end_restarted_call(context: &mut ucontext_t) {
+    let registers = &mut context.uc_mcontext.gregs;
+    registers[REG_RAX as usize] = -i64::from(libc::EINTR);
+    registers[REG_RIP as usize] += SYSCALL_BYTES as i64;
 }
 
 /// Whether the interrupted instruction has begun before. The processor sets its resume flag at a

@@ -56,7 +56,7 @@ pub fn was_used() -> bool {
 /// tens of thousands, that takes longer than a period, so the next tick is already due.
 pub fn starves_program(pc: usize) -> bool {
     static LAST_INTERRUPTED: AtomicUsize = AtomicUsize::new(0);
-    LAST_INTERRUPTED.swap(pc, Relaxed) == pc && signal::is_pending(libc::SIGPROF)
+    LAST_INTERRUPTED.swap(pc, Relaxed) == pc && signal::pending().has(libc::SIGPROF)
 }
 
 /// Starts the period afresh, so that the program gets that long to itself.

@@ -113,6 +113,11 @@ fn sampling_wakes_no_waiting_thread() {
 }
 
 #[test]
+fn a_signal_of_ours_restarts_no_call_that_one_of_the_programs_ends() {
+    assert_unharmed("unharmed/interrupted.c", WAYS, &["each_call"]);
+}
+
+#[test]
 fn libcs_own_signals_and_threads_do_not_stop_the_sampling() {
     assert_unharmed("unharmed/neighbours.c", WAYS, &["c11", "cancel"]);
 }
