@@ -27,8 +27,10 @@ static int events_mapped(void) {
     return count;
 }
 
+static volatile int saw_descriptor;
+
 static void *check_lowest_descriptor(void *lowest) {
-    CHECK(fcntl(*(int *)lowest, F_GETFD) == -1);
+    if (fcntl(*(int *)lowest, F_GETFD) != -1) saw_descriptor = 1;
     return NULL;
 }
 
@@ -39,14 +41,18 @@ static void short_polls(void) {
     }
 }
 
+/* A thread's start shows no descriptor. A sample that changes a clock does, for a moment, but is rare. */
 static void new_threads(void) {
-    int lowest = dup(0);
+    int lowest = dup(0), sightings = 0;
     close(lowest);
     for (int i = 0; i < 200; i++) {
         pthread_t thread = start_thread(check_lowest_descriptor, &lowest);
         for (int look = 0; look < 100; look++) check_lowest_descriptor(&lowest);
         pthread_join(thread, NULL);
+        sightings += saw_descriptor;
+        saw_descriptor = 0;
     }
+    CHECK(sightings <= 3 && fcntl(lowest, F_GETFD) == -1);
     CHECK(events_mapped() <= 1);
 }
 
@@ -86,6 +92,29 @@ static void own_sigurg(void) {
         raise(SIGURG);
     }
     CHECK(signals_seen == 1000 && events_mapped() == 0);
+}
+
+static pthread_key_t key;
+
+/* Its second round comes after the runtime has stopped the thread's clocks. */
+static void unblock_at_end(void *round) {
+    if (round == &key) pthread_setspecific(key, &key + 1);
+    else set_raw_mask(0);
+}
+
+static void *hold_up_sample(void *unused) {
+    pthread_setspecific(key, &key);
+    set_raw_mask(1UL << (SIGURG - 1));
+    work(5);
+    return unused;
+}
+
+/* A sample that arrives after its thread's end must not start a clock again. */
+static void late_sample(void) {
+    work(20);
+    CHECK(pthread_key_create(&key, unblock_at_end) == 0);
+    pthread_join(start_thread(hold_up_sample, NULL), NULL);
+    CHECK(events_mapped() <= 1);
 }
 
 static void exec_again(char *program, int left) {
@@ -162,6 +191,7 @@ int main(int argc, char **argv) {
     if (MODE("threads")) new_threads();
     if (MODE("full_queue")) full_queue();
     if (MODE("own_sigurg")) own_sigurg();
+    if (MODE("late_sample")) late_sample();
     if (MODE("execs")) exec_again(argv[0], atoi(argv[2]));
     if (MODE("sandbox")) sandbox(argv[0]);
     if (MODE("locked_memory")) locked_memory();

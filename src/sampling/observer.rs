@@ -76,12 +76,14 @@ pub fn observe(
         Source::FineClock => observer.on_fine_clock(&signal),
         _ => observer.on_tick(&signal, source),
     }
+    // The signal may have been held up while the thread's end stopped its clocks.
+    let Some(tid) = thread.running_id() else { return };
     if clocks.wants_every_tick() && signal.with_recorder(|it| signal.ends_youth(it)) == Some(true) {
-        clocks.end_every_tick(guard, thread.id());
+        clocks.end_every_tick(guard, tid);
     }
     // A handler's mask blocks the signal only for a while, so that changes nothing.
     if !guard.mask.has(FINE_SIGNAL) {
-        clocks.review_fine_clock(guard, thread.id(), !observer.sleep_rate.is_too_high);
+        clocks.review_fine_clock(guard, tid, !observer.sleep_rate.is_too_high);
     }
 }
 

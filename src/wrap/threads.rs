@@ -114,6 +114,8 @@ extern "C" fn rgmon_thread_begins(thread: &'static Thread) -> Start {
         // A signal handler ran first and gave the thread another record, which it keeps.
         Some(attached) => {
             thread.launch.creation.store(0, Relaxed);
+            // Its creator may have started the fine clock on the reserved one.
+            clocks::thread_ends(guard, thread);
             attached.launch.routine.store(start.routine, Relaxed);
             control::thread::begins(guard, attached);
             thread.release();

@@ -12,7 +12,7 @@ fn run_fast(program: &Program, arguments: &str) -> Outcome {
 #[test]
 #[ignore = "needs perf events"]
 fn no_call_is_interrupted_and_no_signal_or_descriptor_is_seen() {
-    let modes = ["polls", "threads", "full_queue", "own_sigurg", "execs 60"];
+    let modes = ["polls", "threads", "full_queue", "own_sigurg", "late_sample", "execs 60"];
     each_case("fine_clock.c", modes, |scratch, program, mode| {
         run_fast(program, mode);
         let files = scratch.files_starting("rgmon.");
