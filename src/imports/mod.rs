@@ -56,15 +56,19 @@ pub fn of_callee(callee: Frame) -> Option<&'static Import> {
 }
 
 /// Notes which module each import leads into. Lazy binding decides that only at the first call, so
-/// this is done before a profile is written, and before a library may go.
+/// this is done before a profile is written, and before a library may go. Each target is located
+/// only once, since that of a module which has gone may come to lie in another library.
 pub fn locate_targets(guard: &Guard) {
+    let _stubs = STUBS.take(guard);
     for import in stubs::all() {
         let target = import.target.load(Relaxed);
-        if import.callee().address() != target
-            // SAFETY: a module that imports the target keeps the target's library loaded.
+        if import.located.load(Relaxed) != target
+            // SAFETY: a module that imports the target keeps the target's library loaded. Before
+            // that module goes, its `dlclose` waits for the lock and locates all its targets.
             && let Some(module) = unsafe { modules::find(guard, target) }
         {
             import.set_callee(Frame::inside(Some(module), target));
+            import.located.store(target, Relaxed);
         }
     }
 }

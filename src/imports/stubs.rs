@@ -23,6 +23,8 @@ pub struct Import {
     entry: AtomicUsize,
     /// What the slot would hold without us. Under lazy binding, the loader writes it here.
     pub(super) target: AtomicUsize,
+    /// The target for which `callee` was found, in this load of the module.
+    pub(super) located: AtomicUsize,
     callee: AtomicU64,
     /// Absent if the calls are not wanted, and the stub exists only to notice new modules.
     name: OnceRef<'static, &'static [u8]>,
@@ -110,6 +112,7 @@ impl Stubs {
         };
         record.entry.store(import::entry(is_loader_function), Relaxed);
         record.target.store(target, Release);
+        record.located.store(0, Relaxed);
         *self.made.value([slot.0, 0])? = core::ptr::from_ref(record).addr() as u64;
         Ok(record)
     }
