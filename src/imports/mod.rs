@@ -57,7 +57,7 @@ pub fn of_callee(callee: Frame) -> Option<&'static Import> {
 
 /// Notes which module each import leads into. Lazy binding decides that only at the first call, so
 /// this is done before a profile is written, and before a library may go. Each target is located
-/// only once, since that of a module which has gone may come to lie in another library.
+/// only once: after its library has gone, another library may be loaded at that address.
 pub fn locate_targets(guard: &Guard) {
     let _stubs = STUBS.take(guard);
     for import in stubs::all() {

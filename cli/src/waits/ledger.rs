@@ -153,7 +153,7 @@ impl<Site: Clone + Eq + Hash> Ledger<Site> {
         self.latest.0
     }
 
-    /// Whether the clocks have gone back since the last look, or on by more than the time since.
+    /// Whether the clocks have gone back since the last look, or gained more time than has passed.
     pub fn is_jump(&self, now: u64, clocks: Clocks) -> bool {
         let (then, before) = self.latest;
         clocks.cpu_nanos < before.cpu_nanos

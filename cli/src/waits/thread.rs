@@ -65,7 +65,8 @@ pub struct Thread {
     ticks: [[u64; 2]; 2],
     /// How often it had blocked when the ledger began.
     earlier_blocks: u64,
-    /// For a first thread that has had company: where its program's stack starts. An `exec` moves that.
+    /// Where the program's stack starts, which an `exec` changes. It is read only for the main thread
+    /// of a process that has had other threads.
     stack_start: Option<u64>,
     waiting: Option<Waiting>,
     copy_bytes: usize,
@@ -103,7 +104,8 @@ impl Thread {
         self.ledger.is_some()
     }
 
-    /// Tells a process's first thread that there are others. One that calls `exec` takes its id.
+    /// Tells a main thread that its process has other threads. If one of those calls `exec`, it takes
+    /// over the main thread's id.
     pub fn note_company(&mut self) {
         self.stack_start = self.stack_start.or_else(|| self.read_stack_start());
     }

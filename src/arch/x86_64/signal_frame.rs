@@ -160,7 +160,7 @@ pub fn restarted_call(context: &ucontext_t) -> Option<(libc::c_long, [c_int; 2])
         .then_some((registers[REG_RAX as usize], arguments))
 }
 
-/// Has the [`restarted_call`] fail with `EINTR`.
+/// Makes the [`restarted_call`] fail with `EINTR` instead.
 pub fn end_restarted_call(context: &mut ucontext_t) {
     let registers = &mut context.uc_mcontext.gregs;
     registers[REG_RAX as usize] = -i64::from(libc::EINTR);
